@@ -1,0 +1,4 @@
+//! One Kubernetes admission webhook in front of many backends.
+
+mod conditions;
+mod patch;
