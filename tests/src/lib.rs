@@ -1,1 +1,48 @@
-//! The end-to-end harness.
+//! The end-to-end harness: the built binary, scripted backends and a real API server, on loopback.
+//!
+//! ```no_run
+//! use admission_gateway_tests::{Backend, Gateway, Reply, fixture, route_all};
+//! use serde_json::json;
+//!
+//! # async fn example() {
+//! let backend = Backend::http(|_call| Reply::deny("no")).await;
+//! let gateway = Gateway::start(json!({
+//!     "backends": [backend.config("policy")],
+//!     "routes": [route_all(&["policy"])],
+//! }))
+//! .await;
+//! let verdict = gateway.validate(&fixture("pod-create")).await;
+//! assert_eq!(verdict.message(), "policy: no");
+//! # }
+//! ```
+//!
+//! Helpers panic when they can't do their job, and whatever they start stops when it is dropped.
+//! A test that needs another program carries `#[ignore = "needs TOOL, TOOL"]` with the names of
+//! the executables, which `scripts/test` reads. A [`Cluster`] needs `etcd, kube-apiserver, kubectl`.
+
+#![warn(missing_docs)]
+
+mod backend;
+mod client;
+mod cluster;
+mod config;
+mod fixtures;
+mod gateway;
+mod pki;
+mod poll;
+mod port;
+mod process;
+mod program;
+
+pub use backend::{Backend, BackendBuilder, Call, Reply};
+pub use client::{Client, Protocol, Response, Verdict};
+pub use cluster::{Api, Cluster, ClusterBuilder};
+pub use config::{Config, merged, route_all};
+pub use fixtures::{fixture, fixture_names, fixture_path, repository};
+pub use gateway::{Gateway, GatewayBuilder};
+pub use pki::{Ca, Identity, client_tls};
+pub use poll::{PATIENCE, eventually, eventually_some};
+pub use port::free_port;
+pub use process::Process;
+pub use program::{Output, Program, binary, cli, find_tool, tool};
+pub use rustix::process::Signal;
