@@ -1,0 +1,55 @@
+//! Functions that only a rewritten expression calls. No source text can spell their names.
+
+use cel::common::{
+    types::{CelMap, CelOptional, DYN_TYPE, Kind},
+    value::CowVal,
+};
+
+use super::{Builder, Outcome, failure, items};
+use crate::conditions::{
+    budget::{BYTES_PER_UNIT, spend, weight},
+    shape::Shape::Unknown,
+};
+
+/// Pays for one turn of a loop, and for the value that it yields.
+pub(in crate::conditions) const STEP: &str = "@step";
+/// Pays for a value just built.
+pub(in crate::conditions) const WEIGH: &str = "@weigh";
+/// Pays for comparing each item of a list with every other.
+pub(in crate::conditions) const PAIRWISE: &str = "@pairwise";
+/// Lets `has()` answer false, as in Kubernetes, for a value with no fields, such as null.
+pub(in crate::conditions) const FIELDS: &str = "@fields";
+/// Compiles a regular expression that is not a literal.
+pub(in crate::conditions) const PATTERN: &str = "@regex";
+
+pub(super) fn register(library: &mut Builder) {
+    library.function(STEP, &[&DYN_TYPE], Unknown, |args| {
+        spend(1)?;
+        weigh(args)
+    });
+    library.function(WEIGH, &[&DYN_TYPE], Unknown, weigh);
+    library.function(PAIRWISE, &[&DYN_TYPE], Unknown, |args| {
+        spend(items(&args, 0)?.len().saturating_pow(2) / 2)?;
+        only(args)
+    });
+    library.function(FIELDS, &[&DYN_TYPE], Unknown, |args| {
+        let value = only(args)?;
+        let optional = value.downcast_ref::<CelOptional>();
+        let content = optional
+            .and_then(CelOptional::option)
+            .unwrap_or(value.as_ref());
+        match content.get_type().kind() {
+            Kind::Map | Kind::List => Ok(value),
+            _ => Ok(CowVal::owned(CelMap::default())),
+        }
+    });
+}
+
+fn weigh<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+    let value = only(args)?;
+    spend(weight(value.as_ref()) / BYTES_PER_UNIT).map(|()| value)
+}
+
+fn only<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+    args.pop().ok_or_else(|| failure("no such overload"))
+}
