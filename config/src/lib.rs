@@ -1,1 +1,31 @@
-//! The configuration file.
+//! The configuration file of admission-gateway: its types, how it is read, and what makes it valid.
+//!
+//! This crate is a part of that program. Its Rust interface changes without notice.
+
+mod backend;
+pub mod builtin;
+mod events;
+mod file;
+mod overrides;
+mod pointer;
+mod problem;
+mod registration;
+mod route;
+mod server;
+mod source;
+mod units;
+mod validate;
+pub mod yaml;
+
+pub use backend::*;
+pub use events::*;
+pub use file::{Config, DecisionLog};
+pub use overrides::Overrides;
+pub use pointer::Pointer;
+pub use problem::{Fault, Position, Problem, Problems, did_you_mean};
+pub use registration::*;
+pub use route::*;
+pub use server::*;
+pub use source::{Loaded, Source};
+pub use units::{ByteSize, Span};
+pub use validate::rule_faults;

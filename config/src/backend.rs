@@ -1,0 +1,266 @@
+//! The `backends` section.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{ByteSize, MatchCondition, Pointer, Span};
+
+/// One policy. It has exactly one of `http`, `grpc`, `imagePolicy` and `ownership`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[schemars(extend("required" = ["name"]))]
+pub struct Backend {
+    /// Shown in denials, logs and metrics. Letters, digits, `.`, `_` and `-`.
+    pub name: String,
+    /// A server that speaks AdmissionReview over HTTP or HTTPS.
+    pub http: Option<Connection>,
+    /// A server that implements `admission.gateway.v1.AdmissionBackend`.
+    pub grpc: Option<Connection>,
+    /// A server that speaks ImageReview, as written for ImagePolicyWebhook.
+    pub image_policy: Option<Connection>,
+    /// The built-in check for two owners of one object.
+    #[serde(deserialize_with = "present_even_if_empty")]
+    pub ownership: Option<Ownership>,
+    /// How long one call may take, up to 30s.
+    pub timeout: Span,
+    /// What a failed call means under the action `Deny`.
+    pub failure_policy: FailurePolicy,
+    /// Only a backend without side effects is cached or retried.
+    pub side_effects: SideEffects,
+    /// The AdmissionReview version that an `http` backend speaks.
+    pub review_version: ReviewVersion,
+    /// The part of the request that the backend is sent.
+    pub view: View,
+    /// Reuse verdicts for equal requests. Off unless present.
+    #[serde(deserialize_with = "present_even_if_empty")]
+    pub cache: Option<Cache>,
+    /// The backend returns patches, and is called from `/mutate`.
+    pub mutating: bool,
+    /// Whether a mutator is called again after a later one changed the object.
+    pub reinvocation_policy: ReinvocationPolicy,
+    /// The parts of the object that a mutator may change. Without it, any.
+    pub patch_paths: Option<Vec<Pointer>>,
+    /// Register the backend in an entry of its own, so that the API server converts versions and applies defaults for it.
+    pub dedicated: bool,
+    /// Conditions that the API server evaluates, such as those using `authorizer`. Needs `dedicated`.
+    pub api_server_conditions: Vec<MatchCondition>,
+    /// Calls in flight at once. Up to four times as many wait their turn, and the rest fail.
+    pub max_concurrency: u32,
+    /// A larger reply is a call failure.
+    pub max_reply_bytes: ByteSize,
+    /// Repeat a call once when its connection failed.
+    pub retry: bool,
+    /// Stop waiting for an `Ignore` backend after ten timeouts or connection failures in a row.
+    pub breaker: bool,
+}
+
+impl Default for Backend {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            http: None,
+            grpc: None,
+            image_policy: None,
+            ownership: None,
+            timeout: Span::seconds(10),
+            failure_policy: FailurePolicy::Fail,
+            side_effects: SideEffects::None,
+            review_version: ReviewVersion::V1,
+            view: View::default(),
+            cache: None,
+            mutating: false,
+            reinvocation_policy: ReinvocationPolicy::Never,
+            patch_paths: None,
+            dedicated: false,
+            api_server_conditions: Vec::new(),
+            max_concurrency: 256,
+            max_reply_bytes: ByteSize::mebibytes(8),
+            retry: true,
+            breaker: true,
+        }
+    }
+}
+
+impl Backend {
+    /// The key and the settings of a backend that is reached over the network.
+    pub fn connection(&self) -> Option<(&'static str, &Connection)> {
+        [
+            ("http", &self.http),
+            ("grpc", &self.grpc),
+            ("imagePolicy", &self.image_policy),
+        ]
+        .into_iter()
+        .find_map(|(key, connection)| Some((key, connection.as_ref()?)))
+    }
+}
+
+fn present_even_if_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+/// How to reach a backend.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Connection {
+    /// An http or https URL. Calls are spread over every address that its host resolves to.
+    pub url: Option<String>,
+    /// Several URLs of the same backend, instead of `url`.
+    pub urls: Vec<String>,
+    /// The CAs to trust, in PEM. Without this or `caBundle`, the system's.
+    pub ca_file: Option<PathBuf>,
+    /// The CAs to trust, as PEM or as base64 of PEM.
+    pub ca_bundle: Option<String>,
+    /// The name that the backend's certificate must have, if not the URL's host.
+    pub server_name: Option<String>,
+    /// A client certificate to present, in PEM.
+    pub cert_file: Option<PathBuf>,
+    /// The client certificate's private key, in PEM.
+    pub key_file: Option<PathBuf>,
+    /// A file holding a bearer token. It is re-read every second.
+    pub token_file: Option<PathBuf>,
+    /// Headers, or gRPC metadata, for every call.
+    pub headers: BTreeMap<String, String>,
+}
+
+impl Connection {
+    /// `url` or `urls`, whichever was given.
+    pub fn all_urls(&self) -> impl Iterator<Item = &str> {
+        self.url.iter().chain(&self.urls).map(String::as_str)
+    }
+
+    /// The PEM in `caBundle`.
+    pub fn ca_bundle_pem(&self) -> Option<Result<Vec<u8>, base64::DecodeError>> {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        self.ca_bundle.as_ref().map(|bundle| {
+            if bundle.contains("-----BEGIN") {
+                return Ok(bundle.clone().into_bytes());
+            }
+            BASE64_STANDARD.decode(bundle.split_whitespace().collect::<String>())
+        })
+    }
+}
+
+/// The built-in check for two owners of one object.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Ownership {
+    /// Deny a change of owner that drops the object's protection from pruning.
+    pub deny_protection_loss: bool,
+}
+
+/// What a failed call means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum FailurePolicy {
+    /// The request is denied.
+    Fail,
+    /// The request goes on without this backend.
+    Ignore,
+}
+
+/// Whether a call changes anything.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SideEffects {
+    /// It never does.
+    None,
+    /// It may, unless the request is a dry run.
+    NoneOnDryRun,
+}
+
+/// Whether a mutator gets a second pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ReinvocationPolicy {
+    /// It is called once.
+    Never,
+    /// It is called again if another mutator changed the object after it.
+    IfNeeded,
+}
+
+/// A version of AdmissionReview.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ReviewVersion {
+    /// `admission.k8s.io/v1`.
+    V1,
+    /// `admission.k8s.io/v1beta1`.
+    V1beta1,
+}
+
+impl ReviewVersion {
+    /// The `apiVersion` of such a review.
+    pub fn api_version(self) -> &'static str {
+        match self {
+            Self::V1 => "admission.k8s.io/v1",
+            Self::V1beta1 => "admission.k8s.io/v1beta1",
+        }
+    }
+}
+
+/// The part of the request that a backend is sent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct View {
+    /// Send just these, such as `/object/spec/containers/*/image`. For validators.
+    pub only: Option<Vec<Pointer>>,
+    /// Send everything but these. For validators.
+    pub omit: Vec<Pointer>,
+    /// Send the keys of a Secret, but not its values.
+    pub redact_secrets: bool,
+}
+
+impl View {
+    /// The request's fields that every view holds.
+    pub const ALWAYS_SENT: [&str; 9] = [
+        "uid",
+        "operation",
+        "dryRun",
+        "kind",
+        "resource",
+        "subResource",
+        "requestKind",
+        "requestResource",
+        "requestSubResource",
+    ];
+    /// The request's fields that a view may leave out.
+    pub const OPTIONAL: [&str; 6] = [
+        "name",
+        "namespace",
+        "userInfo",
+        "object",
+        "oldObject",
+        "options",
+    ];
+}
+
+/// Reuse verdicts for equal requests.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Cache {
+    /// How long an allowing verdict is reused.
+    pub ttl: Span,
+    /// How long a denial is reused. Without it, `ttl` or 30s, whichever is less.
+    pub deny_ttl: Option<Span>,
+    /// The memory that this backend's verdicts may take.
+    pub max_bytes: ByteSize,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self {
+            ttl: Span::seconds(60),
+            deny_ttl: None,
+            max_bytes: ByteSize::mebibytes(8),
+        }
+    }
+}
+
+impl Cache {
+    /// `denyTtl`, or its default.
+    pub fn denial_lifetime(&self) -> Span {
+        self.deny_ttl.unwrap_or(self.ttl.min(Span::seconds(30)))
+    }
+}

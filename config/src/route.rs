@@ -1,0 +1,183 @@
+//! The `routes` section. The matching fields are Kubernetes' own.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Sends the requests that match to some backends.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[schemars(extend("required" = ["name", "match", "backends"]))]
+pub struct Route {
+    /// Shown in logs and metrics. Letters, digits, `.`, `_` and `-`.
+    pub name: String,
+    /// Which requests. Everything given must match.
+    #[serde(rename = "match")]
+    pub matcher: Match,
+    /// The names of the backends to ask.
+    pub backends: Vec<String>,
+    /// What their verdicts do.
+    pub action: Action,
+}
+
+/// What a backend's verdict does. Later ones are stricter.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum Action {
+    /// The backend is called off the request path, and its verdict is only recorded.
+    Audit,
+    /// A denial becomes a warning, and a failure never blocks.
+    Warn,
+    /// The verdict is enforced, and patches apply.
+    #[default]
+    Deny,
+}
+
+/// Which requests a route takes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Match {
+    /// Any one rule suffices.
+    pub rules: Vec<Rule>,
+    /// The labels of the object's namespace. Needs a connection to the cluster.
+    pub namespace_selector: LabelSelector,
+    /// The labels of the new or the old object.
+    pub object_selector: LabelSelector,
+    /// CEL expressions that must all be true.
+    pub match_conditions: Vec<MatchCondition>,
+    /// Whether a rule also takes other API versions of its resources.
+    pub match_policy: MatchPolicy,
+}
+
+/// Operations on resources.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rule {
+    /// Such as `apps`, `""` for the core group, or `"*"`.
+    pub api_groups: Vec<String>,
+    /// Such as `v1`, or `"*"`.
+    pub api_versions: Vec<String>,
+    /// `CREATE`, `UPDATE`, `DELETE`, `CONNECT`, or `"*"`.
+    pub operations: Vec<Operation>,
+    /// Such as `pods`, `pods/exec`, `"*"` for all but subresources, or `"*/*"`.
+    pub resources: Vec<String>,
+    /// `Cluster`, `Namespaced`, or `"*"`.
+    #[serde(default, skip_serializing_if = "Scope::is_any")]
+    pub scope: Scope,
+}
+
+/// What a request does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    /// A new object.
+    Create,
+    /// A change, by any means.
+    Update,
+    /// A removal.
+    Delete,
+    /// Such as exec or port-forward.
+    Connect,
+    /// In a rule, all of them.
+    #[serde(rename = "*")]
+    Any,
+}
+
+impl Operation {
+    /// As Kubernetes spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+            Self::Any => "*",
+        }
+    }
+}
+
+/// Whether a resource lives in a namespace.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Scope {
+    /// It does not. Namespaces themselves count here.
+    Cluster,
+    /// It does.
+    Namespaced,
+    /// Either.
+    #[default]
+    #[serde(rename = "*")]
+    Any,
+}
+
+impl Scope {
+    fn is_any(&self) -> bool {
+        *self == Self::Any
+    }
+}
+
+/// Whether a rule also takes other API versions of its resources.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum MatchPolicy {
+    /// Only the versions that it names.
+    Exact,
+    /// Any version, converted to one that it names.
+    #[default]
+    Equivalent,
+}
+
+/// A Kubernetes label selector. An empty one matches everything.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct LabelSelector {
+    /// Labels that must have these values.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub match_labels: BTreeMap<String, String>,
+    /// Further requirements, which must all hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub match_expressions: Vec<Requirement>,
+}
+
+impl LabelSelector {
+    /// Whether it asks for nothing.
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+}
+
+/// A requirement on one label.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Requirement {
+    /// The label's key.
+    pub key: String,
+    /// How it is compared.
+    pub operator: Operator,
+    /// For `In` and `NotIn`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<String>,
+}
+
+/// How a label is compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Operator {
+    /// It has one of the values.
+    In,
+    /// It is absent, or has none of the values.
+    NotIn,
+    /// It is present.
+    Exists,
+    /// It is absent.
+    DoesNotExist,
+}
+
+/// A named CEL expression.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct MatchCondition {
+    /// Shown when it fails to evaluate.
+    pub name: String,
+    /// A boolean expression over `object`, `oldObject` and `request`.
+    pub expression: String,
+}

@@ -1,0 +1,26 @@
+//! Kubernetes' rules for names.
+
+/// Letters and digits, with `.`, `_` or `-` between them.
+pub(super) fn is_name(text: &str, longest: usize) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= longest
+        && text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || "._-".contains(c))
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    is_name(text, 63) && !text.contains(|c: char| c.is_ascii_uppercase() || "._".contains(c))
+}
+
+pub(super) fn is_dns_name(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_label)
+}
+
+/// The form of a label's key: a name with an optional DNS prefix.
+pub(super) fn is_qualified_name(text: &str) -> bool {
+    match text.split_once('/') {
+        Some((prefix, name)) => is_dns_name(prefix) && is_name(name, 63),
+        None => is_name(text, 63),
+    }
+}

@@ -1,0 +1,41 @@
+//! Checks of the `registration` section.
+
+use super::{Checker, names};
+use crate::Config;
+
+pub(super) fn check(config: &Config, mut at: Checker<'_>) {
+    let registration = &config.registration;
+    let targets =
+        usize::from(registration.service.is_some()) + usize::from(registration.url.is_some());
+    at.require(targets < 2, "takes `service` or `url`, not both");
+    at.at("manage").require(
+        !registration.manage || targets > 0,
+        "needs `service` or `url`",
+    );
+    if let Some(text) = &registration.url {
+        let mut at = at.at("url");
+        if let Some(url) = at.url(text) {
+            at.require(
+                url.scheme() == "https" && url.query().is_none(),
+                "the API server calls only https URLs without a query",
+            );
+        }
+    }
+    at.at("name").require(
+        names::is_dns_name(&registration.name),
+        "must be lower-case letters and digits, with `.` or `-` between them",
+    );
+    let exempt = &registration.exempt;
+    at.each("exempt.namespaces", &exempt.namespaces, |name, mut at| {
+        at.require(
+            names::is_dns_label(name),
+            format!("{name:?} can't be the name of a namespace"),
+        );
+    });
+    at.each("exempt.resources", &exempt.resources, |name, mut at| {
+        at.require(
+            names::is_dns_name(name),
+            format!("{name:?} is not a resource such as leases.coordination.k8s.io"),
+        );
+    });
+}

@@ -1,0 +1,94 @@
+//! Checks of one route.
+
+use std::collections::HashSet;
+
+use super::{Checker, names, rule};
+use crate::{LabelSelector, MatchCondition, Operator, Route, did_you_mean};
+
+/// Past this many backends, a suggestion for each unknown name would take quadratic time.
+const MAX_SUGGESTION_CANDIDATES: usize = 500;
+
+pub(super) fn check(route: &Route, backends: &HashSet<&str>, mut at: Checker<'_>) {
+    at.at("backends")
+        .require(!route.backends.is_empty(), "needs at least one backend");
+    at.each("backends", &route.backends, |name, mut at| {
+        if backends.contains(name.as_str()) {
+            return;
+        }
+        let candidates = backends.iter().copied().take(MAX_SUGGESTION_CANDIDATES);
+        at.fault(match did_you_mean(name, candidates) {
+            Some(meant) => format!("no backend is named {name:?}; did you mean `{meant}`?"),
+            None => format!("no backend is named {name:?}"),
+        });
+    });
+    let matcher = &route.matcher;
+    let mut at = at.at("match");
+    at.at("rules").require(
+        !matcher.rules.is_empty(),
+        "needs at least one rule: without any, the route matches nothing",
+    );
+    at.each("rules", &matcher.rules, rule::check);
+    selector(&matcher.namespace_selector, at.at("namespaceSelector"));
+    selector(&matcher.object_selector, at.at("objectSelector"));
+    conditions(&matcher.match_conditions, 64, at.at("matchConditions"));
+}
+
+pub(super) fn conditions(conditions: &[MatchCondition], most: usize, mut at: Checker<'_>) {
+    at.require(
+        conditions.len() <= most,
+        format!("takes at most {most} conditions"),
+    );
+    let mut seen = HashSet::new();
+    for (index, MatchCondition { name, expression }) in conditions.iter().enumerate() {
+        let mut at = at.item(index);
+        at.at("name").require(
+            names::is_qualified_name(name),
+            "must be up to 63 letters and digits, with `.`, `_` or `-` between them",
+        );
+        at.at("name")
+            .require(seen.insert(name), format!("{name:?} is already taken"));
+        at.at("expression")
+            .require(!expression.trim().is_empty(), "is empty");
+    }
+}
+
+fn selector(selector: &LabelSelector, mut at: Checker<'_>) {
+    for (key, value) in &selector.match_labels {
+        label_key(key, at.at("matchLabels"));
+        label_value(value, at.at("matchLabels").at(key));
+    }
+    at.each(
+        "matchExpressions",
+        &selector.match_expressions,
+        |requirement, mut at| {
+            label_key(&requirement.key, at.at("key"));
+            at.each("values", &requirement.values, |value, at| {
+                label_value(value, at);
+            });
+            let compares = matches!(requirement.operator, Operator::In | Operator::NotIn);
+            at.at("values").require(
+                compares != requirement.values.is_empty(),
+                "`In` and `NotIn` need values; `Exists` and `DoesNotExist` take none",
+            );
+        },
+    );
+}
+
+fn label_key(key: &str, mut at: Checker<'_>) {
+    at.require(
+        names::is_qualified_name(key),
+        format!("{key:?} can't be the key of a label"),
+    );
+}
+
+fn label_value(value: &str, mut at: Checker<'_>) {
+    let hint = if value.contains('*') {
+        "; there are no wildcards, but there is the operator `Exists`"
+    } else {
+        ""
+    };
+    at.require(
+        value.is_empty() || names::is_name(value, 63),
+        format!("{value:?} can't be the value of a label{hint}"),
+    );
+}
