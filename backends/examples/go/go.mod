@@ -1,0 +1,3 @@
+module example.com/shell-access
+
+go 1.22

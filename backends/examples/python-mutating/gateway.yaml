@@ -1,0 +1,16 @@
+# python3 server.py
+backends:
+  - name: seccomp
+    http: {url: "http://127.0.0.1:8006/"}
+    timeout: 5s
+    mutating: true
+
+routes:
+  - name: new-pods
+    match:
+      rules:
+        - apiGroups: [""]
+          apiVersions: [v1]
+          operations: [CREATE]
+          resources: [pods]
+    backends: [seccomp]
