@@ -19,8 +19,9 @@ pub(crate) use error::{CompileError, ConditionError};
 pub(crate) use evaluate::all_hold;
 pub(crate) use input::Input;
 
-/// The API server's limit, in characters.
+/// The API server's limits, in characters and in levels of nesting.
 const MAX_LENGTH: usize = 100_000;
+const MAX_DEPTH: u16 = 250;
 
 /// One named expression, checked and ready to evaluate.
 pub(crate) struct Condition {
@@ -38,7 +39,7 @@ impl Condition {
                 "the expression is longer than {MAX_LENGTH} characters"
             )));
         }
-        // The parser recurses once for each link of a chain such as `a.b.c`, without limit.
+        // A chain such as `a.b.c` is a tree as deep as it is long, built before its depth is checked.
         let stack = BIG_STACK + expression.len() * 4096;
         on_own_stack(stack, || Self::build(name, expression)).unwrap_or_else(|| {
             Err(CompileError::invalid(
@@ -53,7 +54,7 @@ impl Condition {
     }
 
     fn build(name: &str, source: &str) -> Result<Self, CompileError> {
-        let parser = library::get()?.env.parser();
+        let parser = library::get()?.env.parser().max_recursion_depth(MAX_DEPTH);
         let mut expression = parser.enable_ident_escape_syntax(true).parse(source)?;
         let facts = check::check(&expression)?;
         let patterns = rewrite::rewrite(&mut expression)?;
@@ -85,3 +86,6 @@ fn on_own_stack<T: Send>(bytes: usize, work: impl FnOnce() -> T + Send) -> Optio
         builder.spawn_scoped(scope, work).ok()?.join().ok()
     })
 }
+
+#[cfg(test)]
+mod tests;

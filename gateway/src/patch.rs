@@ -76,3 +76,6 @@ pub(crate) fn diff(before: &Value, after: &Value) -> Option<Vec<u8>> {
     let patch = json_patch::diff(before, after);
     (!patch.is_empty()).then(|| patch.to_string().into_bytes())
 }
+
+#[cfg(test)]
+mod tests;

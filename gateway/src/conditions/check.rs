@@ -8,14 +8,11 @@ use cel::{
 };
 
 use super::{
-    CompileError,
+    CompileError, MAX_DEPTH,
     library::{self, Library},
     shape::{REQUEST, Shape},
     syntax::{dotted_name, string_literal},
 };
-
-/// The API server's parser stops at the same depth.
-const MAX_DEPTH: usize = 250;
 
 const VARIABLES: [&str; 3] = ["object", "oldObject", "request"];
 
@@ -61,7 +58,7 @@ impl<'a> Checker<'a> {
     fn visit(&mut self, expression: &'a IdedExpr) -> Checked {
         self.depth += 1;
         self.facts.depth = self.facts.depth.max(self.depth);
-        if self.depth > MAX_DEPTH {
+        if self.depth > usize::from(MAX_DEPTH) {
             return invalid(format!(
                 "the expression is nested more than {MAX_DEPTH} levels deep"
             ));
@@ -191,7 +188,10 @@ impl<'a> Checker<'a> {
         if let Some(result) = operator(name, &arguments) {
             return result;
         }
-        if library::is_api_server_only(name) {
+        // These methods belong to values that only something already left to the API server yields.
+        let continues =
+            self.api_server_only.is_some() && library::API_SERVER_METHODS.contains(&name);
+        if continues || library::is_api_server_only(name) {
             return Ok(self.leave_to_api_server(name));
         }
         let Some(signatures) = self.library.signatures(name) else {

@@ -1,10 +1,18 @@
 //! The functions that expressions may call.
 
+mod cidr;
+mod comprehensions;
 pub(super) mod hooks;
+mod ip;
+mod lists;
 mod opaque;
+mod quantity;
 mod regex;
+mod semver;
+mod sets;
 mod standard;
 mod strings;
+mod url;
 
 use std::{
     collections::BTreeMap,
@@ -26,8 +34,9 @@ use super::{CompileError, budget, shape::Shape, syntax::string_literal};
 /// Marks the errors of this module, whose messages are known to quote no value.
 pub(super) const OWN_FAILURE: &str = "@own";
 
-/// Functions of the authorizer and of the named-format library.
-const API_SERVER_ONLY: [&str; 14] = [
+/// Methods of the authorizer and of named formats.
+pub(super) const API_SERVER_METHODS: [&str; 15] = [
+    "validate",
     "path",
     "group",
     "serviceAccount",
@@ -42,6 +51,23 @@ const API_SERVER_ONLY: [&str; 14] = [
     "error",
     "fieldSelector",
     "labelSelector",
+];
+
+const FORMATS: [&str; 14] = [
+    "named",
+    "dns1123Label",
+    "dns1123Subdomain",
+    "dns1035Label",
+    "qualifiedName",
+    "dns1123LabelPrefix",
+    "dns1123SubdomainPrefix",
+    "dns1035LabelPrefix",
+    "labelValue",
+    "uri",
+    "uuid",
+    "byte",
+    "date",
+    "datetime",
 ];
 
 /// The evaluator's environment, and the signatures that it does not reveal.
@@ -75,6 +101,14 @@ static LIBRARY: LazyLock<Result<Library, DeclarationError>> = LazyLock::new(|| {
     hooks::register(&mut builder);
     strings::register(&mut builder);
     regex::register(&mut builder);
+    cidr::register(&mut builder);
+    comprehensions::register(&mut builder);
+    ip::register(&mut builder);
+    lists::register(&mut builder);
+    quantity::register(&mut builder);
+    semver::register(&mut builder);
+    sets::register(&mut builder);
+    url::register(&mut builder);
     builder.outcome.map(|()| Library {
         env: Arc::new(builder.env),
         signatures: builder.signatures,
@@ -88,7 +122,8 @@ pub(super) fn get() -> Result<&'static Library, CompileError> {
 }
 
 pub(super) fn is_api_server_only(function: &str) -> bool {
-    API_SERVER_ONLY.contains(&function) || function == "validate" || function.starts_with("format.")
+    let format = function.strip_prefix("format.");
+    format.is_some_and(|name| FORMATS.contains(&name))
 }
 
 /// Like the API server, refuses a literal duration or timestamp that could never be read.

@@ -10,7 +10,7 @@ use cel::{
 use super::{
     CompileError,
     library::{Pattern, hooks},
-    syntax::{bind, call, children, ident, method, string_literal, wrap},
+    syntax::{ACCUMULATOR, bind, call, children, ident, method, string_literal, wrap},
 };
 
 /// Followed by an index, this names a regular expression compiled at load.
@@ -38,9 +38,13 @@ fn visit(expression: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), C
                 .target
                 .iter_mut()
                 .for_each(|list| wrap(list, hooks::PAIRWISE)),
+            "range" => call
+                .args
+                .iter_mut()
+                .for_each(|count| wrap(count, hooks::COUNT)),
             "or" | "orValue" => *expression = short_circuit(call),
             op::ADD if call.args.first().is_some_and(is_accumulator) => {}
-            op::ADD | "split" | "format" | "flatten" | "range" | "quote" => {
+            op::ADD | "split" | "format" | "flatten" | "quote" => {
                 wrap(expression, hooks::WEIGH);
             }
             _ => {}
@@ -51,7 +55,7 @@ fn visit(expression: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), C
 }
 
 fn is_accumulator(expression: &IdedExpr) -> bool {
-    matches!(&expression.expr, Expr::Ident(name) if name == "@result")
+    matches!(&expression.expr, Expr::Ident(name) if name == ACCUMULATOR)
 }
 
 /// The evaluator runs `map` and `filter` in linear time only while it recognises their form,

@@ -5,6 +5,9 @@ use cel::{
     common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, ListExpr, LiteralValue},
 };
 
+/// What the parser calls the running result of a macro.
+pub(super) const ACCUMULATOR: &str = "@result";
+
 pub(super) fn node(expr: Expr) -> IdedExpr {
     IdedExpr { id: 0, expr }
 }
@@ -15,6 +18,10 @@ pub(super) fn ident(name: &str) -> IdedExpr {
 
 pub(super) fn boolean(value: bool) -> IdedExpr {
     node(Expr::Literal(LiteralValue::Boolean(value.into())))
+}
+
+pub(super) fn integer(value: i64) -> IdedExpr {
+    node(Expr::Literal(LiteralValue::Int(value.into())))
 }
 
 pub(super) fn list(elements: Vec<IdedExpr>) -> IdedExpr {

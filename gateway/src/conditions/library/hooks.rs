@@ -5,7 +5,7 @@ use cel::common::{
     value::CowVal,
 };
 
-use super::{Builder, Outcome, failure, items};
+use super::{Builder, Outcome, failure, integer, items};
 use crate::conditions::{
     budget::{BYTES_PER_UNIT, spend, weight},
     shape::Shape::Unknown,
@@ -15,6 +15,8 @@ use crate::conditions::{
 pub(in crate::conditions) const STEP: &str = "@step";
 /// Pays for a value just built.
 pub(in crate::conditions) const WEIGH: &str = "@weigh";
+/// Pays for building as many items as its argument says.
+pub(in crate::conditions) const COUNT: &str = "@count";
 /// Pays for comparing each item of a list with every other.
 pub(in crate::conditions) const PAIRWISE: &str = "@pairwise";
 /// Lets `has()` answer false, as in Kubernetes, for a value with no fields, such as null.
@@ -28,6 +30,10 @@ pub(super) fn register(library: &mut Builder) {
         weigh(args)
     });
     library.function(WEIGH, &[&DYN_TYPE], Unknown, weigh);
+    library.function(COUNT, &[&DYN_TYPE], Unknown, |args| {
+        spend(usize::try_from(integer(&args, 0)?).unwrap_or(0) / BYTES_PER_UNIT)?;
+        only(args)
+    });
     library.function(PAIRWISE, &[&DYN_TYPE], Unknown, |args| {
         spend(items(&args, 0)?.len().saturating_pow(2) / 2)?;
         only(args)

@@ -10,7 +10,8 @@ use cel::{
     },
 };
 
-use super::{Outcome, argument};
+use super::{Builder, Outcome, argument, bool_result, int_result};
+use crate::conditions::shape::Shape::{Bool, Number};
 
 /// A value that only its own library can look inside.
 pub(in crate::conditions) trait Content:
@@ -57,4 +58,18 @@ impl<T: Content> Val for Opaque<T> {
     fn as_any(&self) -> Option<&dyn Any> {
         Some(self)
     }
+}
+
+/// Adds the comparison methods that quantities and versions share.
+pub(super) fn register_order<T: Content + Ord>(library: &mut Builder) {
+    let pair = &[T::TYPE, T::TYPE];
+    library.method("isLessThan", pair, Bool, |args| {
+        bool_result(T::at(&args, 0)? < T::at(&args, 1)?)
+    });
+    library.method("isGreaterThan", pair, Bool, |args| {
+        bool_result(T::at(&args, 0)? > T::at(&args, 1)?)
+    });
+    library.method("compareTo", pair, Number, |args| {
+        int_result(T::at(&args, 0)?.cmp(T::at(&args, 1)?) as i8)
+    });
 }

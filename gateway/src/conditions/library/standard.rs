@@ -56,11 +56,7 @@ const METHODS: Declarations = &[
     (&["substring"], &[Text, Number, Number], Text),
     (&["indexOf", "lastIndexOf"], &[Text, Text], Number),
     (&["indexOf", "lastIndexOf"], &[Text, Text, Number], Number),
-    (
-        &["lowerAscii", "upperAscii", "trim", "reverse"],
-        &[Text],
-        Text,
-    ),
+    (&["lowerAscii", "upperAscii", "trim"], &[Text], Text),
     (&["replace"], &[Text, Text, Text], Text),
     (&["replace"], &[Text, Text, Text, Number], Text),
     (&["split"], &[Text, Text], List),
