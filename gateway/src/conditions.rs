@@ -55,7 +55,7 @@ impl Condition {
 
     fn build(name: &str, source: &str) -> Result<Self, CompileError> {
         let parser = library::get()?.env.parser().max_recursion_depth(MAX_DEPTH);
-        let mut expression = parser.enable_ident_escape_syntax(true).parse(source)?;
+        let mut expression = parser.parse(source)?;
         let facts = check::check(&expression)?;
         let patterns = rewrite::rewrite(&mut expression)?;
         Ok(Self {

@@ -6,6 +6,7 @@ pub(super) mod hooks;
 mod ip;
 mod lists;
 mod opaque;
+pub(super) mod operators;
 mod quantity;
 mod regex;
 mod semver;
@@ -99,6 +100,7 @@ static LIBRARY: LazyLock<Result<Library, DeclarationError>> = LazyLock::new(|| {
     };
     standard::register(&mut builder);
     hooks::register(&mut builder);
+    operators::register(&mut builder);
     strings::register(&mut builder);
     regex::register(&mut builder);
     cidr::register(&mut builder);

@@ -9,8 +9,8 @@ use cel::{
 
 use super::{
     CompileError,
-    library::{Pattern, hooks},
-    syntax::{ACCUMULATOR, bind, call, children, ident, method, string_literal, wrap},
+    library::{Pattern, hooks, operators},
+    syntax::{ACCUMULATOR, bind, call, children, dotted_name, ident, string_literal, wrap},
 };
 
 /// Followed by an index, this names a regular expression compiled at load.
@@ -29,7 +29,10 @@ fn visit(expression: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), C
     }
     match &mut expression.expr {
         Expr::Comprehension(fold) => count_steps(fold),
-        Expr::Select(select) if select.test => wrap(&mut select.operand, hooks::FIELDS),
+        Expr::Select(select) if select.test => wrap(&mut select.operand, operators::TESTED),
+        Expr::Select(select) if dotted_name(&select.operand).is_none() => {
+            wrap(&mut select.operand, operators::SELECTED);
+        }
         Expr::Call(call) => match call.func_name.as_str() {
             "matches" | "find" | "findAll" => precompile(call, patterns)?,
             // The evaluator's own versions would build a huge result before it could be weighed.
@@ -44,7 +47,19 @@ fn visit(expression: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), C
                 .for_each(|count| wrap(count, hooks::COUNT)),
             "or" | "orValue" => *expression = short_circuit(call),
             op::ADD if call.args.first().is_some_and(is_accumulator) => {}
-            op::ADD | "split" | "format" | "flatten" | "quote" => {
+            op::ADD => {
+                call.func_name = operators::PLUS.to_owned();
+                wrap(expression, hooks::WEIGH);
+            }
+            op::IN => call.func_name = operators::MEMBER.to_owned(),
+            op::OPT_SELECT | op::OPT_INDEX => {
+                if let [parent, key] = call.args.as_mut_slice()
+                    && string_literal(key).is_some()
+                {
+                    wrap(parent, operators::SELECTED);
+                }
+            }
+            "split" | "format" | "flatten" | "quote" => {
                 wrap(expression, hooks::WEIGH);
             }
             _ => {}
@@ -111,12 +126,12 @@ fn short_circuit(choice: &mut CallExpr) -> IdedExpr {
     let held = || ident("@optional");
     let present = match choice.func_name.as_str() {
         "or" => held(),
-        _ => method(held(), "value"),
+        _ => call(operators::CONTENT, [held()]),
     };
     let fallback = choice.args.pop().unwrap_or_default();
     let body = call(
         op::CONDITIONAL,
-        [method(held(), "hasValue"), present, fallback],
+        [call(operators::PRESENT, [held()]), present, fallback],
     );
     bind(
         "@optional",

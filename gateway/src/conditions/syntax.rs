@@ -36,14 +36,6 @@ pub(super) fn call(function: &str, args: impl Into<Vec<IdedExpr>>) -> IdedExpr {
     }))
 }
 
-pub(super) fn method(target: IdedExpr, function: &str) -> IdedExpr {
-    node(Expr::Call(CallExpr {
-        func_name: function.to_owned(),
-        target: Some(Box::new(target)),
-        args: Vec::new(),
-    }))
-}
-
 /// `body`, with `name` standing for `value`: a loop over nothing whose accumulator is the name.
 pub(super) fn bind(name: &str, value: IdedExpr, body: IdedExpr) -> IdedExpr {
     node(Expr::Comprehension(Box::new(ComprehensionExpr {

@@ -1,9 +1,6 @@
-//! Functions that only a rewritten expression calls. No source text can spell their names.
+//! Functions through which a rewritten expression pays its costs. No source text can spell them.
 
-use cel::common::{
-    types::{CelMap, CelOptional, DYN_TYPE, Kind},
-    value::CowVal,
-};
+use cel::common::{types::DYN_TYPE, value::CowVal};
 
 use super::{Builder, Outcome, failure, integer, items};
 use crate::conditions::{
@@ -19,8 +16,6 @@ pub(in crate::conditions) const WEIGH: &str = "@weigh";
 pub(in crate::conditions) const COUNT: &str = "@count";
 /// Pays for comparing each item of a list with every other.
 pub(in crate::conditions) const PAIRWISE: &str = "@pairwise";
-/// Lets `has()` answer false, as in Kubernetes, for a value with no fields, such as null.
-pub(in crate::conditions) const FIELDS: &str = "@fields";
 /// Compiles a regular expression that is not a literal.
 pub(in crate::conditions) const PATTERN: &str = "@regex";
 
@@ -38,17 +33,6 @@ pub(super) fn register(library: &mut Builder) {
         spend(items(&args, 0)?.len().saturating_pow(2) / 2)?;
         only(args)
     });
-    library.function(FIELDS, &[&DYN_TYPE], Unknown, |args| {
-        let value = only(args)?;
-        let optional = value.downcast_ref::<CelOptional>();
-        let content = optional
-            .and_then(CelOptional::option)
-            .unwrap_or(value.as_ref());
-        match content.get_type().kind() {
-            Kind::Map | Kind::List => Ok(value),
-            _ => Ok(CowVal::owned(CelMap::default())),
-        }
-    });
 }
 
 fn weigh<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
@@ -56,6 +40,6 @@ fn weigh<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     spend(weight(value.as_ref()) / BYTES_PER_UNIT).map(|()| value)
 }
 
-fn only<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+pub(super) fn only<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     args.pop().ok_or_else(|| failure("no such overload"))
 }
