@@ -64,7 +64,6 @@ async fn connection(
     state: Arc<State>,
     cut: CancellationToken,
 ) -> io::Result<()> {
-    let _ends_calls = cut.clone().drop_guard();
     stream.set_nodelay(true)?;
     // hyper takes the stream, and a reset needs a handle on its socket.
     let stream = stream.into_std()?;
@@ -88,9 +87,12 @@ async fn serve(
     state: &Arc<State>,
     cut: &CancellationToken,
 ) -> io::Result<()> {
+    // HTTP/2 calls are tasks of their own, which would hang on after their connection.
+    let gone = CancellationToken::new();
+    let _ends_calls = gone.clone().drop_guard();
     let service = service_fn(|request| {
         let answer = respond(request, state.clone(), cut.clone());
-        let answer = cut.clone().run_until_cancelled_owned(answer);
+        let answer = gone.clone().run_until_cancelled_owned(answer);
         async {
             answer
                 .await
