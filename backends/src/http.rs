@@ -1,0 +1,121 @@
+//! Posts JSON to a backend the way the API server does.
+
+mod link;
+pub(crate) mod reply;
+
+use std::sync::Arc;
+
+use admission_gateway_config::{Backend, Connection, Fault};
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use tokio::time::Instant;
+use url::{Position, Url};
+
+use self::link::Link;
+use crate::remote::{Endpoints, Headers};
+use crate::{Attempt, Cause, Failure};
+
+const MAX_REDIRECTS: usize = 10;
+
+pub(crate) struct Http {
+    endpoints: Arc<Endpoints<Link>>,
+    headers: Headers,
+    max_reply_bytes: usize,
+}
+
+impl Http {
+    pub(crate) fn new(backend: &Backend, connection: &Connection) -> Result<Self, Fault> {
+        Ok(Self {
+            // Through a Service the API server speaks HTTP/1.1 too, so every webhook does.
+            endpoints: Endpoints::new(backend, connection, &["http/1.1"], Link::new)?,
+            headers: Headers::new(connection)?,
+            max_reply_bytes: backend.max_reply_bytes.0,
+        })
+    }
+
+    /// The body of a reply that the API server would go on to decode.
+    pub(crate) async fn post(&self, body: &Bytes, attempt: &Attempt) -> Result<Bytes, Failure> {
+        let endpoint = self.endpoints.pick().await?;
+        let link = &endpoint.link;
+        let mut target = first_target(link.url(), attempt.deadline);
+        for _ in 0..MAX_REDIRECTS {
+            let headers = self.request_headers(attempt).await;
+            let response = link
+                .post(&target, headers, body.clone(), self.max_reply_bytes)
+                .await;
+            self.endpoints.report(&endpoint, &response);
+            let response = response?;
+            match response.status() {
+                StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => {
+                    target = redirected(link.url(), &target, response.headers())?;
+                }
+                _ => return accepted(response),
+            }
+        }
+        Err(Cause::Status.because("too many redirects"))
+    }
+
+    async fn request_headers(&self, attempt: &Attempt) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(8);
+        headers.insert(
+            CONTENT_TYPE,
+            const { HeaderValue::from_static("application/json") },
+        );
+        headers.insert(
+            ACCEPT,
+            const { HeaderValue::from_static("application/json, */*") },
+        );
+        headers.insert(
+            USER_AGENT,
+            const { HeaderValue::from_static("admission-gateway") },
+        );
+        for (name, value) in &attempt.headers {
+            headers.insert(name, value.clone());
+        }
+        self.headers.add_to(&mut headers).await;
+        headers
+    }
+}
+
+/// The path and query, with the time left rounded up as the API server rounds it.
+fn first_target(url: &Url, deadline: Instant) -> String {
+    let left = deadline.saturating_duration_since(Instant::now());
+    let seconds = left.as_millis().div_ceil(1000).max(1);
+    let separator = if url.query().is_some() { '&' } else { '?' };
+    let configured = &url[Position::BeforePath..];
+    format!("{configured}{separator}timeout={seconds}s")
+}
+
+/// Unlike the API server, this never carries an object and credentials to another origin.
+fn redirected(url: &Url, target: &str, headers: &HeaderMap) -> Result<String, Failure> {
+    let location = headers.get(LOCATION).and_then(|value| value.to_str().ok());
+    location
+        .and_then(|location| url.join(target).ok()?.join(location).ok())
+        .filter(|next| next.origin() == url.origin())
+        .map(|next| next[Position::BeforePath..Position::AfterQuery].to_owned())
+        .ok_or_else(|| Cause::Status.because("a redirect to another origin is not followed"))
+}
+
+fn accepted(response: Response<Bytes>) -> Result<Bytes, Failure> {
+    let status = response.status();
+    if !(200..=206).contains(&status.as_u16()) {
+        return Err(Cause::Status.because(format_args!("it answered HTTP {status}")));
+    }
+    match response.headers().get(CONTENT_TYPE) {
+        Some(value) if !is_media_type(value) => Err(Failure::bad_reply("malformed Content-Type")),
+        _ => Ok(response.into_body()),
+    }
+}
+
+/// Go's parser, unlike the `mime` crate's, also takes a bare word and spaces before `;`.
+fn is_media_type(value: &HeaderValue) -> bool {
+    if value == "application/json" || value.is_empty() {
+        return true;
+    }
+    let text = value.to_str().unwrap_or_default().replace(" ;", ";");
+    [text.clone(), format!("x/{text}")].iter().any(|text| {
+        text.parse::<mime::Mime>()
+            .is_ok_and(|parsed| parsed.subtype() != "")
+    })
+}

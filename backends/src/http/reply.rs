@@ -1,0 +1,227 @@
+//! Reads a webhook's reply exactly as strictly as the API server does.
+//!
+//! That is Go's decoding: keys are case-sensitive, unknown ones are ignored, a repeated scalar
+//! replaces the earlier one, repeated objects merge, and a wrong type anywhere fails the whole.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use admission_gateway_config::ReviewVersion;
+use base64::Engine;
+use base64::engine::GeneralPurpose;
+use base64::engine::general_purpose::PAD;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::json::{self, JsonError, assign, typed};
+use crate::{Denial, Failure, Verdict, review};
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    PAD.with_decode_allow_trailing_bits(true),
+);
+/// YAML is slow to parse, and an error page lands there too.
+const MAX_YAML_BYTES: usize = 64 << 10;
+/// Of each of warnings and audit annotations. The API server keeps far fewer.
+const MAX_TEXTS: usize = 4096;
+
+/// The verdict in a reply to the review with this uid and version.
+pub fn decode(
+    body: &[u8],
+    uid: &str,
+    version: ReviewVersion,
+    mutating: bool,
+) -> Result<Verdict, Failure> {
+    let reply = Reply::parse(&as_json(body)?).map_err(Failure::bad_reply)?;
+    let v1 = version == ReviewVersion::V1;
+    let labelled = |written: &str, wanted| written == wanted || (written.is_empty() && !v1);
+    let (has_patch, patch_type) = match &reply.response {
+        Some(response) => (!response.patch.is_empty(), response.patch_type.as_deref()),
+        None => (false, None),
+    };
+    let fault = match reply.response {
+        _ if !labelled(&reply.api_version, version.api_version()) => {
+            &format!("`apiVersion` must be {}", version.api_version())
+        }
+        _ if !labelled(&reply.kind, "AdmissionReview") => "`kind` must be AdmissionReview",
+        None => "`response` is missing",
+        Some(response) if !v1 => return Ok(response.into_verdict(mutating)),
+        Some(response) if response.uid != uid => "`response.uid` must equal `request.uid`",
+        _ if !mutating && (has_patch || patch_type.is_some()) => {
+            return Err(Failure::patch_from_validator());
+        }
+        _ if has_patch != patch_type.is_some() || patch_type == Some("") => {
+            "`patch` and `patchType` go together"
+        }
+        Some(response) if response.has_foreign_patch() => "`patchType` must be JSONPatch",
+        Some(response) => return Ok(response.into_verdict(mutating)),
+    };
+    Err(Failure::bad_reply(fault))
+}
+
+/// Whatever the content type, the API server takes a body that is not JSON for YAML.
+pub(crate) fn as_json(body: &[u8]) -> Result<Cow<'_, str>, Failure> {
+    let text = String::from_utf8_lossy(body);
+    match text.trim_start().chars().next() {
+        Some('{') => return Ok(text),
+        None => return Err(Failure::bad_reply("the body is empty")),
+        Some(_) => {}
+    }
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        budget: serde_saphyr::budget! { max_depth: 12, max_nodes: 10_000, max_aliases: 0 },
+    };
+    Some(&text)
+        .filter(|text| text.len() <= MAX_YAML_BYTES)
+        .and_then(|text| serde_saphyr::from_str_with_options(text, options).ok())
+        .filter(Value::is_object)
+        .map(|document| document.to_string().into())
+        .ok_or_else(|| Failure::bad_reply("the body is not a JSON object"))
+}
+
+#[derive(Default)]
+struct Reply {
+    api_version: String,
+    kind: String,
+    response: Option<Response>,
+}
+
+#[derive(Default)]
+struct Response {
+    uid: String,
+    allowed: bool,
+    status: Denial,
+    patch: Vec<u8>,
+    patch_type: Option<String>,
+    warnings: Vec<String>,
+    audit_annotations: BTreeMap<String, String>,
+}
+
+impl Reply {
+    fn parse(text: &str) -> Result<Self, JsonError> {
+        let mut reply = Self::default();
+        json::members(text, |key, raw| match key {
+            "apiVersion" => assign(&mut reply.api_version, raw),
+            "kind" => assign(&mut reply.kind, raw),
+            "request" if raw.get() != "null" => review::check_types(raw),
+            "response" if raw.get() == "null" => {
+                reply.response = None;
+                Ok(())
+            }
+            "response" => reply.response.get_or_insert_default().merge(raw),
+            _ => Ok(()),
+        })?;
+        Ok(reply)
+    }
+}
+
+impl Response {
+    fn merge(&mut self, raw: &RawValue) -> Result<(), JsonError> {
+        json::members(raw.get(), |key, raw| match key {
+            "uid" => assign(&mut self.uid, raw),
+            "allowed" => assign(&mut self.allowed, raw),
+            "status" => merge_status(&mut self.status, raw),
+            "patch" => patch(raw).map(|patch| self.patch = patch),
+            "patchType" => typed(raw).map(|patch_type| self.patch_type = patch_type),
+            "warnings" => typed(raw).map(|warnings: Option<Vec<Option<String>>>| {
+                let texts = warnings.into_iter().flatten().flatten();
+                self.warnings = texts.take(MAX_TEXTS).collect();
+            }),
+            "auditAnnotations" => merge_annotations(&mut self.audit_annotations, raw),
+            _ => Ok(()),
+        })
+    }
+
+    /// The type matters only for a patch that would be applied.
+    fn has_foreign_patch(&self) -> bool {
+        self.allowed
+            && self
+                .patch_type
+                .as_deref()
+                .is_some_and(|name| name != "JSONPatch")
+            && !matches!(self.patch.trim_ascii(), b"[]" | b"null")
+    }
+
+    fn into_verdict(self, mutating: bool) -> Verdict {
+        Verdict {
+            patch: if mutating && self.allowed {
+                self.patch
+            } else {
+                Vec::new()
+            }
+            .into(),
+            denial: (!self.allowed).then_some(self.status),
+            warnings: self.warnings,
+            audit_annotations: self.audit_annotations,
+        }
+    }
+}
+
+pub(crate) fn merge_annotations(
+    annotations: &mut BTreeMap<String, String>,
+    raw: &RawValue,
+) -> Result<(), JsonError> {
+    if raw.get() == "null" {
+        annotations.clear();
+        return Ok(());
+    }
+    json::members(raw.get(), |key, raw| {
+        let value: Option<String> = typed(raw)?;
+        if annotations.len() < MAX_TEXTS {
+            annotations.insert(key.to_owned(), value.unwrap_or_default());
+        }
+        Ok(())
+    })
+}
+
+fn merge_status(status: &mut Denial, raw: &RawValue) -> Result<(), JsonError> {
+    if raw.get() == "null" {
+        *status = Denial::default();
+        return Ok(());
+    }
+    json::members(raw.get(), |key, raw| match key {
+        "code" => assign(&mut status.code, raw),
+        "message" => assign(&mut status.message, raw),
+        "reason" => assign(&mut status.reason, raw),
+        "details" => typed(raw).map(|details: Option<Details>| {
+            status.details = details.map(|details| serde_json::json!(details));
+        }),
+        "status" | "kind" | "apiVersion" => assign(&mut String::new(), raw),
+        "metadata" if raw.get() != "null" => json::members(raw.get(), |_, _| Ok(())),
+        _ => Ok(()),
+    })
+}
+
+/// Typed, because one wrong type passed on would make the API server refuse the gateway's own reply.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Details {
+    name: Option<String>,
+    group: Option<String>,
+    kind: Option<String>,
+    uid: Option<String>,
+    causes: Option<Vec<Option<DetailCause>>>,
+    retry_after_seconds: Option<i32>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct DetailCause {
+    reason: Option<String>,
+    message: Option<String>,
+    field: Option<String>,
+}
+
+fn patch(raw: &RawValue) -> Result<Vec<u8>, JsonError> {
+    let invalid = || JsonError::Invalid("expected a JSON Patch in padded base64".into());
+    if !raw.get().starts_with('"') {
+        let bytes: Option<Vec<u8>> = typed(raw).map_err(|_| invalid())?;
+        return Ok(bytes.unwrap_or_default());
+    }
+    let mut encoded: String = typed(raw)?;
+    encoded.retain(|c| !matches!(c, '\r' | '\n'));
+    BASE64.decode(encoded).map_err(|_| invalid())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,9 @@
+//! What HTTP and gRPC backends share: addresses, connecting and credentials.
+
+mod dial;
+mod endpoints;
+mod headers;
+
+pub(crate) use self::dial::Dialer;
+pub(crate) use self::endpoints::Endpoints;
+pub(crate) use self::headers::Headers;
