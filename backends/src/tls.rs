@@ -53,6 +53,14 @@ pub fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, String> {
     }
 }
 
+/// The text, if it is fit for a `caBundle`, which anyone who may list webhooks can read.
+pub fn public_part(pem: &[u8]) -> Result<Vec<u8>, String> {
+    if private_key(pem).is_ok() {
+        return Err("holds a private key, which must not be published".into());
+    }
+    roots(pem).map(|_| without_mark(pem).to_vec())
+}
+
 fn without_mark(pem: &[u8]) -> &[u8] {
     pem.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(pem)
 }

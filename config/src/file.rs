@@ -1,5 +1,6 @@
 //! The top level of the file.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -58,6 +59,23 @@ impl Config {
     /// The JSON Schema of the file.
     pub fn schema() -> serde_json::Value {
         schemars::schema_for!(Self).to_value()
+    }
+
+    /// Where each backend stands in `backends`, by name.
+    pub fn backend_positions(&self) -> HashMap<&str, usize> {
+        let names = self.backends.iter().map(|backend| backend.name.as_str());
+        names.zip(0..).collect()
+    }
+
+    /// Whether some route needs the labels of namespaces.
+    pub fn selects_namespaces(&self) -> bool {
+        let mut matchers = self.routes.iter().map(|route| &route.matcher);
+        matchers.any(|matcher| !matcher.namespace_selector.is_empty())
+    }
+
+    /// Whether serving needs a connection to the cluster.
+    pub fn needs_cluster(&self) -> bool {
+        self.selects_namespaces() || self.events.enabled || self.registration.manage
     }
 
     pub(crate) fn resolve_paths(&mut self, directory: &Path) {

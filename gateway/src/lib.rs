@@ -1,4 +1,29 @@
-//! One Kubernetes admission webhook in front of many backends.
+//! One Kubernetes admission webhook in front of many HTTP and gRPC backends.
+//!
+//! The product is the `admission-gateway` command; this library only lets it be started.
 
+mod aggregate;
+mod caller;
+mod cli;
+mod cluster;
 mod conditions;
+mod decision;
+mod decision_log;
+mod demo;
+mod dispatch;
+mod events;
+mod hazards;
+mod import;
+mod logging;
+mod observers;
 mod patch;
+mod registration;
+mod rehearsal;
+mod routing;
+mod serve;
+mod server;
+mod snapshot;
+mod status;
+mod telemetry;
+
+pub use self::cli::run;

@@ -1,0 +1,184 @@
+//! The command line. Results go to standard output, and everything else to standard error.
+
+mod check;
+mod demo;
+mod import;
+mod output;
+mod registration;
+mod replay;
+mod review;
+mod serve;
+mod test_backend;
+
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use admission_gateway_config::{Config, Overrides, Problems};
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing::Level;
+
+use crate::logging;
+use crate::snapshot::Checked;
+
+/// One Kubernetes admission webhook in front of many HTTP and gRPC backends
+#[derive(Parser)]
+#[command(name = "admission-gateway", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// error, warn, info or debug [default: info for `serve`, otherwise warn]
+    #[arg(
+        long,
+        global = true,
+        value_name = "LEVEL",
+        env = "ADMISSION_GATEWAY_LOG_LEVEL",
+        help_heading = "Logging"
+    )]
+    log_level: Option<Level>,
+    /// How log lines are written to standard error
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "auto",
+        env = "ADMISSION_GATEWAY_LOG_FORMAT",
+        help_heading = "Logging"
+    )]
+    log_format: logging::Format,
+}
+
+const AFTER_HELP: &str = "\
+Start with `admission-gateway demo`.
+Exit status: 0 fine, 1 a finding (denied, invalid, changed), 2 could not run.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway with two example backends on loopback, and send it sample reviews
+    Demo(demo::Args),
+    /// Serve POST /validate and POST /mutate
+    Serve(serve::Args),
+    /// Report every error in a configuration, then its hazards
+    Check(check::Args),
+    /// Print the webhook configurations that the routes need
+    Registration(registration::Args),
+    /// Turn webhook configurations into backends and routes
+    Import(import::Args),
+    /// Run manifests or AdmissionReviews through the routes and backends, as dry runs
+    Review(review::Args),
+    /// Show which recorded decisions a configuration would change
+    Replay(replay::Args),
+    /// Check one backend against the protocol
+    TestBackend(test_backend::Args),
+    /// Print the configuration's JSON Schema
+    Schema,
+    /// Print a shell's completion script
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a command that ran ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Fine,
+    /// Something was denied, invalid or changed.
+    Finding,
+}
+
+impl Status {
+    fn finding_if(found: bool) -> Self {
+        if found { Self::Finding } else { Self::Fine }
+    }
+}
+
+#[derive(clap::Args)]
+struct ConfigFile {
+    /// The configuration file
+    #[arg(
+        long = "config",
+        short = 'c',
+        id = "config",
+        value_name = "FILE",
+        env = "ADMISSION_GATEWAY_CONFIG"
+    )]
+    path: PathBuf,
+}
+
+impl ConfigFile {
+    fn load(&self) -> anyhow::Result<Checked> {
+        Checked::load(&self.path, &Overrides::default())
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let Cli {
+        command,
+        log_level,
+        log_format,
+    } = Cli::parse();
+    let usual_level = if matches!(command, Command::Serve(_)) {
+        Level::INFO
+    } else {
+        Level::WARN
+    };
+    logging::start(log_level.unwrap_or(usual_level), log_format);
+    // kube and the OTLP exporter take the process's default.
+    let provider = admission_gateway_backends::tls::provider();
+    (*provider).clone().install_default().ok();
+
+    match block_on(command) {
+        Ok(Status::Fine) => ExitCode::SUCCESS,
+        Ok(Status::Finding) => ExitCode::from(1),
+        Err(error) => {
+            report(&error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn block_on(command: Command) -> anyhow::Result<Status> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        // Room for objects nested to the limit. Untouched stack costs no memory.
+        .thread_stack_size(8 << 20)
+        .build()?;
+    let status = runtime.block_on(execute(command));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    status
+}
+
+async fn execute(command: Command) -> anyhow::Result<Status> {
+    match command {
+        Command::Demo(args) => demo::run(args).await,
+        Command::Serve(args) => serve::run(args).await,
+        Command::Check(args) => check::run(&args),
+        Command::Registration(args) => registration::run(args),
+        Command::Import(args) => import::run(args).await,
+        Command::Review(args) => review::run(args).await,
+        Command::Replay(args) => replay::run(args).await,
+        Command::TestBackend(args) => test_backend::run(args).await,
+        Command::Schema => output::json(&Config::schema()).map(|()| Status::Fine),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "admission-gateway", &mut script);
+            std::io::stdout().write_all(&script)?;
+            Ok(Status::Fine)
+        }
+    }
+}
+
+fn report(error: &anyhow::Error) {
+    let io_kind = error
+        .downcast_ref::<std::io::Error>()
+        .map(std::io::Error::kind);
+    match error.downcast_ref::<Problems>() {
+        Some(problems) => problems.0.iter().for_each(output::error),
+        // Whoever read the output, such as `head`, has seen enough.
+        None if io_kind == Some(ErrorKind::BrokenPipe) => {}
+        None => output::error(format_args!("{error:#}")),
+    }
+}

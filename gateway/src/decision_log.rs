@@ -1,0 +1,14 @@
+//! The record of decisions, as JSON Lines.
+
+use crate::decision::Decision;
+use crate::serve::Snapshots;
+
+pub(crate) struct DecisionLog;
+
+impl DecisionLog {
+    pub(crate) fn start(_: Snapshots) -> anyhow::Result<Self> {
+        Ok(Self)
+    }
+    pub(crate) fn observe(&self, _: &Decision) {}
+    pub(crate) async fn flush(&self) {}
+}

@@ -1,0 +1,1 @@
+//! Webhook configurations as backends and routes.

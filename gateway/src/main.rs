@@ -1,0 +1,5 @@
+//! The `admission-gateway` command.
+
+fn main() -> std::process::ExitCode {
+    admission_gateway::run()
+}

@@ -1,0 +1,225 @@
+//! A plan as the objects that the API server takes.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use admission_gateway_config::{
+    Backend, Config, LabelSelector, Match, MatchCondition, MatchPolicy, Operator, Registration,
+    ReinvocationPolicy, Requirement, Rule, Service, SideEffects,
+};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::plan::{Entry, Plan};
+use crate::decision::Phase;
+use crate::dispatch::{DEADLINE_MARGIN, LONGEST_TIMEOUT};
+use crate::routing::rule;
+
+/// Covers reading the body and routing, so that a backend's own timeout comes before the deadline.
+const HEADROOM: Duration = Duration::from_millis(100);
+
+/// Where the API server finds the gateway.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Target {
+    Url(String),
+    Service(Service),
+}
+
+impl Target {
+    pub(crate) fn of(registration: &Registration) -> Option<Self> {
+        let service = registration.service.clone().map(Self::Service);
+        service.or_else(|| registration.url.clone().map(Self::Url))
+    }
+
+    fn client_config(&self, path: &str) -> Value {
+        match self {
+            Self::Url(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
+            Self::Service(Service {
+                namespace,
+                name,
+                port,
+            }) => {
+                json!({"service": {"namespace": namespace, "name": name, "port": port, "path": path}})
+            }
+        }
+    }
+}
+
+/// The webhook configuration of one phase, or `None` if no route needs one.
+pub(crate) fn manifest(
+    config: &Config,
+    plan: &Plan,
+    phase: Phase,
+    target: &Target,
+    ca_pem: Option<&[u8]>,
+) -> Option<Value> {
+    let mut names = HashSet::new();
+    let entries = plan.entries.iter().filter(|entry| entry.phase == phase);
+    let webhooks: Vec<_> = entries
+        .enumerate()
+        .map(|(number, entry)| {
+            let mut webhook = webhook(config, entry);
+            let mut label = label(config, entry);
+            while !names.insert(label.clone()) {
+                label = format!("{label}-{number}");
+            }
+            webhook["name"] = format!("{label}.admission-gateway.internal").into();
+            webhook["clientConfig"] = target.client_config(&entry.path);
+            if let Some(pem) = ca_pem {
+                webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(pem).into();
+            }
+            webhook
+        })
+        .collect();
+    (!webhooks.is_empty()).then(|| {
+        json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": match phase {
+                Phase::Mutate => "MutatingWebhookConfiguration",
+                Phase::Validate => "ValidatingWebhookConfiguration",
+            },
+            "metadata": {"name": config.registration.name},
+            "webhooks": webhooks,
+        })
+    })
+}
+
+fn label(config: &Config, entry: &Entry) -> String {
+    let role = match entry.phase {
+        Phase::Validate if !entry.fails_closed => "advise",
+        phase => phase.as_str(),
+    };
+    let Some(backend) = entry.dedicated else {
+        return role.to_owned();
+    };
+    let name = config.backends[backend]
+        .name
+        .to_lowercase()
+        .replace(['.', '_'], "-");
+    format!(
+        "{role}-{}",
+        name[..name.len().min(40)].trim_end_matches('-')
+    )
+}
+
+fn webhook(config: &Config, entry: &Entry) -> Value {
+    let probe = entry.covers_probe.then(|| Match {
+        rules: config.events.probe_rules().to_vec(),
+        ..Match::default()
+    });
+    let routes = entry
+        .routes
+        .iter()
+        .map(|&route| &config.routes[route].matcher);
+    let matchers: Vec<_> = routes.chain(&probe).collect();
+    let backends: Vec<_> = entry
+        .backends
+        .iter()
+        .map(|&b| &config.backends[b])
+        .collect();
+
+    // Appended, never merged: a merged rule would cover more, and the API server refuses overlaps.
+    let mut seen = HashSet::new();
+    let rules = matchers.iter().flat_map(|matcher| &matcher.rules);
+    let rules: Vec<_> = rules.filter(|rule| seen.insert(*rule)).collect();
+
+    let mut namespace_selector = shared(&matchers, |matcher| &matcher.namespace_selector);
+    let exempt = config.registration.exempt_namespaces();
+    namespace_selector
+        .match_expressions
+        .extend((!exempt.is_empty()).then(|| Requirement {
+            key: "kubernetes.io/metadata.name".into(),
+            operator: Operator::NotIn,
+            values: exempt,
+        }));
+    let left_to_api_server = backends
+        .iter()
+        .flat_map(|b| b.api_server_conditions.clone());
+    let conditions: Vec<_> = exemption(config, &rules)
+        .into_iter()
+        .chain(left_to_api_server)
+        .collect();
+    let exact = matchers
+        .iter()
+        .all(|matcher| matcher.match_policy == MatchPolicy::Exact);
+    let pure =
+        backends.iter().all(|b| b.side_effects == SideEffects::None) && !config.events.enabled;
+
+    let mut webhook = json!({
+        "admissionReviewVersions": ["v1", "v1beta1"],
+        "failurePolicy": if entry.fails_closed { "Fail" } else { "Ignore" },
+        "matchPolicy": if exact { MatchPolicy::Exact } else { MatchPolicy::Equivalent },
+        "sideEffects": if pure { SideEffects::None } else { SideEffects::NoneOnDryRun },
+        "timeoutSeconds": timeout_seconds(entry.phase, &backends),
+        "rules": rules,
+        "namespaceSelector": namespace_selector,
+        "objectSelector": shared(&matchers, |matcher| &matcher.object_selector),
+    });
+    if !conditions.is_empty() {
+        webhook["matchConditions"] = json!(conditions);
+    }
+    if entry.phase == Phase::Mutate {
+        // A review does not say which pass it is, so a repeat of the entry repeats all its backends.
+        let repeatable = backends.iter().all(|backend| is_reinvoked(backend));
+        webhook["reinvocationPolicy"] = if repeatable { "IfNeeded" } else { "Never" }.into();
+    }
+    webhook
+}
+
+fn is_reinvoked(backend: &Backend) -> bool {
+    backend.reinvocation_policy == ReinvocationPolicy::IfNeeded
+}
+
+/// The terms that every one of the selectors has.
+fn shared(matchers: &[&Match], selector: fn(&Match) -> &LabelSelector) -> LabelSelector {
+    let mut selectors = matchers.iter().map(|matcher| selector(matcher));
+    let mut shared = selectors.next().cloned().unwrap_or_default();
+    for other in selectors {
+        shared
+            .match_labels
+            .retain(|key, value| other.match_labels.get(key) == Some(value));
+        shared
+            .match_expressions
+            .retain(|term| other.match_expressions.contains(term));
+    }
+    shared
+}
+
+/// Left out where no rule reaches an exempt resource, since the API server pays for it on each write.
+fn exemption(config: &Config, rules: &[&Rule]) -> Option<MatchCondition> {
+    let reached = |&(group, resource): &(&str, &str)| {
+        rules.iter().any(|rule| {
+            let mut names = rule
+                .resources
+                .iter()
+                .map(|text| rule::split_resource(text).0);
+            // A rule on one of the two groups of Events is sent the other's too.
+            (resource == "events" || rule::lists(&rule.api_groups, group))
+                && names.any(|name| name == resource || name == "*")
+        })
+    };
+    let exempt = config.registration.exempt.group_resources().filter(reached);
+    let exempt: Vec<_> = exempt
+        .map(|(group, name)| format!("'{group}/{name}'"))
+        .collect();
+    (!exempt.is_empty()).then(|| MatchCondition {
+        name: "admission-gateway.internal/not-exempt".into(),
+        expression: format!(
+            "!(request.resource.group + '/' + request.resource.resource in [{}])",
+            exempt.join(", ")
+        ),
+    })
+}
+
+fn timeout_seconds(phase: Phase, backends: &[&Backend]) -> u64 {
+    let passes = |backend| 1 + u32::from(is_reinvoked(backend) && backends.len() > 1);
+    let timeouts = backends
+        .iter()
+        .map(|backend| backend.timeout.0 * passes(backend));
+    let needed = match phase {
+        Phase::Mutate => timeouts.sum(),
+        Phase::Validate => timeouts.max().unwrap_or_default(),
+    };
+    let whole = (needed + DEADLINE_MARGIN + HEADROOM).min(LONGEST_TIMEOUT);
+    whole.as_millis().div_ceil(1000) as u64
+}

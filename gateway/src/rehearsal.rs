@@ -1,0 +1,1 @@
+//! Running the engine without a cluster.

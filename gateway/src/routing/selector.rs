@@ -1,0 +1,40 @@
+//! Kubernetes' label selectors.
+
+use admission_gateway_backends::json::JsonError;
+use admission_gateway_backends::{Cause, Failure, Labels, Review};
+use admission_gateway_config::{LabelSelector, Operator};
+
+pub(super) fn matches(selector: &LabelSelector, labels: &Labels) -> bool {
+    let mut pairs = selector.match_labels.iter();
+    pairs.all(|(key, value)| labels.get(key) == Some(value))
+        && selector.match_expressions.iter().all(|requirement| {
+            let value = labels.get(&requirement.key);
+            let listed = || value.is_some_and(|value| requirement.values.contains(value));
+            match requirement.operator {
+                Operator::In => listed(),
+                Operator::NotIn => !listed(),
+                Operator::Exists => value.is_some(),
+                Operator::DoesNotExist => value.is_none(),
+            }
+        })
+}
+
+/// Either object may match. One that is null or has no metadata never does, not even `NotIn`.
+pub(super) fn matches_object(selector: &LabelSelector, review: &Review) -> Result<bool, Failure> {
+    if selector.is_empty() {
+        return Ok(true);
+    }
+    for metadata in [Review::metadata, Review::old_metadata] {
+        if metadata(review)
+            .map_err(unreadable)?
+            .is_some_and(|m| matches(selector, &m.labels))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub(super) fn unreadable(error: JsonError) -> Failure {
+    Cause::Labels.because(format_args!("can't read the object's labels: {error}"))
+}

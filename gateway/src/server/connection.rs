@@ -1,0 +1,131 @@
+//! One connection from the API server, from handshake to close.
+//!
+//! The API server reuses connections and never repeats a request, so closing one that it may be
+//! about to use fails a write. A healthy connection is only ever closed by saying so in a reply.
+
+mod activity;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Version};
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+
+use self::activity::{Activity, Watched};
+use super::{Response, Server, admission};
+use crate::dispatch::LONGEST_TIMEOUT;
+use crate::logging::Throttle;
+use crate::telemetry::metrics;
+
+/// What one connection may buffer beyond the reviews that count as in flight.
+const BUFFER_BYTES: u32 = 128 << 10;
+const MAX_HEADER_BYTES: u32 = 32 << 10;
+
+struct Connection {
+    server: Arc<Server>,
+    activity: Arc<Activity>,
+    expires: Instant,
+    /// Tells an HTTP/2 connection to send GOAWAY.
+    retire: Notify,
+}
+
+pub(super) async fn serve(server: Arc<Server>, stream: TcpStream, peer: SocketAddr) {
+    static FAILURES: Throttle = Throttle::new();
+    let patience = server.settings.limits.read_timeout.0;
+    let Some(acceptor) = server.tls.acceptor() else {
+        return;
+    };
+    let stream = match timeout(patience, acceptor.accept(stream)).await {
+        Ok(Ok(stream)) => stream,
+        // A TCP probe, or a connection that the caller found it did not need.
+        Ok(Err(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => return,
+        failed => {
+            metrics::refused("handshake");
+            if let Some(left_out) = FAILURES.admit() {
+                let cause = failed.ok().and_then(Result::err);
+                let cause = cause.map_or("timed out".into(), |error| error.to_string());
+                tracing::warn!(%peer, cause, left_out, "a TLS handshake failed");
+            }
+            return;
+        }
+    };
+    // Connections that opened together should not all close together.
+    let age = server
+        .settings
+        .max_connection_age
+        .0
+        .mul_f64(0.8 + 0.2 * fastrand::f64());
+    let connection = Arc::new(Connection {
+        server,
+        activity: Arc::default(),
+        expires: Instant::now() + age,
+        retire: Notify::new(),
+    });
+    let service = service_fn(|request| connection.clone().respond(request));
+    if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+        let serving = http2::Builder::new(TokioExecutor::new())
+            .initial_stream_window_size(BUFFER_BYTES)
+            .initial_connection_window_size(8 * BUFFER_BYTES)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        connection
+            .drive(serving, http2::Connection::graceful_shutdown)
+            .await;
+    } else {
+        let stream = Watched {
+            stream,
+            activity: connection.activity.clone(),
+        };
+        let serving = http1::Builder::new()
+            .max_buf_size(BUFFER_BYTES as usize)
+            .auto_date_header(false)
+            .serve_connection(TokioIo::new(stream), service);
+        connection
+            .drive(serving, http1::Connection::graceful_shutdown)
+            .await;
+    }
+}
+
+impl Connection {
+    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let (_busy, version) = (self.activity.request(), request.version());
+        let mut response = admission::respond(&self.server, request).await;
+        if self.server.life.draining.is_cancelled() || Instant::now() >= self.expires {
+            if version == Version::HTTP_2 {
+                self.retire.notify_one();
+            } else {
+                response
+                    .headers_mut()
+                    .insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+        }
+        Ok(response)
+    }
+
+    async fn drive<C: Future>(&self, serving: C, finish_and_close: fn(Pin<&mut C>)) {
+        let mut serving = pin!(serving);
+        let patience = self.server.settings.limits.read_timeout.0;
+        tokio::select! {
+            biased;
+            _ = &mut serving => return,
+            () = self.activity.abandoned(patience) => return,
+            () = self.retire.notified() => {}
+            () = self.server.life.stopping.cancelled() => {}
+        }
+        finish_and_close(serving.as_mut());
+        tokio::select! {
+            _ = timeout(LONGEST_TIMEOUT + Duration::from_secs(1), serving) => {}
+            () = self.activity.abandoned(patience) => {}
+        }
+    }
+}
