@@ -1,0 +1,174 @@
+//! TLS, tokens and headers on the way to a backend.
+
+use admission_gateway_tests::{
+    Backend, BackendBuilder, Ca, Call, Gateway, GatewayBuilder, Protocol, Reply, eventually,
+};
+use http::Version;
+use serde_json::{Value, json};
+
+use crate::{assert_call_failure, both_transports, config_for, pod};
+
+/// A gateway whose one backend has these settings under `http` or `grpc`.
+fn connecting(backend: &Backend, connection: Value) -> GatewayBuilder {
+    let config = backend.config_with("policy", json!({backend.transport(): connection}));
+    Gateway::builder(config_for(&[config]))
+}
+
+async fn serving(configure: impl Fn(BackendBuilder) -> BackendBuilder) -> [Backend; 2] {
+    let start = |builder| configure(builder).start(|_| Reply::allow());
+    [
+        start(Backend::builder()).await,
+        start(Backend::builder().grpc()).await,
+    ]
+}
+
+async fn assert_reaches(gateway: GatewayBuilder) {
+    let verdict = gateway.start().await.validate(&pod()).await;
+    assert!(verdict.allowed(), "{verdict:?}");
+}
+
+async fn assert_refused(gateway: GatewayBuilder, cause: &str) {
+    let verdict = gateway.start().await.validate(&pod()).await;
+    assert_call_failure(&verdict, "policy", cause);
+    assert!(
+        verdict.message().to_lowercase().contains(cause),
+        "{verdict:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_backends_certificate_must_come_from_the_configured_ca() {
+    let ca = Ca::generate();
+    for backend in serving(|builder| builder.tls(&ca)).await {
+        assert_refused(
+            connecting(&backend, json!({"caBundle": Ca::generate().bundle()})),
+            "certificate",
+        )
+        .await;
+        assert_refused(
+            connecting(&backend, json!({"caBundle": null})),
+            "certificate",
+        )
+        .await;
+        assert_eq!(backend.count(), 0);
+
+        assert_reaches(connecting(&backend, json!({"caBundle": ca.bundle()}))).await;
+        assert_reaches(connecting(&backend, json!({"caBundle": ca.pem()}))).await;
+        let from_file = connecting(&backend, json!({"caBundle": null, "caFile": "cas.crt"}));
+        assert_reaches(from_file.file("cas.crt", Ca::generate().pem() + &ca.pem())).await;
+        assert_eq!(backend.count(), 3);
+    }
+}
+
+#[tokio::test]
+async fn the_certificate_must_carry_the_host_or_the_server_name() {
+    let ca = Ca::generate();
+    let identity = ca.server(&["policy.invalid"]);
+    for backend in serving(|builder| builder.tls(&ca).identity(identity.clone())).await {
+        assert_refused(connecting(&backend, json!({})), "certificate").await;
+        assert_refused(
+            connecting(&backend, json!({"serverName": "other.invalid"})),
+            "certificate",
+        )
+        .await;
+        assert_reaches(connecting(
+            &backend,
+            json!({"serverName": "policy.invalid"}),
+        ))
+        .await;
+        assert_eq!(backend.count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_client_certificate_is_presented() {
+    let (ca, client_ca) = (Ca::generate(), Ca::generate());
+    let identity = client_ca.client("gateway");
+    for backend in serving(|builder| builder.tls(&ca).client_ca(&client_ca)).await {
+        assert_refused(connecting(&backend, json!({})), "policy").await;
+        let gateway = connecting(
+            &backend,
+            json!({"certFile": "client.crt", "keyFile": "client.key"}),
+        )
+        .file("client.crt", &identity.cert)
+        .file("client.key", &identity.key);
+        assert_reaches(gateway).await;
+        assert_eq!(backend.count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn an_https_backend_is_called_over_http_1_as_the_api_server_would() {
+    let offers: [&[Protocol]; 3] = [&[], &[Protocol::Http1], &[Protocol::Http2, Protocol::Http1]];
+    for offer in offers {
+        let backend = Backend::builder()
+            .tls(&Ca::generate())
+            .alpn(offer)
+            .start(|_| Reply::allow())
+            .await;
+        assert_reaches(connecting(&backend, json!({}))).await;
+        assert_eq!(backend.calls()[0].version, Version::HTTP_11);
+    }
+}
+
+#[tokio::test]
+async fn headers_are_sent_and_the_token_file_is_read_again() {
+    for backend in both_transports(|_| Reply::allow()).await {
+        let settings = json!({"tokenFile": "token", "headers": {"X-Tenant": "shop"}});
+        let gateway = connecting(&backend, settings)
+            .file("token", "first\n")
+            .start()
+            .await;
+        gateway.validate(&pod()).await;
+        let call = backend.take_calls().remove(0);
+        assert_eq!(call.header("authorization"), Some("Bearer first"));
+        assert_eq!(call.header("x-tenant"), Some("shop"));
+
+        gateway.write("token", "second");
+        eventually("the new token", async || {
+            gateway.validate(&pod()).await;
+            backend.take_calls()[0].header("authorization") == Some("Bearer second")
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_failure_shows_no_credential() {
+    // Debugging pages and careless proxies repeat the request's headers.
+    let echoed = |call: &Call| {
+        ["authorization", "x-api-key"]
+            .map(|name| call.header(name).unwrap())
+            .join(" ")
+    };
+    let http = Backend::http(move |call| Reply::raw(401, echoed(call))).await;
+    let grpc =
+        Backend::grpc(move |call| Reply::grpc_error(tonic::Code::Unauthenticated, &echoed(call)))
+            .await;
+    for backend in [http, grpc] {
+        let settings = json!({"tokenFile": "token", "headers": {"x-api-key": "hunter2-key"}});
+        let gateway = connecting(&backend, settings)
+            .file("token", "hunter2-token")
+            .start()
+            .await;
+        let verdict = gateway.validate(&pod()).await;
+        assert_call_failure(&verdict, "policy", backend.transport());
+        let shown = verdict.0.to_string() + &gateway.logs();
+        assert!(!shown.contains("hunter2"), "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn proxy_variables_are_not_obeyed() {
+    let proxy = Backend::http(|_| Reply::raw(502, "")).await;
+    for backend in both_transports(|_| Reply::allow()).await {
+        let gateway = connecting(&backend, json!({}));
+        assert_reaches(
+            gateway
+                .env("HTTP_PROXY", proxy.url())
+                .env("ALL_PROXY", proxy.url()),
+        )
+        .await;
+    }
+    assert_eq!(proxy.connections(), 0);
+}
