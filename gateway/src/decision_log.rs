@@ -1,5 +1,7 @@
 //! The record of decisions, as JSON Lines.
 
+pub(crate) mod secrets;
+
 use crate::decision::Decision;
 use crate::serve::Snapshots;
 
