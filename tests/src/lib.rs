@@ -40,7 +40,7 @@ pub use cluster::{Api, Cluster, ClusterBuilder};
 pub use config::{Config, merged, route_all};
 pub use fixtures::{fixture, fixture_names, fixture_path, repository};
 pub use gateway::{Gateway, GatewayBuilder};
-pub use pki::{Ca, Identity, client_tls};
+pub use pki::{Ca, Identity, client_tls, server_tls};
 pub use poll::{PATIENCE, eventually, eventually_some};
 pub use port::free_port;
 pub use process::Process;

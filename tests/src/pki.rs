@@ -108,7 +108,8 @@ pub fn client_tls(ca_pem: &str, identity: Option<&Identity>) -> ClientConfig {
     }
 }
 
-pub(crate) fn server_tls(identity: &Identity, client_ca: Option<&Ca>) -> ServerConfig {
+/// TLS settings for a server.
+pub fn server_tls(identity: &Identity, client_ca: Option<&Ca>) -> ServerConfig {
     let verifier = client_ca.map_or_else(WebPkiClientVerifier::no_client_auth, |ca| {
         let roots = Arc::new(roots(&ca.pem()));
         WebPkiClientVerifier::builder_with_provider(roots, provider())

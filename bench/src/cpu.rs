@@ -1,0 +1,189 @@
+//! CPU time for each review, with 16 connections each sending as fast as they are answered.
+
+use serde_json::{Value, json};
+
+use admission_gateway_tests::merged;
+
+use crate::Bench;
+use crate::contender::{Contender, config, http, rule};
+use crate::load::Review;
+use crate::report::{Report, Series, mebibytes};
+
+async fn in_turns(bench: &Bench, contenders: &[Contender]) -> Vec<Series> {
+    let mut all = vec![Series::default(); contenders.len()];
+    for _ in 0..bench.rounds {
+        for (contender, series) in contenders.iter().zip(&mut all) {
+            series.0.push(contender.cpu_per_review(bench.turn).await);
+        }
+    }
+    all
+}
+
+fn with_routes(mut config: Value, matcher: impl Fn(usize) -> Value) -> Value {
+    let route =
+        |n| json!({"name": format!("other-{n}"), "match": matcher(n), "backends": ["backend-0"]});
+    config["routes"]
+        .as_array_mut()
+        .unwrap()
+        .extend((0..1000).map(route));
+    config
+}
+
+pub async fn beside_nginx(bench: &Bench, report: &mut Report) {
+    let backends = &bench.backends;
+    let one = |more: Value| config([merged(http(backends, "check"), more)]);
+    let plain = one(json!({}));
+    let cache = json!({"ttl": "1h"});
+    let view = json!({"only": ["/namespace", "/object/spec/containers/*/image"]});
+    let grpc = json!({"grpc": {"url": format!("http://127.0.0.1:{}", backends.grpc_port)}});
+    let mutator = |label| {
+        merged(
+            http(backends, &format!("mutate/{label}")),
+            json!({"mutating": true}),
+        )
+    };
+    let with_condition = |expression: &str| {
+        let mut config = plain.clone();
+        config["routes"][0]["match"]["matchConditions"] =
+            json!([{"name": "c", "expression": expression}]);
+        config
+    };
+    let other_resources = with_routes(
+        plain.clone(),
+        |n| json!({"rules": [rule(&format!("kind{n}s"))]}),
+    );
+    let other_labels = with_routes(
+        plain.clone(),
+        |n| json!({"rules": [rule("pods")], "objectSelector": {"matchLabels": {"team": format!("t{n}")}}}),
+    );
+
+    let mut contenders = vec![Contender::nginx(backends).await];
+    for (name, config, calls) in [
+        ("1 HTTP backend", plain.clone(), 1),
+        ("cache hit", one(json!({"cache": cache})), 0),
+        (
+            "cache hit with a view",
+            one(json!({"cache": cache, "view": view})),
+            0,
+        ),
+        ("1 gRPC backend", config([grpc]), 1),
+        ("1,000 more routes, on other resources", other_resources, 1),
+        (
+            "1,000 more routes, on Pods with other labels",
+            other_labels,
+            1,
+        ),
+        (
+            "CEL on the request",
+            with_condition("request.userInfo.username != 'x'"),
+            1,
+        ),
+        (
+            "CEL over the containers",
+            with_condition("object.spec.containers.all(c, c.image != '')"),
+            1,
+        ),
+        (
+            "chain of 3 mutators",
+            config(["a", "b", "c"].map(mutator)),
+            3,
+        ),
+    ] {
+        contenders.push(Contender::gateway(name, backends, config, calls).await);
+    }
+    if let Some(executable) = &bench.against {
+        let name = "1 HTTP backend, the other build";
+        contenders.push(Contender::build_of_gateway(executable, name, backends, plain, 1).await);
+    }
+    let cpu = in_turns(bench, &contenders).await;
+
+    report.table(
+        "Beside nginx",
+        &[
+            "",
+            "CPU per review, µs",
+            "Against nginx",
+            "Against 1 HTTP backend",
+        ],
+    );
+    for (contender, series) in contenders.iter().zip(&cpu) {
+        report.row(&[
+            &contender.name,
+            series,
+            &series.over(&cpu[0]),
+            &series.over(&cpu[1]),
+        ]);
+    }
+    let bars = contenders
+        .iter()
+        .zip(&cpu)
+        .take(5)
+        .map(|(c, series)| (c.name.clone(), series.median()));
+    report.panel("CPU per review, µs", bars);
+}
+
+pub async fn beside_opa(bench: &Bench, report: &mut Report) {
+    let backends = &bench.backends;
+    let five = config((0..5).map(|n| http(backends, &n.to_string())));
+    let contenders = [
+        Contender::opa(backends, 5).await,
+        Contender::gateway("gateway, 5 backends", backends, five, 5).await,
+    ];
+    let cpu = in_turns(bench, &contenders).await;
+    report.table(
+        "Beside OPA",
+        &[
+            "",
+            "CPU per review, µs",
+            "Times less than OPA",
+            "Peak memory, MiB",
+        ],
+    );
+    for (contender, series) in contenders.iter().zip(&cpu) {
+        let memory = mebibytes(contender.process.peak_memory());
+        report.row(&[&contender.name, series, &cpu[0].over(series), &memory]);
+    }
+}
+
+pub async fn scaling(bench: &Bench, report: &mut Report) {
+    let backends = &bench.backends;
+    let gateway = async |name: &str, count: u64| {
+        let config = config((0..count).map(|n| http(backends, &n.to_string())));
+        Contender::gateway(name, backends, config, count).await
+    };
+    let mut contenders = Vec::new();
+    for (name, bytes) in [("50 kB", 50_000), ("500 kB", 500_000), ("5 MB", 5_000_000)] {
+        let review = Review::padded_to(bytes);
+        contenders.push(Contender {
+            review,
+            connections: 4,
+            ..gateway(name, 1).await
+        });
+    }
+    contenders.extend([
+        gateway("3 backends", 3).await,
+        gateway("30 backends", 30).await,
+    ]);
+    let cpu = in_turns(bench, &contenders).await;
+    let (sizes, counts) = (0..3, 3..5);
+
+    report.table(
+        "Larger reviews",
+        &["Review", "CPU per review, µs", "CPU per byte, ns"],
+    );
+    for (contender, series) in contenders[sizes.clone()].iter().zip(&cpu[sizes]) {
+        let per_byte = series.times(1000.0 / contender.review.0.len() as f64);
+        report.row(&[&contender.name, series, &per_byte]);
+    }
+    report.table(
+        "More backends",
+        &["", "CPU per review, µs", "CPU per backend, µs"],
+    );
+    for (contender, series) in contenders[counts.clone()].iter().zip(&cpu[counts]) {
+        report.row(&[
+            &contender.name,
+            series,
+            &series.times(1.0 / contender.calls as f64),
+        ]);
+    }
+}
