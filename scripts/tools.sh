@@ -24,7 +24,7 @@ provide_one() {
         kube-apiserver) from_conda "$1" kubernetes-server=1.34 ;;
         kubectl) from_conda "$1" kubernetes-client=1.34 ;;
         helm) from_conda "$1" kubernetes-helm ;;
-        etcd | flux | kustomize | opa | prometheus | shellcheck) from_conda "$1" "$1" ;;
+        etcd | flux | kustomize | nginx | opa | prometheus | shellcheck) from_conda "$1" "$1" ;;
         promtool) from_conda "$1" prometheus ;;
         go | gofmt) from_conda "$1" go ;;
         node) from_conda "$1" nodejs=24 ;;

@@ -53,12 +53,12 @@ impl Grpc {
             .max_decoding_message_size(self.max_reply_bytes)
             .review(request)
             .await
-            .map_err(|status| self.failure(&status, review, attempt.deadline));
+            .map_err(|status| self.failure(&status, attempt.deadline));
         self.endpoints.report(&endpoint, &response);
         verdict(response?.into_inner(), mutating)
     }
 
-    fn failure(&self, status: &Status, review: &Review, deadline: Instant) -> Failure {
+    fn failure(&self, status: &Status, deadline: Instant) -> Failure {
         let code = status.code();
         if Instant::now() + DEADLINE_SLACK >= deadline {
             return Failure::deadline();
@@ -69,14 +69,8 @@ impl Grpc {
             None if code == Code::OutOfRange && status.message().contains("length too large") => {
                 Failure::reply_too_large(self.max_reply_bytes)
             }
-            // An exception's text often quotes the input.
-            None if review.holds_secrets() => {
-                Cause::Status.because(format_args!("it answered gRPC {code:?}"))
-            }
-            None => Cause::Status.because(format_args!(
-                "it answered gRPC {code:?}: {}",
-                status.message()
-            )),
+            // Like an HTTP error's body, its text is not quoted: it may repeat a token or a Secret.
+            None => Cause::Status.because(format_args!("it answered gRPC {code:?}")),
         }
     }
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use admission_gateway_config::{Backend, Connection, Fault};
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http_body_util::Full;
 use tokio::time::Instant;
 use url::{Position, Url};
 
@@ -38,12 +39,13 @@ impl Http {
     pub(crate) async fn post(&self, body: &Bytes, attempt: &Attempt) -> Result<Bytes, Failure> {
         let endpoint = self.endpoints.pick().await?;
         let link = &endpoint.link;
-        let mut target = first_target(link.url(), attempt.deadline);
+        let mut target = first_target(link.url(), attempt.deadline)?;
         for _ in 0..MAX_REDIRECTS {
-            let headers = self.request_headers(attempt).await;
-            let response = link
-                .post(&target, headers, body.clone(), self.max_reply_bytes)
-                .await;
+            let mut request = Request::new(Full::new(body.clone()));
+            *request.method_mut() = Method::POST;
+            *request.uri_mut() = target.clone();
+            *request.headers_mut() = self.request_headers(attempt).await;
+            let response = link.send(request, self.max_reply_bytes).await;
             self.endpoints.report(&endpoint, &response);
             let response = response?;
             match response.status() {
@@ -79,21 +81,26 @@ impl Http {
 }
 
 /// The path and query, with the time left rounded up as the API server rounds it.
-fn first_target(url: &Url, deadline: Instant) -> String {
+fn first_target(url: &Url, deadline: Instant) -> Result<Uri, Failure> {
     let left = deadline.saturating_duration_since(Instant::now());
     let seconds = left.as_millis().div_ceil(1000).max(1);
     let separator = if url.query().is_some() { '&' } else { '?' };
     let configured = &url[Position::BeforePath..];
-    format!("{configured}{separator}timeout={seconds}s")
+    Uri::try_from(format!("{configured}{separator}timeout={seconds}s"))
+        .map_err(|error| Cause::Request.because(error))
 }
 
 /// Unlike the API server, this never carries an object and credentials to another origin.
-fn redirected(url: &Url, target: &str, headers: &HeaderMap) -> Result<String, Failure> {
+fn redirected(url: &Url, target: &Uri, headers: &HeaderMap) -> Result<Uri, Failure> {
     let location = headers.get(LOCATION).and_then(|value| value.to_str().ok());
     location
-        .and_then(|location| url.join(target).ok()?.join(location).ok())
+        .and_then(|location| url.join(target.path()).ok()?.join(location).ok())
         .filter(|next| next.origin() == url.origin())
-        .map(|next| next[Position::BeforePath..Position::AfterQuery].to_owned())
+        .and_then(|next| {
+            next[Position::BeforePath..Position::AfterQuery]
+                .parse()
+                .ok()
+        })
         .ok_or_else(|| Cause::Status.because("a redirect to another origin is not followed"))
 }
 

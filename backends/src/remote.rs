@@ -4,6 +4,6 @@ mod dial;
 mod endpoints;
 mod headers;
 
-pub(crate) use self::dial::Dialer;
+pub(crate) use self::dial::{Dialer, Stream};
 pub(crate) use self::endpoints::Endpoints;
 pub(crate) use self::headers::Headers;
