@@ -24,6 +24,11 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// The CAs that the operating system trusts.
+pub fn system_roots() -> Arc<RootCertStore> {
+    SYSTEM_ROOTS.clone()
+}
+
 /// Reads a file, with its path in the error.
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {
     std::fs::read(path).map_err(|error| format!("can't read {}: {error}", path.display()))
@@ -76,7 +81,7 @@ pub(crate) fn client(connection: &Connection, protocols: &[&str]) -> Result<Clie
         _ if connection.all_urls().all(|url| url.starts_with("http:")) => {
             Arc::new(RootCertStore::empty())
         }
-        _ => SYSTEM_ROOTS.clone(),
+        _ => system_roots(),
     };
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()

@@ -8,6 +8,7 @@ use admission_gateway_backends::{Cause, Denial, Failure, Labels, Review, Verdict
 use admission_gateway_config::{Action, Backend, FailurePolicy};
 use serde::{Deserialize, Serialize};
 
+use crate::registration::Selection;
 use crate::snapshot::Snapshot;
 
 /// One review, from arrival to the last `Audit` call.
@@ -16,6 +17,8 @@ use crate::snapshot::Snapshot;
 pub(crate) struct Decision {
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) phase: Phase,
+    /// The entry of the registration that it came through.
+    pub(crate) selection: Selection,
     /// Whether it came through the entry that the probe's rules joined.
     pub(crate) covers_probe: bool,
     pub(crate) review: Arc<Review>,

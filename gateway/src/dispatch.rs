@@ -117,6 +117,7 @@ pub(crate) async fn decide(snapshot: Arc<Snapshot>, question: Question<'_>) -> A
         covers_probe: phase == Phase::Validate && snapshot.plan.covers_probe(selection),
         snapshot,
         phase,
+        selection,
         mutated: answer.patch.is_some().then(|| subject.review.clone()),
         namespace_labels: subject.known_namespace_labels(),
         arrived: SystemTime::now() - elapsed,
