@@ -1,15 +1,16 @@
 //! Which backends a request reaches, and under which action.
 
+mod index;
 pub(crate) mod rule;
 mod selector;
 mod subject;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use admission_gateway_backends::{Cause, Failure};
 use admission_gateway_config::{Action, Config, FailurePolicy, Fault, Match, Route};
 
+use self::index::Index;
 use self::rule::RuleFit;
 pub(crate) use self::subject::{NamespaceLabels, Subject};
 use crate::conditions::{self, Condition};
@@ -32,12 +33,6 @@ struct CompiledRoute {
     conditions: Arc<[Condition]>,
     backends: Vec<usize>,
     action: Action,
-}
-
-#[derive(Default)]
-struct Index {
-    by_resource: HashMap<String, Vec<usize>>,
-    on_any_resource: Vec<usize>,
 }
 
 /// How a route stands to a request.
@@ -86,8 +81,10 @@ impl Router {
             let mut backends: Vec<_> = named.filter_map(|b| positions.get(&**b).copied()).collect();
             backends.sort_unstable();
             backends.dedup();
-            for &backend in &backends {
-                router.indexes[router.backends[backend].0 as usize].add(number, &route.matcher);
+            for phase in [Phase::Mutate, Phase::Validate] {
+                if backends.iter().any(|&b| router.backends[b].0 == phase) {
+                    router.indexes[phase as usize].add(number, &route.matcher);
+                }
             }
             router.routes.push(CompiledRoute {
                 name: route.name.as_str().into(),
@@ -109,17 +106,9 @@ impl Router {
     /// The backends of one phase that the request reaches, each once, in configuration order.
     pub(crate) async fn reach(&self, phase: Phase, subject: &Subject<'_>) -> Vec<Reached> {
         let mut reached = Vec::new();
-        for number in self.indexes[phase as usize].candidates(&subject.review.resource.resource) {
+        for number in self.indexes[phase as usize].candidates(subject).await {
             let route = &self.routes[number];
-            let fit = match route.fit_by_request(subject) {
-                Fit::Misses(_) => continue,
-                so_far => {
-                    route
-                        .fit_by_lookups(so_far, subject, self.conditions_read_request)
-                        .await
-                }
-            };
-            let obstacle = match fit {
+            let obstacle = match self.fit(number, subject).await {
                 Fit::Matches => None,
                 Fit::Misses(_) => continue,
                 Fit::Obstructed(failure) => Some(failure),
@@ -183,30 +172,6 @@ fn compile_conditions(number: usize, route: &Route, faults: &mut Vec<Fault>) -> 
                 .ok()
         })
         .collect()
-}
-
-impl Index {
-    fn add(&mut self, number: usize, matcher: &Match) {
-        let written = matcher.rules.iter().flat_map(|rule| &rule.resources);
-        let resources: Vec<_> = written.map(|text| rule::split_resource(text).0).collect();
-        let append = |routes: &mut Vec<usize>| {
-            routes.extend((routes.last() != Some(&number)).then_some(number));
-        };
-        if resources.contains(&"*") {
-            return append(&mut self.on_any_resource);
-        }
-        for resource in resources {
-            append(self.by_resource.entry(resource.to_owned()).or_default());
-        }
-    }
-
-    fn candidates(&self, resource: &str) -> impl Iterator<Item = usize> + use<'_> {
-        let named = self
-            .by_resource
-            .get(resource)
-            .map_or(&[][..], Vec::as_slice);
-        named.iter().chain(&self.on_any_resource).copied()
-    }
 }
 
 impl CompiledRoute {
