@@ -15,24 +15,63 @@ pub struct Events {
     pub on_dry_run: bool,
     /// Recover the API server's own warnings by repeating writes as dry runs.
     pub probe: Probe,
-    /// Also tell Flux's notification-controller.
+    /// Who Flux is, and where its notification-controller listens.
     pub flux: Flux,
+    /// Who Argo CD is, and how it marks objects.
+    pub argo_cd: ArgoCd,
 }
 
 /// Recover the API server's own warnings by repeating writes as dry runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Probe {
-    /// The writes to repeat.
+    /// The creates and updates to repeat, matched on the API version that the deployer used.
+    /// They must not reach subresources, Secrets, Events, or RBAC and admission objects.
     pub rules: Vec<Rule>,
 }
 
-/// Flux's notification-controller.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// Who Flux is, and where its notification-controller listens.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Flux {
-    /// Its event endpoint, so that tenants' Alerts deliver the warnings.
+    /// The usernames whose Flux labels may name an owner in any namespace. A final `*` stands for
+    /// any ending.
+    pub deployers: Vec<String>,
+    /// notification-controller's event endpoint, so that tenants' Alerts deliver the warnings.
     pub notification_url: Option<String>,
+}
+
+/// Who Argo CD is, and how it marks objects.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ArgoCd {
+    /// The usernames whose Argo CD marks may name an Application in any namespace. A final `*`
+    /// stands for any ending.
+    pub deployers: Vec<String>,
+    /// Argo CD's own namespace, which its marks leave out.
+    pub namespace: String,
+    /// If Argo CD tracks by label alone, that label's key, such as `app.kubernetes.io/instance`.
+    /// It is then read instead of the tracking annotation.
+    pub instance_label: Option<String>,
+}
+
+impl Default for Flux {
+    fn default() -> Self {
+        Self {
+            deployers: vec!["system:serviceaccount:flux-system:*".into()],
+            notification_url: None,
+        }
+    }
+}
+
+impl Default for ArgoCd {
+    fn default() -> Self {
+        Self {
+            deployers: vec!["system:serviceaccount:argocd:*".into()],
+            namespace: "argocd".into(),
+            instance_label: None,
+        }
+    }
 }
 
 impl Events {

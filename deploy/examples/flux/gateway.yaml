@@ -1,0 +1,24 @@
+# Admission warnings in `flux events`, and a warning when two owners deploy one object.
+# rbac.yaml beside this file holds the permissions. The manual page is docs/gitops.md.
+backends:
+  - name: ownership
+    ownership: {denyProtectionLoss: false}
+    failurePolicy: Ignore
+
+routes:
+  - name: ownership
+    match:
+      rules:
+        - {apiGroups: ["*"], apiVersions: ["*"], operations: [UPDATE], resources: ["*"]}
+    backends: [ownership]
+
+events:
+  enabled: true
+  # Flux sends only dry runs for an unchanged object, and an Event expires after an hour.
+  onDryRun: true
+  probe:
+    rules:
+      - {apiGroups: [apps], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [deployments, statefulsets, daemonsets]}
+      - {apiGroups: [batch], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [jobs, cronjobs]}
+  # For tenants' Alerts. It needs the NetworkPolicy in notifications.yaml.
+  # flux: {notificationUrl: "http://notification-controller.flux-system.svc/"}
