@@ -1,10 +1,136 @@
 //! `demo`.
 
+use std::io::Write;
+
+use tokio::signal::unix::{SignalKind, signal};
+
 use super::Status;
+use super::output::{self, BAD, CAUTION, FAINT, GOOD, STRONG};
+use crate::demo::{Admission, Demo};
+
+const AFTER_HELP: &str = "\
+It needs no cluster, listens on loopback only, and removes its files when it ends.
+
+Example:
+  admission-gateway demo --once";
+
+const INTRODUCTION: &str =
+    "  defaults  HTTP  mutates  turns off the API token unless a Pod asks for it
+  images    HTTP  denies   images without a version (cached)
+  security  gRPC  denies   privileged containers
+  limits    HTTP  warns    of containers without a memory limit
+  owners    HTTP  audits   Pods without a team label";
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = AFTER_HELP)]
+pub(super) struct Args {
+    /// Exit after the sample reviews
+    #[arg(long)]
+    once: bool,
+}
 
-pub(super) async fn run(_: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("this build has no `demo`")
+pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let demo = Demo::start(!args.once).await?;
+    let mut out = output::stdout();
+    let url = format!("https://{}", demo.gateway.listen);
+    writeln!(
+        out,
+        "{STRONG}One webhook{STRONG:#} at {url}, with five policies behind it:\n"
+    )?;
+    writeln!(
+        out,
+        "{INTRODUCTION}\n\nWhat kubectl would show for three Pods:"
+    )?;
+    for (name, admission) in demo.apply_samples().await? {
+        print_as_kubectl(&mut out, &name, &admission)?;
+    }
+    if args.once {
+        writeln!(
+            out,
+            "\nWithout --once it keeps serving, with a status page and commands to try."
+        )?;
+        return Ok(Status::Fine);
+    }
+    print_next_steps(&mut out, &demo)?;
+    tokio::select! {
+        ended = demo.keep_busy() => ended?,
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        _ = hangup.recv() => {}
+    }
+    Ok(Status::Fine)
+}
+
+fn print_as_kubectl(
+    out: &mut impl Write,
+    name: &str,
+    admission: &Admission,
+) -> std::io::Result<()> {
+    writeln!(out, "\n{STRONG}$ kubectl apply -f {name}.yaml{STRONG:#}")?;
+    for warning in &admission.warnings {
+        writeln!(out, "{CAUTION}Warning:{CAUTION:#} {warning}")?;
+    }
+    if let Some(denial) = &admission.denial {
+        return writeln!(
+            out,
+            "{BAD}Error from server ({}):{BAD:#} error when creating \"{name}.yaml\": admission webhook\n\
+             \"validate.admission-gateway.internal\" denied the request:\n{}",
+            denial.reason, denial.message
+        );
+    }
+    writeln!(out, "pod/{name} {GOOD}created{GOOD:#}")?;
+    for operation in &admission.patch {
+        let path = operation["path"].as_str().unwrap_or_default();
+        writeln!(
+            out,
+            "{FAINT}# patched: {path} = {}{FAINT:#}",
+            operation["value"]
+        )?;
+    }
+    Ok(())
+}
+
+fn print_next_steps(out: &mut impl Write, demo: &Demo) -> std::io::Result<()> {
+    // After `cargo run` the program is not on PATH, and the commands change directory.
+    let typed = std::env::args().next().unwrap_or_default();
+    let program = match std::env::current_exe() {
+        Ok(path) if typed.contains('/') => quoted(&path.to_string_lossy()),
+        _ => quoted(&typed),
+    };
+    let directory = quoted(&demo.directory().to_string_lossy());
+    let (listen, admin) = (demo.gateway.listen, demo.gateway.admin);
+    writeln!(out, "\n{STRONG}Status page:{STRONG:#} http://{admin}/\n")?;
+    writeln!(
+        out,
+        "Try these in another terminal, and edit gateway.yaml while it serves:\n"
+    )?;
+    writeln!(out, "  cd {directory}")?;
+    writeln!(
+        out,
+        "  {program} review -c gateway.yaml --explain pods.yaml"
+    )?;
+    writeln!(out, "  {program} replay -c stricter.yaml decisions.jsonl")?;
+    writeln!(out, "  {program} test-backend -c gateway.yaml images")?;
+    writeln!(
+        out,
+        "  curl --cacert tls.crt -d @review.json https://{listen}/validate"
+    )?;
+    writeln!(
+        out,
+        "\nServing, with a sample every two seconds. Ctrl-C stops it."
+    )
+}
+
+/// As one word of a shell command.
+fn quoted(word: &str) -> String {
+    if word
+        .chars()
+        .all(|c| c.is_alphanumeric() || "/._-".contains(c))
+    {
+        return word.into();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
 }

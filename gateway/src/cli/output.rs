@@ -9,6 +9,8 @@ use serde::Serialize;
 pub(super) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(super) const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
+pub(super) const FAINT: Style = Style::new().dimmed();
+pub(super) const STRONG: Style = Style::new().bold();
 
 #[derive(clap::Args)]
 pub(super) struct Output {
@@ -47,6 +49,11 @@ pub(super) fn inert(text: impl Display) -> String {
         }
     }
     shown
+}
+
+/// `1 request` or `2 requests`.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub(super) fn json(result: &impl Serialize) -> anyhow::Result<()> {

@@ -1,10 +1,189 @@
 //! `replay`.
 
-use super::Status;
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use serde_json::json;
+
+use super::output::{self, BAD, CAUTION, FAINT, Format, GOOD, Output, STRONG, counted, inert};
+use super::{ConfigFile, Status};
+use crate::decision_log::reader::{Damage, Logs};
+use crate::rehearsal::documents::Documents;
+use crate::rehearsal::namespaces::Namespaces;
+use crate::rehearsal::replay::{Change, Group, Replay, Summary};
+use crate::snapshot::Snapshot;
+
+const AFTER_HELP: &str = "\
+The log must have been recorded with `decisionLog.requests: true`. The backends are called again,
+with dry runs.
+
+Example:
+  admission-gateway replay --config stricter.yaml decisions.jsonl decisions.jsonl.1
+
+Exit status: 0 nothing would change, 1 something would, 2 could not tell.";
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = AFTER_HELP)]
+pub(super) struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Decision logs, of all replicas if there are several, or - for standard input
+    #[arg(value_name = "LOG", required = true)]
+    logs: Vec<PathBuf>,
+    /// Namespaces, as from `kubectl get namespaces -o yaml`, for records without their labels
+    #[arg(long, value_name = "FILE")]
+    namespaces: Vec<PathBuf>,
+    /// The most requests to list in each group [default: 20, or all in JSON]
+    #[arg(long, value_name = "COUNT")]
+    limit: Option<usize>,
+    #[command(flatten)]
+    output: Output,
+}
 
-pub(super) async fn run(_: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("this build has no `replay`")
+pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
+    let snapshot = Snapshot::new(args.config.load()?, None)?;
+    let namespaces = Documents::read(&args.namespaces, &args.config.path).into_result()?;
+    let as_json = args.output.format == Format::Json;
+    let replay = Replay {
+        namespaces: Namespaces::new(&snapshot.config, &namespaces, None),
+        listed: args.limit.unwrap_or(if as_json { usize::MAX } else { 20 }),
+        snapshot,
+    };
+    let mut logs = Logs::open(&args.logs)?;
+    let mut progress = Progress::new();
+    let outcome = replay
+        .run(&mut logs, |done, percent| progress.show(done, percent))
+        .await;
+    progress.clear();
+    let (summary, groups) = outcome?;
+
+    note_damage(&logs.damage);
+    let counts = &summary.records;
+    ensure!(counts.records > 0, "the log holds no decisions");
+    ensure!(
+        summary.replayed > 0 || counts.without_request == 0,
+        "the log holds no requests; record it with `decisionLog.requests: true`"
+    );
+    if as_json {
+        output::json(&json!({"summary": summary, "changes": groups, "damage": logs.damage}))?;
+    } else {
+        print(&summary, &groups)?;
+        note_limits(&summary);
+    }
+    ensure!(
+        summary.changed > 0 || summary.undecided == 0,
+        "{} could not be decided: a backend failed, or --namespaces is needed",
+        counted(summary.undecided, "request")
+    );
+    Ok(Status::finding_if(summary.changed > 0))
+}
+
+fn print(summary: &Summary, groups: &[Group]) -> std::io::Result<()> {
+    let mut out = output::stdout();
+    for section in groups.chunk_by(|a, b| (a.change, &a.backend) == (b.change, &b.backend)) {
+        let (style, title) = match section[0].change {
+            Change::NewlyDenied => (BAD, "Newly denied by"),
+            Change::NewlyAllowed => (GOOD, "Newly allowed, once denied by"),
+            Change::NewlyWarned => (CAUTION, "Newly warned of by"),
+            Change::NoLongerWarned => (GOOD, "No longer warned of by"),
+            Change::PatchedDifferently => (CAUTION, "Patched differently by"),
+            Change::NewlyFlagged => (CAUTION, "Newly flagged under Audit by"),
+            Change::Undecided => (BAD, "Undecided, for want of an answer from"),
+        };
+        let total = counted(section.iter().map(|group| group.count).sum(), "request");
+        writeln!(
+            out,
+            "{style}{title} {}{style:#}: {total}",
+            inert(&section[0].backend)
+        )?;
+        for group in section {
+            let place = match group.namespace.as_str() {
+                "" => "cluster-scoped".into(),
+                name => format!("namespace {}", inert(name)),
+            };
+            writeln!(out, "  {STRONG}{place}{STRONG:#}: {}", group.count)?;
+            for request in &group.requests {
+                let (about, user) = (inert(&request.about), inert(&request.about.user));
+                let detail = inert(&request.detail);
+                writeln!(out, "    {about} {FAINT}by {user}{FAINT:#}: {detail}")?;
+            }
+            if let unlisted @ 1.. = group.count - group.requests.len() {
+                writeln!(out, "    {FAINT}and {unlisted} more; see --limit{FAINT:#}")?;
+            }
+        }
+        writeln!(out)?;
+    }
+    let replayed = counted(summary.replayed, "request");
+    write!(out, "{replayed} replayed: {} would change", summary.changed)?;
+    if summary.undecided > 0 {
+        write!(out, ", {} undecided", summary.undecided)?;
+    }
+    let skipped = [
+        (summary.records.redacted, "redacted"),
+        (summary.records.without_request, "no request"),
+    ];
+    for (count, why) in skipped.into_iter().filter(|(count, _)| *count > 0) {
+        write!(out, "; {} not replayable ({why})", counted(count, "record"))?;
+    }
+    writeln!(out)
+}
+
+fn note_damage(damage: &Damage) {
+    for line in &damage.unreadable {
+        output::note(format_args!("skipped {line}"));
+    }
+    if let unlisted @ 1.. = damage.unreadable_lines - damage.unreadable.len() {
+        output::note(format_args!("skipped {}", counted(unlisted, "more line")));
+    }
+}
+
+fn note_limits(summary: &Summary) {
+    if summary.partly_compared > 0 {
+        output::note(format_args!(
+            "for {} a backend was left out: it had failed, or another replica's log has its answer",
+            counted(summary.partly_compared, "request")
+        ));
+    }
+    if summary.without_user_extra > 0 {
+        output::note(format_args!(
+            "userInfo.extra is not recorded, which matters for {} if a policy reads it",
+            counted(summary.without_user_extra, "changed request")
+        ));
+    }
+}
+
+/// One line on standard error that is drawn over itself, on a terminal only.
+struct Progress {
+    drawn: Option<Instant>,
+}
+
+impl Progress {
+    const INTERVAL: Duration = Duration::from_millis(100);
+    const ERASE: &str = "\r\x1b[K";
+
+    fn new() -> Self {
+        Self {
+            drawn: std::io::stderr().is_terminal().then(Instant::now),
+        }
+    }
+
+    fn show(&mut self, done: usize, percent: Option<u64>) {
+        if let Some(drawn) = self
+            .drawn
+            .as_mut()
+            .filter(|at| at.elapsed() >= Self::INTERVAL)
+        {
+            *drawn = Instant::now();
+            let read = percent.map_or(String::new(), |p| format!(", {p}% of the log read"));
+            write!(std::io::stderr(), "{}{done} replayed{read}", Self::ERASE).ok();
+        }
+    }
+
+    fn clear(&self) {
+        if self.drawn.is_some() {
+            write!(std::io::stderr(), "{}", Self::ERASE).ok();
+        }
+    }
 }

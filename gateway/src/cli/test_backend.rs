@@ -1,10 +1,137 @@
 //! `test-backend`.
 
-use super::Status;
+use std::io::Write;
+use std::path::PathBuf;
+
+use admission_gateway_config::{Backend, Config, did_you_mean};
+use anyhow::{anyhow, ensure};
+use serde_json::json;
+
+use super::output::{self, BAD, CAUTION, FAINT, Format, GOOD, Output, counted, inert};
+use super::{ConfigFile, Status};
+use crate::decision_log::record::milliseconds;
+use crate::rehearsal::conformance::{self, Check, Grade, Report};
+use crate::rehearsal::documents::Documents;
+
+const AFTER_HELP: &str = "\
+Each object is sent under every operation, as a dry run. A denial is not a fault.
+
+Example:
+  admission-gateway test-backend --config gateway.yaml images good-pod.yaml bad-pod.yaml
+
+Exit status: 0 it conforms, 1 a check failed, 2 it could not be reached.";
+/// One fault tends to show in every sample.
+const MAX_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = AFTER_HELP)]
+pub(super) struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// The backend's name in the configuration
+    name: String,
+    /// Manifests or AdmissionReviews to send [default: built-in objects that its routes take]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Exit 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    output: Output,
+}
 
-pub(super) async fn run(_: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("this build has no `test-backend`")
+pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
+    let config = args.config.load()?.config;
+    let backend = find(&config, &args.name)?;
+    let given = Documents::read(&args.files, &args.config.path).into_result()?;
+    ensure!(
+        args.files.is_empty() || !given.is_empty(),
+        "the input holds no manifests"
+    );
+    let report = conformance::run(&config, backend, given).await?;
+    let too_bad = if args.strict {
+        Grade::Warn
+    } else {
+        Grade::Fail
+    };
+    let failed = report
+        .checks
+        .values()
+        .filter(|c| c.grade >= too_bad)
+        .count();
+    if args.output.format == Format::Json {
+        output::json(&json!({
+            "backend": backend.name,
+            "passed": failed == 0,
+            "samples": report.samples,
+            "slowestMs": milliseconds(report.slowest),
+            "checks": report.checks,
+        }))?;
+    } else {
+        print(backend, &report, failed)?;
+    }
+    Ok(Status::finding_if(failed > 0))
+}
+
+fn find<'a>(config: &'a Config, name: &str) -> anyhow::Result<&'a Backend> {
+    let found = config.backends.iter().find(|backend| backend.name == name);
+    found.ok_or_else(|| {
+        let names: Vec<_> = config.backends.iter().map(|b| b.name.as_str()).collect();
+        match did_you_mean(name, names.iter().copied()) {
+            Some(meant) => anyhow!("there is no backend {name:?}; did you mean {meant}?"),
+            None => anyhow!("there is no backend {name:?}, only {}", names.join(", ")),
+        }
+    })
+}
+
+fn print(backend: &Backend, report: &Report, failed: usize) -> std::io::Result<()> {
+    let mut out = output::stdout();
+    for (check, outcome) in &report.checks {
+        let (style, grade) = match outcome.grade {
+            Grade::Skip => (FAINT, "skip"),
+            Grade::Pass => (GOOD, "ok  "),
+            Grade::Warn => (CAUTION, "warn"),
+            Grade::Fail => (BAD, "FAIL"),
+        };
+        let claim = match check {
+            Check::Uid => "echoes the uid",
+            Check::Shapes => "answers every operation and null shape",
+            Check::Latency => &format!(
+                "answers within its timeout of {} (slowest: {:.1} ms)",
+                backend.timeout,
+                milliseconds(report.slowest)
+            ),
+            Check::Repeatable => "gives equal answers to equal input",
+            Check::Patches => "returns patches that apply",
+            Check::Idempotent => "leaves its own output unchanged",
+            Check::ViewPointers => "has a view whose pointers match something",
+            Check::ViewVerdicts => "decides the same with and without the view",
+        };
+        let untried = if outcome.grade == Grade::Skip {
+            ": no answer put it to the test"
+        } else {
+            ""
+        };
+        writeln!(out, "{style}{grade}{style:#} {claim}{untried}")?;
+        let mut findings: Vec<_> = outcome.findings.iter().collect();
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.grade));
+        for finding in findings.iter().take(MAX_SHOWN) {
+            writeln!(out, "       {}", inert(&finding.message))?;
+        }
+        if let unlisted @ 1.. = findings.len().saturating_sub(MAX_SHOWN) {
+            writeln!(
+                out,
+                "       {FAINT}and {unlisted} more, in --output json{FAINT:#}"
+            )?;
+        }
+    }
+    let (name, samples) = (&backend.name, counted(report.samples, "sample"));
+    match failed {
+        0 => writeln!(out, "\n{name} {GOOD}passed{GOOD:#}, on {samples}"),
+        _ => writeln!(
+            out,
+            "\n{name} {BAD}failed{BAD:#} {}, on {samples}",
+            counted(failed, "check")
+        ),
+    }
 }

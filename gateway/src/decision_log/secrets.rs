@@ -30,18 +30,19 @@ pub(crate) struct Secrets<'a> {
 
 impl<'a> Secrets<'a> {
     pub(crate) fn of(review: &'a Review) -> Self {
-        Self {
-            review,
-            mutated: None,
-            spellings: OnceLock::new(),
-        }
+        Self::of_both(review, None)
+    }
+
+    pub(crate) fn of_decision(decision: &'a Decision) -> Self {
+        Self::of_both(&decision.review, decision.mutated.as_deref())
     }
 
     /// Also knows the values that mutators put in.
-    pub(crate) fn of_decision(decision: &'a Decision) -> Self {
+    pub(crate) fn of_both(review: &'a Review, mutated: Option<&'a Review>) -> Self {
         Self {
-            mutated: decision.mutated.as_deref(),
-            ..Self::of(&decision.review)
+            review,
+            mutated,
+            spellings: OnceLock::new(),
         }
     }
 

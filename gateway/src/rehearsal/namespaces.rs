@@ -1,0 +1,59 @@
+//! The labels of namespaces, as far as they are known without a cluster.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use admission_gateway_backends::{Labels, Review};
+use admission_gateway_config::Config;
+
+use super::documents::Document;
+use super::kinds::text;
+
+/// The API server puts it on every namespace.
+pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+pub(crate) struct Namespaces {
+    described: HashMap<String, Labels>,
+    /// For every namespace, over what its manifest says.
+    common: Option<Labels>,
+    selectors_need_only_names: bool,
+}
+
+impl Namespaces {
+    pub(crate) fn new(config: &Config, documents: &[Document], common: Option<Labels>) -> Self {
+        let objects = documents.iter().map(|document| &document.value);
+        let described = objects
+            .filter(|object| object["kind"] == "Namespace" && object["apiVersion"] == "v1")
+            .map(|namespace| {
+                let metadata = &namespace["metadata"];
+                let labels = metadata["labels"].as_object().into_iter().flatten();
+                let labels = labels.map(|(key, value)| (key.clone(), text(value).into()));
+                (text(&metadata["name"]).into(), labels.collect())
+            });
+        let selectors = config.routes.iter().map(|r| &r.matcher.namespace_selector);
+        let mut keys = selectors.flat_map(|selector| {
+            let required = selector.match_expressions.iter().map(|r| &r.key);
+            selector.match_labels.keys().chain(required)
+        });
+        Self {
+            described: described.collect(),
+            common,
+            selectors_need_only_names: keys.all(|key| key == NAME_LABEL),
+        }
+    }
+
+    /// `None` if they are unknown, which is not the same as having none.
+    pub(super) fn labels(&self, review: &Review) -> Option<Arc<Labels>> {
+        let described = self.described.get(&review.namespace);
+        let stored = review.old_metadata().ok().flatten();
+        let stored = stored.filter(|_| review.is_namespace());
+        let described = described.or(stored.map(|metadata| &metadata.labels));
+        if described.is_none() && self.common.is_none() && !self.selectors_need_only_names {
+            return None;
+        }
+        let mut labels = described.cloned().unwrap_or_default();
+        labels.extend(self.common.clone().unwrap_or_default());
+        labels.insert(NAME_LABEL.into(), review.namespace.clone());
+        Some(Arc::new(labels))
+    }
+}
