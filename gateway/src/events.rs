@@ -91,15 +91,14 @@ impl Events {
             recipients.extend(previous.filter(|other| other.owner != claim.owner));
         }
         let object = ObjectId::of(review);
+        // The writer pays for what the previous owner is told, too.
+        let payer = claim.payer(&object);
         let mut queued = true;
         for (reason, text) in notice::messages(call) {
             let text = secrets.scrub(&text);
             for recipient in &recipients {
                 let notice = Notice::new(recipient.clone(), object.clone(), reason, &text);
-                // The writer pays for what the previous owner is told, too.
-                queued &= self
-                    .publisher
-                    .enqueue(&claim.owner, notice, Source::Backend);
+                queued &= self.publisher.enqueue(&payer, notice, Source::Backend);
             }
         }
         queued

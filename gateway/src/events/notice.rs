@@ -7,7 +7,7 @@ use crate::decision::Call;
 
 /// Some seventy Events. Beyond it a text is a backend's fault, not a message.
 const MAX_TEXT_BYTES: usize = 64 << 10;
-/// More than the longest valid kind, name and namespace of most resources, and half a note.
+/// Leaves half of a note for the text, however long the object's name.
 const MAX_LABEL_BYTES: usize = 512;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -69,13 +69,14 @@ impl Prober {
     /// Whether it was taken.
     pub(super) fn enqueue(&self, claim: &Claim, review: &Review) -> bool {
         let repeat = Repeat::of(review);
+        let payer = claim.payer(&repeat.object);
         let item = Item {
             key: repeat.key(),
             bytes: repeat.size(),
             steps: 1,
             work: (claim.clone(), repeat),
         };
-        self.queue.push(&claim.owner, item)
+        self.queue.push(&payer, item)
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -128,10 +129,11 @@ impl Prober {
             return Ok(());
         }
         let reply = repeat.send(&self.cluster).await?;
+        let payer = claim.payer(&repeat.object);
         let headers = reply.headers.get_all(http::header::WARNING).into_iter();
         for text in headers.flat_map(|header| warnings(header.as_bytes())) {
             let notice = Notice::new(claim.clone(), repeat.object.clone(), Reason::Warning, &text);
-            self.publisher.enqueue(&claim.owner, notice, Source::Probe);
+            self.publisher.enqueue(&payer, notice, Source::Probe);
         }
         // The object may exist by now, or be gone again. Admission comes before either is noticed.
         let overtaken = [StatusCode::CONFLICT, StatusCode::NOT_FOUND].contains(&reply.status);

@@ -12,6 +12,17 @@ pub(super) struct Claim {
     pub(super) needs_inventory: bool,
 }
 
+impl Claim {
+    /// Whose share of a queue the work uses. A mark that may be forged must not use up its victim's.
+    pub(super) fn payer(&self, object: &ObjectId) -> Owner {
+        let mut payer = self.owner.clone();
+        if self.needs_inventory {
+            payer.namespace.clone_from(&object.namespace);
+        }
+        payer
+    }
+}
+
 /// The owner on whose behalf this request was made, if the requester is to be believed.
 pub(super) fn claim(settings: &Events, review: &Review) -> Option<Claim> {
     let user = review.user.username.as_str();

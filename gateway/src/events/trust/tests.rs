@@ -82,3 +82,25 @@ fn the_admin_can_name_other_deployers_and_argo_cds_label() {
         assert_eq!(told(&settings, &request(account, "")), expected);
     }
 }
+
+#[test]
+fn an_unconfirmed_mark_is_charged_to_the_objects_namespace() {
+    let owner = Owner {
+        tool: Tool::FluxKustomize,
+        namespace: "named".into(),
+        name: "apps".into(),
+    };
+    let object = ObjectId {
+        group: String::new(),
+        kind: "ConfigMap".into(),
+        namespace: "home".into(),
+        name: "web".into(),
+    };
+    for (needs_inventory, charged) in [(false, "named"), (true, "home")] {
+        let claim = Claim {
+            owner: owner.clone(),
+            needs_inventory,
+        };
+        assert_eq!(claim.payer(&object).namespace, charged);
+    }
+}
