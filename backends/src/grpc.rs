@@ -1,5 +1,7 @@
 //! Backends that implement `admission.gateway.v1.AdmissionBackend`.
 
+mod frames;
+
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +13,10 @@ use tokio::time::Instant;
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
+use tower::ServiceExt;
 use url::Position;
 
+use self::frames::Frames;
 use crate::proto::admission_backend_client::AdmissionBackendClient;
 use crate::remote::{Dialer, Endpoints, Headers};
 use crate::{Attempt, Cause, Denial, Failure, Kind, Resource, Review, Verdict, proto};
@@ -46,10 +50,15 @@ impl Grpc {
         let endpoint = self.endpoints.pick().await?;
         let mut headers = attempt.headers.clone();
         self.headers.add_to(&mut headers).await;
-        let mut request = Request::new(message(review));
+        let mut message = message(review);
+        let mut uncopied = Frames::take_if_large(&mut message);
+        let channel = (endpoint.link.clone()).map_request(move |request: http::Request<_>| {
+            request.map(|encoded| uncopied.take().map_or(encoded, tonic::body::Body::new))
+        });
+        let mut request = Request::new(message);
         *request.metadata_mut() = MetadataMap::from_headers(headers);
         request.set_timeout(attempt.deadline.saturating_duration_since(Instant::now()));
-        let response = AdmissionBackendClient::new(endpoint.link.clone())
+        let response = AdmissionBackendClient::new(channel)
             .max_decoding_message_size(self.max_reply_bytes)
             .review(request)
             .await

@@ -114,13 +114,17 @@ impl Caller {
         }
     }
 
+    fn obeys_breaker(&self) -> bool {
+        self.settings.breaker && self.settings.failure_policy == FailurePolicy::Ignore
+    }
+
     async fn until_deadline(
         self: &Arc<Self>,
         review: &Review,
         payload: Payload,
         attempt: Attempt,
     ) -> Reply {
-        if self.settings.breaker && self.settings.failure_policy == FailurePolicy::Ignore {
+        if self.obeys_breaker() {
             let gate = self.breaker.gate();
             if gate == Gate::Trial {
                 self.try_in_background(review, payload.clone(), attempt.clone());
@@ -170,9 +174,13 @@ impl Caller {
         mut attempt: Attempt,
         timeout: Instant,
     ) -> Reply {
-        let hurried = attempt.deadline < timeout;
         attempt.deadline = attempt.deadline.min(timeout);
         let turn = self.limit.enter(attempt.deadline).await?;
+        // gRPC ends a call at the deadline it carries, and the breaker must see the full timeout.
+        if self.settings.grpc.is_some() && self.obeys_breaker() {
+            attempt.deadline = timeout;
+        }
+        let hurried = attempt.deadline < timeout;
         let reply = match timeout_at(timeout, self.send(&payload, &attempt)).await {
             Ok(Err(failure)) if failure.cause == Cause::Deadline && !hurried => {
                 Err(Failure::timeout(self.settings.timeout.0))

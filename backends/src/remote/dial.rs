@@ -12,6 +12,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use url::Url;
 
+/// The API server's own limit.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// A connection, with or without TLS.
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -44,7 +47,9 @@ impl Dialer {
         stream.set_nodelay(true)?;
         Ok(match self.tls.clone() {
             Some((config, name)) => {
-                Box::new(TlsConnector::from(config).connect(name, stream).await?)
+                // A gRPC channel has one connection, and would wait for this one for ever.
+                let handshake = TlsConnector::from(config).connect(name, stream);
+                Box::new(tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await??)
             }
             None => Box::new(stream),
         })

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use admission_gateway_backends::Review;
 use admission_gateway_config::Span;
-use http::{HeaderValue, Method, Request, StatusCode};
+use http::header::CONNECTION;
+use http::{HeaderValue, Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
 use tokio::time::Instant;
 
@@ -20,13 +21,20 @@ use crate::telemetry::metrics;
 
 pub(super) async fn respond(server: &Arc<Server>, request: Request<Incoming>) -> Response {
     static REFUSALS: Throttle = Throttle::new();
+    let version = request.version();
     answer(server, request).await.unwrap_or_else(|refusal| {
         let (status, cause) = refusal.class();
         metrics::refused(cause);
         if let Some(left_out) = REFUSALS.admit() {
             tracing::warn!(%refusal, left_out, "refused a request");
         }
-        plain_text(status, refusal)
+        let mut response = plain_text(status, refusal);
+        // The rest of its body will look like a dawdling request, which is closed unannounced.
+        if version != Version::HTTP_2 {
+            let close = HeaderValue::from_static("close");
+            response.headers_mut().insert(CONNECTION, close);
+        }
+        response
     })
 }
 
