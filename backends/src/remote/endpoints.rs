@@ -2,7 +2,10 @@
 //!
 //! A name is resolved again every few seconds while in use, which follows a headless Service.
 
+use std::io;
+use std::mem::replace;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -11,8 +14,9 @@ use std::time::Duration;
 use admission_gateway_config::{Backend, Connection, Fault};
 use arc_swap::ArcSwap;
 use rustls::pki_types::ServerName;
-use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
 use url::{Host, Url};
 
 use super::Dialer;
@@ -22,6 +26,9 @@ const RESOLVE_EVERY: Duration = Duration::from_secs(5);
 /// While every address fails, a name is resolved again this soon.
 const RESOLVE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
+/// After a quiet spell the addresses may be other Pods', so a call first waits for fresh ones.
+const TRUSTED_FOR: Duration = Duration::from_secs(15);
+const WAIT_FOR_FRESHER: Duration = Duration::from_millis(100);
 /// How long an address that failed is passed over, if there is another.
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const MAX_ADDRESSES_PER_NAME: usize = 256;
@@ -36,8 +43,17 @@ pub(crate) struct Endpoints<L> {
     /// Times are kept as milliseconds from here, so that they fit an atomic.
     epoch: Instant,
     resolved_at: AtomicU64,
-    /// Held while resolving, and holding why the last try found nothing.
-    resolving: Arc<Mutex<Option<Failure>>>,
+    resolution: watch::Sender<Resolution>,
+    look_up: Box<dyn Fn(String, u16) -> Lookup + Send + Sync>,
+}
+
+type Lookup = Pin<Box<dyn Future<Output = io::Result<Vec<SocketAddr>>> + Send>>;
+
+#[derive(Default)]
+struct Resolution {
+    running: bool,
+    /// Why the last one found nothing for some name.
+    failure: Option<Failure>,
 }
 
 pub(crate) struct Endpoint<L> {
@@ -78,29 +94,41 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
             turn: AtomicUsize::new(0),
             epoch: Instant::now(),
             resolved_at: AtomicU64::new(0),
-            resolving: Arc::default(),
+            resolution: watch::Sender::default(),
+            look_up: Box::new(system_look_up),
         }))
     }
 
     /// The next address in turn that is not resting, or else the one that failed longest ago.
     pub(crate) async fn pick(self: &Arc<Self>) -> Result<Arc<Endpoint<L>>, Failure> {
-        let now = self.now();
-        let age = Duration::from_millis(now.saturating_sub(self.resolved_at.load(Relaxed)));
-        if let Some(endpoint) = self.next_in_turn(now) {
+        let (now, resolved_at) = (self.now(), self.resolved_at.load(Relaxed));
+        let age = Duration::from_millis(now.saturating_sub(resolved_at));
+        if age < TRUSTED_FOR
+            && let Some(endpoint) = self.next_in_turn(now)
+        {
             if age > RESOLVE_EVERY {
                 self.start_resolving();
             }
             return Ok(endpoint);
         }
-        if age > RESOLVE_AFTER_FAILURE || self.resolved_at.load(Relaxed) == 0 {
+        if age > RESOLVE_AFTER_FAILURE || resolved_at == 0 {
             self.start_resolving();
         }
-        let unresolved = self.resolving.lock().await.clone();
+        let failure = Box::pin(self.await_resolution()).await;
         let current = self.current.load();
         let longest_rested = current.iter().min_by_key(|e| e.resting_until.load(Relaxed));
         self.next_in_turn(self.now())
             .or_else(|| longest_rested.cloned())
-            .ok_or_else(|| unresolved.unwrap_or_else(|| Cause::Connection.because("no address")))
+            .ok_or_else(|| failure.unwrap_or_else(|| Cause::Connection.because("no address")))
+    }
+
+    /// Waits out slow DNS only while there is no address to try instead.
+    async fn await_resolution(&self) -> Option<Failure> {
+        let mut resolution = self.resolution.subscribe();
+        let ended = timeout(WAIT_FOR_FRESHER, resolution.wait_for(|r| !r.running));
+        ended.await.ok();
+        let usable = |r: &Resolution| !r.running || !self.current.load().is_empty();
+        resolution.wait_for(usable).await.ok()?.failure.clone()
     }
 
     /// Lets the address rest if the call's connection failed.
@@ -110,9 +138,17 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
                 self.now() + REST_AFTER_FAILURE.as_millis() as u64
             }
             _ if endpoint.resting_until.load(Relaxed) == 0 => return,
+            // A dying server's last reply must not draw the retries away from a healthy one.
+            _ if self.rests_while_another_serves(endpoint) => return,
             _ => 0,
         };
         endpoint.resting_until.store(until, Relaxed);
+    }
+
+    fn rests_while_another_serves(&self, endpoint: &Endpoint<L>) -> bool {
+        let now = self.now();
+        let rests = |endpoint: &Endpoint<L>| endpoint.resting_until.load(Relaxed) > now;
+        rests(endpoint) && !self.current.load().iter().all(|other| rests(other))
     }
 
     fn now(&self) -> u64 {
@@ -135,46 +171,69 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
 
     /// In a task of its own, so that a caller that gives up does not cancel it for the others.
     fn start_resolving(self: &Arc<Self>) {
-        let Ok(mut unresolved) = self.resolving.clone().try_lock_owned() else {
-            return;
-        };
-        let endpoints = self.clone();
-        tokio::spawn(async move { *unresolved = endpoints.resolve().await });
+        let is_first = |resolution: &mut Resolution| !replace(&mut resolution.running, true);
+        if self.resolution.send_if_modified(is_first) {
+            tokio::spawn(self.clone().resolve());
+        }
     }
 
-    async fn resolve(&self) -> Option<Failure> {
-        let before = self.current.load_full();
-        let (mut after, mut failure) = (Vec::new(), None);
+    /// Looks all names up at once, so that a slow one does not hold up the others.
+    async fn resolve(self: Arc<Self>) {
+        let mut lookups = JoinSet::new();
         for (index, origin) in self.origins.iter().enumerate() {
-            let known = || before.iter().filter(|endpoint| endpoint.origin == index);
-            let found = addresses(&origin.url).await.unwrap_or_else(|error| {
-                failure = Some(error);
-                // An outage of DNS is no reason to drop addresses that still work.
-                known().map(|endpoint| vec![endpoint.address]).collect()
-            });
-            for addresses in found {
-                let address = addresses[0];
-                if let Some(same) = known().find(|endpoint| endpoint.address == address) {
-                    after.push(same.clone());
-                    continue;
-                }
-                match (self.link)(Dialer {
-                    addresses,
-                    ..origin.clone()
-                }) {
-                    Ok(link) => after.push(Arc::new(Endpoint {
-                        link,
-                        origin: index,
-                        address,
-                        resting_until: AtomicU64::new(0),
-                    })),
-                    Err(error) => failure = Some(error),
-                }
-            }
+            let port = origin.url.port_or_known_default().unwrap_or(80);
+            let lookup = timeout(RESOLVE_TIMEOUT, (self.look_up)(host(&origin.url), port));
+            let silence = |_| Err(io::Error::other("DNS did not answer"));
+            lookups.spawn(async move { (index, lookup.await.unwrap_or_else(silence)) });
         }
-        self.current.store(Arc::new(after));
+        let mut failure = None;
+        while let Some(Ok((origin, found))) = lookups.join_next().await {
+            failure = self.adopt(origin, found).err().or(failure);
+            self.resolution.send_modify(|_| ());
+        }
         self.resolved_at.store(self.now(), Relaxed);
-        failure
+        self.resolution.send_replace(Resolution {
+            running: false,
+            failure,
+        });
+    }
+
+    /// Replaces the addresses of one origin. Those that stay keep their connections.
+    fn adopt(&self, origin: usize, found: io::Result<Vec<SocketAddr>>) -> Result<(), Failure> {
+        let (found, outcome) = match found {
+            Ok(found) => (found, Ok(())),
+            Err(error) => {
+                let host = host(&self.origins[origin].url);
+                let failure = Cause::Connection.because(format!("can't resolve {host}: {error}"));
+                // An outage of DNS is no reason to drop addresses that still work. But those of a
+                // name that is gone may pass to any Pod, whose verdict must not count.
+                if !name_is_gone(&error) {
+                    return Err(failure);
+                }
+                (Vec::new(), Err(failure))
+            }
+        };
+        let before = self.current.load_full();
+        let (known, mut after): (Vec<_>, Vec<_>) =
+            before.iter().cloned().partition(|e| e.origin == origin);
+        for addresses in with_fallbacks(found) {
+            let address = addresses[0];
+            after.push(match known.iter().find(|e| e.address == address) {
+                Some(same) => same.clone(),
+                None => Arc::new(Endpoint {
+                    link: (self.link)(Dialer {
+                        addresses,
+                        ..self.origins[origin].clone()
+                    })?,
+                    origin,
+                    address,
+                    resting_until: AtomicU64::new(0),
+                }),
+            });
+        }
+        after.sort_by_key(|endpoint| endpoint.origin);
+        self.current.store(Arc::new(after));
+        outcome
     }
 }
 
@@ -185,19 +244,26 @@ fn host(url: &Url) -> String {
     }
 }
 
-/// One list for each address of the preferred IP family, ending in a fallback from the other.
-async fn addresses(url: &Url) -> Result<Vec<Vec<SocketAddr>>, Failure> {
-    let (host, port) = (host(url), url.port_or_known_default().unwrap_or(80));
-    let unresolved = |why: &dyn std::fmt::Display| {
-        Cause::Connection.because(format_args!("can't resolve {host}: {why}"))
-    };
-    let found = tokio::time::timeout(RESOLVE_TIMEOUT, tokio::net::lookup_host((&*host, port)))
-        .await
-        .map_err(|_| unresolved(&"DNS did not answer"))?
-        .map_err(|error| unresolved(&error))?;
-    Ok(with_fallbacks(found.take(MAX_ADDRESSES_PER_NAME).collect()))
+fn system_look_up(host: String, port: u16) -> Lookup {
+    Box::pin(async move {
+        let found = tokio::net::lookup_host((host, port)).await?;
+        Ok(found.take(MAX_ADDRESSES_PER_NAME).collect())
+    })
 }
 
+/// `getaddrinfo`'s code reaches us only as text: these are glibc's, musl's and macOS's.
+fn name_is_gone(error: &io::Error) -> bool {
+    let text = error.to_string();
+    let wordings = [
+        "not known",
+        "No address associated",
+        "does not resolve",
+        "no usable address",
+    ];
+    wordings.iter().any(|words| text.contains(words))
+}
+
+/// One list for each address of the preferred IP family, ending in a fallback from the other.
 fn with_fallbacks(found: Vec<SocketAddr>) -> Vec<Vec<SocketAddr>> {
     let family = found.first().map(SocketAddr::is_ipv4);
     let (mut preferred, other): (Vec<_>, Vec<_>) =
@@ -210,42 +276,4 @@ fn with_fallbacks(found: Vec<SocketAddr>) -> Vec<Vec<SocketAddr>> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn three() -> Arc<Endpoints<u16>> {
-        let connection = Connection {
-            urls: (1..=3)
-                .map(|port| format!("http://127.0.0.1:{port}"))
-                .collect(),
-            ..Connection::default()
-        };
-        let port = |dialer: Dialer| Ok(dialer.addresses[0].port());
-        Endpoints::new(&Backend::default(), &connection, &[], port).unwrap()
-    }
-
-    async fn picks(endpoints: &Arc<Endpoints<u16>>, count: usize) -> Vec<u16> {
-        let mut ports = Vec::new();
-        for _ in 0..count {
-            ports.push(endpoints.pick().await.unwrap().link);
-        }
-        ports.sort();
-        ports
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_failed_address_rests_and_then_gets_its_share_again() {
-        let endpoints = three();
-        let first = endpoints.pick().await.unwrap();
-        endpoints.report::<()>(&first, &Err(Cause::Connection.because("refused")));
-        assert_eq!(picks(&endpoints, 4).await, [2, 2, 3, 3]);
-        tokio::time::advance(REST_AFTER_FAILURE).await;
-        assert_eq!(picks(&endpoints, 3).await, [1, 2, 3]);
-    }
-
-    #[test]
-    fn a_dual_stack_name_counts_each_server_once() {
-        let [a, b, c] = ["[::1]:1", "127.0.0.1:1", "[::1]:2"].map(|text| text.parse().unwrap());
-        assert_eq!(with_fallbacks(vec![a, b, c]), [[a, b], [c, b]]);
-    }
-}
+mod tests;
