@@ -1,4 +1,4 @@
-//! Follows the configuration and the certificate files.
+//! Follows the configuration, the serving certificate and the backends' TLS files.
 //!
 //! It compares content on a timer, because a watch misses a mounted volume's swapped link.
 
@@ -27,7 +27,10 @@ pub(super) struct Reloader {
     announce: watch::Sender<Arc<Snapshot>>,
     path: PathBuf,
     overrides: Overrides,
+    /// The content of the configuration in force.
+    content: Vec<u8>,
     configuration: Followed,
+    credentials: Followed,
     certificate: Followed,
 }
 
@@ -51,7 +54,7 @@ impl Followed {
     }
 
     /// Only content seen twice running counts: half a file can be valid and have half the routes.
-    fn is_due(&mut self, now: Hash, force: bool) -> bool {
+    fn is_due(&mut self, now: Hash) -> bool {
         if std::mem::replace(&mut self.seen, now) != now {
             return false;
         }
@@ -65,7 +68,7 @@ impl Followed {
                 *looks += 1;
                 looks.is_multiple_of(LOOKS_BETWEEN_RETRIES)
             }
-            None => changed || force,
+            None => changed,
         }
     }
 
@@ -100,7 +103,9 @@ impl Reloader {
             announce,
             path: path.to_owned(),
             overrides,
+            content: content.to_owned(),
             configuration: Followed::new("configuration", blake3::hash(content)),
+            credentials: Followed::new("credentials", blake3::hash(&[])),
             certificate: Followed::new("certificate", tls_files),
         }
     }
@@ -113,43 +118,65 @@ impl Reloader {
             if rereadable {
                 self.follow_configuration().await;
             }
-            let tls = self.server.snapshot.load().config.server.tls.clone();
-            if self
-                .certificate
-                .is_due(block_in_place(|| tls_files(&tls)), false)
-            {
-                self.certificate
-                    .report(block_in_place(|| self.server.tls.load(&tls)));
-            }
+            block_in_place(|| {
+                self.follow_credentials();
+                self.follow_certificate();
+            });
+        }
+    }
+
+    fn follow_certificate(&mut self) {
+        let tls = self.server.snapshot.load().config.server.tls.clone();
+        if self.certificate.is_due(tls_files(&tls)) {
+            self.certificate.report(self.server.tls.load(&tls));
+        }
+    }
+
+    /// Backends' TLS files go with the configuration in force, so an invalid file on disk does not
+    /// hold up the rotation of a CA.
+    fn follow_credentials(&mut self) {
+        let current = self.server.snapshot.load_full();
+        let backends = current.config.backends.iter();
+        let connections = backends.filter_map(|backend| backend.connection());
+        let files = connections.flat_map(|(_, c)| [&c.ca_file, &c.cert_file, &c.key_file]);
+        let due = self.credentials.is_due(snapshot::digest_files(files));
+        if due && (self.credentials.failure.is_some() || current.has_stale_credentials()) {
+            let next = Checked::parse(&self.path, &self.content, &self.overrides)
+                .and_then(|checked| Snapshot::new(checked, Some(&current)));
+            let outcome = next.map(|next| {
+                self.publish(next);
+                tracing::info!("reloaded the backends' TLS files");
+            });
+            self.credentials.report(outcome.map_err(Into::into));
         }
     }
 
     async fn follow_configuration(&mut self) {
-        let current = self.server.snapshot.load_full();
-        let (content, stale) = block_in_place(|| {
-            (
-                snapshot::read_file(&self.path),
-                current.has_stale_credentials(),
-            )
-        });
+        let content = block_in_place(|| snapshot::read_file(&self.path));
         let hash = blake3::hash(content.as_deref().unwrap_or_default());
-        if self.configuration.is_due(hash, stale) {
-            let outcome = async { self.apply(&content?, &current).await }.await;
+        if self.configuration.is_due(hash) {
+            let outcome = async { self.apply(content?).await }.await;
             self.configuration.report(outcome);
         }
     }
 
-    async fn apply(&self, content: &[u8], current: &Snapshot) -> anyhow::Result<()> {
+    fn publish(&self, next: Arc<Snapshot>) {
+        self.server.snapshot.store(next.clone());
+        self.announce.send_replace(next);
+    }
+
+    async fn apply(&mut self, content: Vec<u8>) -> anyhow::Result<()> {
+        let current = &*self.server.snapshot.load_full();
         let next = block_in_place(|| {
-            let checked = Checked::parse(&self.path, content, &self.overrides)?;
+            let checked = Checked::parse(&self.path, &content, &self.overrides)?;
             if checked.hash != current.hash {
                 log_hazards(&checked);
             }
             Snapshot::new(checked, Some(current))
         })?;
         self.server.cluster.prepare_for(&next.config).await?;
-        self.server.snapshot.store(next.clone());
-        self.announce.send_replace(next.clone());
+        self.publish(next.clone());
+        self.content = content;
         tracing::info!(configuration = next.hash, "reloaded the configuration");
         if read_at_start(&next.config) != read_at_start(&current.config) {
             tracing::warn!("changes to `admin`, and to `server` beyond `tls`, need a restart");
