@@ -197,18 +197,27 @@ fn merge_status(status: &mut Denial, raw: &RawValue) -> Result<(), JsonError> {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     uid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     causes: Option<Vec<Option<DetailCause>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     retry_after_seconds: Option<i32>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct DetailCause {
+    #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
 }
 
