@@ -1,10 +1,47 @@
 //! `import`.
 
-use super::Status;
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+
+use super::{Status, output};
+use crate::import::{self, Manifests};
+use crate::snapshot::read_file;
+
+const USAGE: &str = "name files, or pipe in \
+`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o yaml`";
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+pub(super) struct Args {
+    /// Manifests in YAML or JSON; kinds other than webhook configurations are skipped [default: standard input]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
 
-pub(super) async fn run(_: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("this build has no `import`")
+pub(super) async fn run(Args { mut files }: Args) -> anyhow::Result<Status> {
+    if files.is_empty() {
+        ensure!(
+            !std::io::stdin().is_terminal(),
+            "nothing to import; {USAGE}"
+        );
+        files.push("-".into());
+    }
+    let mut manifests = Manifests::default();
+    for path in &files {
+        let name = if path == Path::new("-") {
+            "standard input".into()
+        } else {
+            path.to_string_lossy()
+        };
+        manifests.add(&name, &read_file(path)?)?;
+    }
+    ensure!(
+        !manifests.is_empty(),
+        "found no webhook configuration; {USAGE}"
+    );
+    let imported = import::convert(&manifests)?;
+    std::io::stdout().write_all(imported.yaml.as_bytes())?;
+    imported.notes.iter().for_each(output::note);
+    Ok(Status::Fine)
 }

@@ -171,7 +171,7 @@ fn is_reinvoked(backend: &Backend) -> bool {
 }
 
 /// The terms that every one of the selectors has.
-fn shared(matchers: &[&Match], selector: fn(&Match) -> &LabelSelector) -> LabelSelector {
+pub(super) fn shared(matchers: &[&Match], selector: fn(&Match) -> &LabelSelector) -> LabelSelector {
     let mut selectors = matchers.iter().map(|matcher| selector(matcher));
     let mut shared = selectors.next().cloned().unwrap_or_default();
     for other in selectors {

@@ -1,5 +1,8 @@
 //! Divides the calls among the entries of a registration, so that each belongs to exactly one.
 
+mod conversion;
+mod width;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use admission_gateway_config::{Action, Config, FailurePolicy};

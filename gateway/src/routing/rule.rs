@@ -1,7 +1,10 @@
 //! Kubernetes' `rules` and `matchPolicy`.
 
+pub(crate) mod coverage;
+pub(crate) mod versions;
+
 use admission_gateway_backends::{Resource, Review};
-use admission_gateway_config::{MatchPolicy, Operation, Rule, Scope, builtin};
+use admission_gateway_config::{MatchPolicy, Operation, Rule, Scope};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RuleFit {
@@ -54,6 +57,11 @@ pub(crate) fn lists_resource(rule: &Rule, resource: &str, subresource: &str) -> 
     })
 }
 
+pub(crate) fn lists_operation(rule: &Rule, operation: Operation) -> bool {
+    let mut listed = rule.operations.iter();
+    listed.any(|listed| [operation, Operation::Any].contains(listed))
+}
+
 /// Everything but the group and the version.
 fn applies_to(rule: &Rule, review: &Review) -> bool {
     let cluster_scoped = review.namespace.is_empty() || review.is_namespace();
@@ -62,24 +70,18 @@ fn applies_to(rule: &Rule, review: &Review) -> bool {
         Scope::Cluster => cluster_scoped,
         Scope::Namespaced => !cluster_scoped,
     };
-    let takes = |operation: &Operation| [review.operation, Operation::Any].contains(operation);
     in_scope
-        && rule.operations.iter().any(takes)
+        && lists_operation(rule, review.operation)
         && lists_resource(rule, &review.resource.resource, &review.sub_resource)
 }
 
 /// Whether the rule names another served form of the same stored objects.
 fn names_an_equivalent(rule: &Rule, sent: &Resource) -> bool {
-    let other_events_group = match (sent.group.as_str(), sent.resource.as_str()) {
-        ("", "events") => Some("events.k8s.io"),
-        ("events.k8s.io", "events") => Some(""),
-        _ => None,
-    };
-    if other_events_group.is_some_and(|group| lists(&rule.api_groups, group)) {
+    let (group, resource) = (sent.group.as_str(), sent.resource.as_str());
+    if versions::twin_group(group, resource).is_some_and(|twin| lists(&rule.api_groups, twin)) {
         return lists(&rule.api_versions, "v1");
     }
-    // The other versions of such a group are long gone, and the API server would not call either.
-    let only_version =
-        sent.version == "v1" && sent.group != "autoscaling" && builtin::is_group(&sent.group);
-    lists(&rule.api_groups, &sent.group) && !only_version
+    let mut named = rule.api_versions.iter();
+    lists(&rule.api_groups, group)
+        && named.any(|version| versions::may_be_served(group, resource, version))
 }
