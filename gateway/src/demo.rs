@@ -6,6 +6,7 @@ mod policies;
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -36,7 +37,10 @@ pub(crate) struct Demo {
 impl Demo {
     /// Takes the usual ports if it is to stay and they are free, and otherwise any.
     pub(crate) async fn start(stays: bool) -> anyhow::Result<Self> {
-        let directory = tempfile::Builder::new().prefix("gateway-demo-").tempdir();
+        let directory = tempfile::Builder::new()
+            .prefix("gateway-demo-")
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir();
         let directory = directory.context("can't make a temporary directory")?;
         let write = |name: &str, content: &[u8]| fs::write(directory.path().join(name), content);
         let identity =

@@ -116,7 +116,7 @@ fn print_next_steps(out: &mut impl Write, demo: &Demo) -> std::io::Result<()> {
     writeln!(out, "  {program} test-backend -c gateway.yaml images")?;
     writeln!(
         out,
-        "  curl --cacert tls.crt -d @review.json https://{listen}/validate"
+        "  curl -sS --cacert tls.crt -d @review.json https://{listen}/validate"
     )?;
     writeln!(
         out,

@@ -107,7 +107,15 @@ fn print(summary: &Summary, groups: &[Group]) -> std::io::Result<()> {
             for request in &group.requests {
                 let (about, user) = (inert(&request.about), inert(&request.about.user));
                 let detail = inert(&request.detail);
-                writeln!(out, "    {about} {FAINT}by {user}{FAINT:#}: {detail}")?;
+                let dry_run = if request.about.dry_run {
+                    ", dry run"
+                } else {
+                    ""
+                };
+                writeln!(
+                    out,
+                    "    {about} {FAINT}by {user}{dry_run}{FAINT:#}: {detail}"
+                )?;
             }
             if let unlisted @ 1.. = group.count - group.requests.len() {
                 writeln!(out, "    {FAINT}and {unlisted} more; see --limit{FAINT:#}")?;
