@@ -7,6 +7,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Span;
 use crate::units::written_as_text;
 use crate::validate::is_dns_label;
 
@@ -14,7 +15,8 @@ use crate::validate::is_dns_label;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Registration {
-    /// Apply the registration once ready, and again on reload.
+    /// Apply the registration once ready, and again on reload. Replicas agree through a Lease
+    /// called `name`, in the namespace of `service`, or else in their own.
     pub manage: bool,
     /// The Service in front of the gateway.
     pub service: Option<Service>,
@@ -22,8 +24,11 @@ pub struct Registration {
     pub url: Option<String>,
     /// The name of both webhook configurations. Mutating ones run in the order of their names.
     pub name: String,
-    /// The CA of the serving certificate, for the `caBundle`.
+    /// The CA of `server.tls.certFile`, for the `caBundle`. With certificate files but without
+    /// this, `manage` leaves the `caBundle` to an injector.
     pub ca_file: Option<PathBuf>,
+    /// The certificate that `manage` makes when there are no certificate files.
+    pub certificate: Certificate,
     /// What the API server never sends here, so that an outage can't lock the cluster.
     pub exempt: Exempt,
 }
@@ -36,6 +41,7 @@ impl Default for Registration {
             url: None,
             name: "admission-gateway".into(),
             ca_file: None,
+            certificate: Certificate::default(),
             exempt: Exempt::default(),
         }
     }
@@ -50,6 +56,35 @@ impl Registration {
         namespaces.sort();
         namespaces.dedup();
         namespaces
+    }
+
+    /// The name of the Secret that holds the shared certificate.
+    pub fn secret_name(&self) -> String {
+        let named = self.certificate.secret_name.clone();
+        named.unwrap_or_else(|| format!("{}-certificate", self.name))
+    }
+}
+
+/// The CA and the serving certificate that replicas share. Each is replaced halfway through its life.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Certificate {
+    /// The Secret that holds them, beside the Lease. By default `<registration.name>-certificate`.
+    pub secret_name: Option<String>,
+    /// How long a serving certificate is valid.
+    pub lifetime: Span,
+    /// How long a CA is valid.
+    pub ca_lifetime: Span,
+}
+
+impl Default for Certificate {
+    fn default() -> Self {
+        const DAY: u64 = 24 * 3600;
+        Self {
+            secret_name: None,
+            lifetime: Span::seconds(90 * DAY),
+            ca_lifetime: Span::seconds(5 * 365 * DAY),
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! Checks of the `registration` section.
 
 use super::{Checker, names};
-use crate::Config;
+use crate::{Config, Span};
+
+const NOT_A_NAME: &str = "must be lower-case letters and digits, with `.` or `-` between them";
 
 pub(super) fn check(config: &Config, mut at: Checker<'_>) {
     let registration = &config.registration;
@@ -21,9 +23,26 @@ pub(super) fn check(config: &Config, mut at: Checker<'_>) {
             );
         }
     }
-    at.at("name").require(
-        names::is_dns_name(&registration.name),
-        "must be lower-case letters and digits, with `.` or `-` between them",
+    at.at("name")
+        .require(names::is_dns_name(&registration.name), NOT_A_NAME);
+    let certificate = &registration.certificate;
+    at.at("certificate.secretName").require(
+        certificate
+            .secret_name
+            .as_deref()
+            .is_none_or(names::is_dns_name),
+        NOT_A_NAME,
+    );
+    at.at("certificate.lifetime").require(
+        certificate.lifetime >= Span::seconds(10),
+        "must be at least 10s",
+    );
+    at.at("certificate.caLifetime").require(
+        certificate.ca_lifetime >= certificate.lifetime,
+        format!(
+            "must be at least `lifetime`, which is {}",
+            certificate.lifetime
+        ),
     );
     let exempt = &registration.exempt;
     at.each("exempt.namespaces", &exempt.namespaces, |name, mut at| {
