@@ -1,0 +1,50 @@
+{{/* The configuration file. */}}
+{{- define "gateway.config" -}}
+{{- $config := deepCopy .Values.config -}}
+{{- $registration := $config.registration -}}
+{{- if $registration.url -}}
+  {{- fail "config.registration.url: the chart registers its own Service" -}}
+{{- end -}}
+{{- if and (include "gateway.sharedSecret" .) (not $registration.manage) -}}
+  {{- fail "config.registration.manage is off, so nothing makes a certificate: set tls.source to cert-manager or secret" -}}
+{{- end -}}
+{{- if and (include "gateway.sharedSecret" .) (or .Values.tls.injected .Values.tls.secretName .Values.tls.issuerRef) -}}
+  {{- fail "tls.injected, tls.secretName and tls.issuerRef need tls.source to be cert-manager or secret" -}}
+{{- end -}}
+{{- $_ := set $registration "name" (include "gateway.registrationName" .) -}}
+{{- $_ := set $registration "service" (printf "%s/%s:%d" .Release.Namespace (include "gateway.name" .) (int .Values.service.port)) -}}
+{{- if and (include "gateway.mountedSecret" .) (not .Values.tls.injected) (not $registration.caFile) -}}
+  {{- $_ := set $registration "caFile" "/etc/admission-gateway/tls/ca.crt" -}}
+{{- end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{/* Not empty if some route needs the labels of namespaces. */}}
+{{- define "gateway.selectsNamespaces" -}}
+{{- range .Values.config.routes -}}
+  {{- $selector := (.match).namespaceSelector -}}
+  {{- if or ($selector).matchLabels ($selector).matchExpressions }}true{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* A ClusterRole for the service account. Takes the root context, a suffix and the rules. */}}
+{{- define "gateway.grant" -}}
+{{- $name := printf "%s-%s" (include "gateway.name" .root) .suffix }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  {{- include "gateway.labels" .root | nindent 2 }}
+rules:
+  {{- toYaml .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  {{- include "gateway.labels" .root | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ .root.Release.Namespace | quote }}, name: {{ include "gateway.name" .root }}}
+{{- end -}}

@@ -1,0 +1,113 @@
+{{- $config := .Values.config -}}
+{{- $secret := include "gateway.mountedSecret" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "gateway.metadata" . | nindent 2 }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  # Time for the Service to start using a new Pod before an old one stops.
+  minReadySeconds: 5
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "gateway.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- toYaml (merge (include "gateway.selector" . | fromYaml) .Values.podLabels) | nindent 8 }}
+      annotations:
+        # These settings are read once, so a change to them replaces the Pods.
+        admission-gateway.internal/start-settings: {{ list (omit $config.server "tls") $config.admin | toJson | sha256sum | trunc 16 | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ include "gateway.name" . }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- $optional := pick .Values "priorityClassName" "affinity" "nodeSelector" "tolerations" }}
+      {{- $_ := set $optional "imagePullSecrets" .Values.image.pullSecrets }}
+      {{- $_ := set $optional "securityContext" .Values.podSecurityContext }}
+      {{- range $key, $value := $optional }}
+      {{- if $value }}
+      {{- toYaml (dict $key $value) | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "gateway.selector" $ | nindent 14 }}
+        {{- end }}
+        {{- end }}
+      containers:
+        - name: gateway
+          {{- with .Values.image }}
+          image: {{ printf "%s%s" .repository (ternary (printf ":%s" (.tag | default $.Chart.AppVersion)) (printf "@%s" .digest) (empty .digest)) | quote }}
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          args:
+            - serve
+            - --config=/etc/admission-gateway/config/gateway.yaml
+            {{- if $secret }}
+            # Flags, since older Pods read the same ConfigMap and may lack this volume.
+            - --cert-file=/etc/admission-gateway/tls/tls.crt
+            - --key-file=/etc/admission-gateway/tls/tls.key
+            {{- end }}
+          env:
+            - {name: ADMISSION_GATEWAY_LOG_LEVEL, value: {{ .Values.logLevel }}}
+            {{- with .Values.workerThreads }}
+            - {name: TOKIO_WORKER_THREADS, value: {{ . | quote }}}
+            {{- end }}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: https, containerPort: {{ $config.server.listen | splitList ":" | last }}}
+            - {name: admin, containerPort: {{ $config.admin.listen | splitList ":" | last }}}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/admission-gateway/config, readOnly: true}
+            {{- if $secret }}
+            - {name: tls, mountPath: /etc/admission-gateway/tls, readOnly: true}
+            {{- end }}
+            {{- with .Values.volumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "gateway.name" . }}}
+        {{- if $secret }}
+        - name: tls
+          secret: {secretName: {{ $secret | quote }}}
+        {{- end }}
+        {{- with .Values.volumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

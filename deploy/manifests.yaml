@@ -1,0 +1,305 @@
+---
+# Source: admission-gateway/templates/networkpolicy.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: admission-gateway
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: admission-gateway
+      app.kubernetes.io/instance: "admission-gateway"
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: https, protocol: TCP}]
+    - ports: [{port: admin, protocol: TCP}]
+
+---
+# Source: admission-gateway/templates/availability.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: admission-gateway
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: admission-gateway
+      app.kubernetes.io/instance: "admission-gateway"
+
+---
+# Source: admission-gateway/templates/serviceaccount.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: admission-gateway
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+
+---
+# Source: admission-gateway/templates/registration.yaml
+apiVersion: v1
+kind: Secret
+metadata:
+  name: "admission-gateway-certificate"
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+type: Opaque
+---
+# Source: admission-gateway/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: admission-gateway
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  gateway.yaml: |
+    admin:
+      listen: 0.0.0.0:9090
+    backends: []
+    registration:
+      manage: true
+      name: admission-gateway
+      service: admission-gateway/admission-gateway:443
+    routes: []
+    server:
+      listen: 0.0.0.0:8443
+
+---
+# Source: admission-gateway/templates/registration.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: admission-gateway-registration
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resourceNames:
+    - admission-gateway
+    resources:
+    - mutatingwebhookconfigurations
+    - validatingwebhookconfigurations
+    verbs:
+    - get
+    - list
+    - watch
+    - update
+---
+# Source: admission-gateway/templates/registration.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: admission-gateway-registration
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: admission-gateway-registration}
+subjects:
+  - {kind: ServiceAccount, namespace: "admission-gateway", name: admission-gateway}
+
+---
+# Source: admission-gateway/templates/registration.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: admission-gateway
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["admission-gateway"]
+    verbs: ["get","list","watch","update"]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: ["admission-gateway-certificate"]
+    verbs: ["get","list","watch","update"]
+---
+# Source: admission-gateway/templates/registration.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: admission-gateway
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: admission-gateway}
+subjects:
+  - {kind: ServiceAccount, namespace: "admission-gateway", name: admission-gateway}
+---
+# Source: admission-gateway/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: admission-gateway
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+  ports:
+    - {name: https, port: 443, targetPort: https}
+    - {name: admin, port: 9090, targetPort: admin}
+
+---
+# Source: admission-gateway/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: admission-gateway
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  # Time for the Service to start using a new Pod before an old one stops.
+  minReadySeconds: 5
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: admission-gateway
+      app.kubernetes.io/instance: "admission-gateway"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: admission-gateway
+        app.kubernetes.io/name: admission-gateway
+      annotations:
+        # These settings are read once, so a change to them replaces the Pods.
+        admission-gateway.internal/start-settings: "ef631f5306477512"
+    spec:
+      serviceAccountName: admission-gateway
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: admission-gateway
+              app.kubernetes.io/instance: "admission-gateway"
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: admission-gateway
+              app.kubernetes.io/instance: "admission-gateway"
+      containers:
+        - name: gateway
+          image: "admission-gateway:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --config=/etc/admission-gateway/config/gateway.yaml
+          env:
+            - {name: ADMISSION_GATEWAY_LOG_LEVEL, value: info}
+            - {name: TOKIO_WORKER_THREADS, value: "4"}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: admin, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: config, mountPath: /etc/admission-gateway/config, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: admission-gateway}
+
+---
+# Source: admission-gateway/templates/registration.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: admission-gateway/templates/registration.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: admission-gateway/templates/registration.yaml
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: "admission-gateway"
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
