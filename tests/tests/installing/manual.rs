@@ -1,0 +1,70 @@
+//! The examples of docs/installing.md, as they are written there.
+
+use std::fs;
+
+use admission_gateway_tests::{Cluster, cli, repository};
+use tempfile::TempDir;
+
+use crate::release::{CONFIG_MAP, NAME, SECRET, VALIDATING, leftovers};
+
+/// The first block of a language under a heading.
+pub fn example(heading: &str, language: &str) -> String {
+    let page = fs::read_to_string(repository().join("docs/installing.md")).unwrap();
+    let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
+    let section = section.split("\n##").next().unwrap();
+    let (_, rest) = section.split_once(&format!("```{language}\n")).unwrap();
+    rest.split_once("```").unwrap().0.to_owned()
+}
+
+/// Runs the commands under a heading, beside `deploy` and the page's `values.yaml`.
+pub async fn run(cluster: &Cluster, heading: &str) -> String {
+    let directory = TempDir::new().unwrap();
+    std::os::unix::fs::symlink(repository().join("deploy"), directory.path().join("deploy"))
+        .unwrap();
+    fs::write(
+        directory.path().join("values.yaml"),
+        example("Helm", "yaml"),
+    )
+    .unwrap();
+    let shell = cluster.tool("sh").args(["-ec", &example(heading, "sh")]);
+    shell.current_dir(&directory).run().await.success()
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
+async fn the_helm_example_installs_a_valid_configuration_and_restricted_pods() {
+    let cluster = Cluster::start().await;
+    run(&cluster, "Helm").await;
+    let config = cluster.api().get(CONFIG_MAP).await.success();
+    let file = config["data"]["gateway.yaml"].as_str().unwrap();
+    let check = cli(["check", "--strict", "--config", "-"]).stdin(file);
+    check.run().await.success();
+
+    let label = [
+        "label",
+        "namespace",
+        NAME,
+        "pod-security.kubernetes.io/enforce=restricted",
+    ];
+    cluster.kubectl(label).run().await.success();
+    let path = format!("/apis/apps/v1/namespaces/{NAME}/deployments/{NAME}");
+    let mut pod = cluster.api().get(&path).await.success()["spec"]["template"].take();
+    pod["metadata"]["name"] = "replica".into();
+    let pods = format!("/api/v1/namespaces/{NAME}/pods?dryRun=All");
+    cluster.api().post(&pods, &pod).await.success();
+
+    run(&cluster, "Uninstall").await;
+    assert_eq!(leftovers(&cluster).await, "");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn the_plain_manifests_install_and_uninstall() {
+    let cluster = Cluster::start().await;
+    run(&cluster, "Plain manifests").await;
+    for path in [VALIDATING, SECRET] {
+        cluster.api().get(path).await.success();
+    }
+    run(&cluster, "Uninstall without Helm").await;
+    assert_eq!(leftovers(&cluster).await, "");
+}
