@@ -26,7 +26,7 @@ pub struct Events {
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Probe {
     /// The creates and updates to repeat, matched on the API version that the deployer used.
-    /// They must not reach subresources, Secrets, Events, or RBAC and admission objects.
+    /// They must not reach subresources, Secrets, Events, Leases, or RBAC and admission objects.
     pub rules: Vec<Rule>,
 }
 

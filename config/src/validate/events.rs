@@ -5,12 +5,13 @@ use crate::{Events, Operation, Rule};
 
 /// What the probe must hold no rights on: a group, a resource or `*` for all, and why.
 #[rustfmt::skip]
-const NEVER_PROBED: [(&str, &str, &str); 7] = [
+const NEVER_PROBED: [(&str, &str, &str); 8] = [
     ("", "secrets", "Secrets, which even a dry run can read"),
     ("rbac.authorization.k8s.io", "*", "RBAC objects, which grant rights"),
     ("admissionregistration.k8s.io", "*", "admission configuration, which holds the probe's guard"),
     ("authentication.k8s.io", "*", "token reviews, which have no dry run"),
     ("authorization.k8s.io", "*", "access reviews, which have no dry run"),
+    ("coordination.k8s.io", "*", "Leases, which the gateway must really write"),
     ("", "events", "Events, which the gateway must really write"),
     ("events.k8s.io", "events", "Events, which the gateway must really write"),
 ];
