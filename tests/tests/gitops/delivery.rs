@@ -1,0 +1,141 @@
+//! Slow, refusing and further receivers.
+
+use admission_gateway_tests::{
+    Backend, Gateway, Reply, Signal, eventually, eventually_some, fixture, merged,
+};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::stage::*;
+
+/// Makes a notice for each of two owners.
+fn takeover(name: &str) -> Value {
+    merged(
+        fixture("namespace-taken-over"),
+        json!({"request": {"name": name}}),
+    )
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hung_api_server_holds_up_no_review_and_the_queue_stays_bounded() {
+    let hung = Backend::http(|_| Reply::hang()).await;
+    let kubeconfig = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "hung",
+        "clusters": [{"name": "hung", "cluster": {"server": hung.url()}}],
+        "contexts": [{"name": "hung", "context": {"cluster": "hung"}}],
+    });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, kubeconfig.to_string()).unwrap();
+    let config = merged(example_config(), json!({"events": {"probe": null}}));
+    let gateway = Gateway::builder(config)
+        .env("KUBECONFIG", file.path())
+        .start()
+        .await;
+    let answered = async |review: &Value| {
+        assert_eq!(gateway.validate(review).await.warnings().len(), 1);
+    };
+
+    let same = takeover("same");
+    stream::iter(0..10_000)
+        .for_each_concurrent(8, |_| answered(&same))
+        .await;
+    assert!(hung.count() > 0);
+    let depth = metric(&gateway, "queue_items", &["events"]).await;
+    assert!((1.0..=2.0).contains(&depth), "{depth}");
+    for number in 0..350 {
+        answered(&takeover(&number.to_string())).await;
+    }
+    let depth = metric(&gateway, "queue_items", &["events"]).await;
+    assert!((490.0..=500.0).contains(&depth), "{depth}");
+    assert!(metric(&gateway, "queue_dropped_total", &["events", "rate_limited"]).await > 150.0);
+    eventually("the hung request to be given up", async || {
+        metric(&gateway, "queue_dropped_total", &["events", "failed"]).await > 0.0
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
+async fn a_terminating_namespace_is_tried_once_and_shutdown_delivers_the_rest() {
+    let policy = policy().await;
+    let config = config_with(&policy, json!({"server": {"shutdownDelay": "0s"}}));
+    let mut stage = Stage::start(config).await;
+    let leaving = kustomization("team-b", "leaving");
+    stage.add(leaving).await;
+    stage
+        .cluster
+        .api()
+        .delete("/api/v1/namespaces/team-b")
+        .await
+        .success();
+    stage
+        .deploy(RELEASE, warned("first", "so that the deletion is known"))
+        .await
+        .success();
+    stage.event(RELEASE, "first").await;
+    let late = leaving.mark(warned("late", "too late"));
+    stage
+        .apply(KUSTOMIZE, "kustomize-controller", &late)
+        .await
+        .success();
+    eventually("the refusal", async || {
+        stage.gateway.logs().contains("being terminated")
+    })
+    .await;
+
+    stage
+        .deploy(RELEASE, warned("last", "goodbye"))
+        .await
+        .success();
+    stage.gateway.signal(Signal::TERM);
+    assert_eq!(stage.gateway.wait().await.status, 0);
+    assert_eq!(stage.saying(RELEASE, "goodbye").await.len(), 1);
+    let metrics = stage.cluster.api().get("/metrics").await.body;
+    let refused = |line: &&str| {
+        line.starts_with("apiserver_request_total{code=\"403\"") && line.contains("\"events\"")
+    };
+    assert!(metrics.lines().find(refused).unwrap().ends_with(" 1"));
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
+async fn notification_controller_is_told_and_can_not_hold_up_events() {
+    let policy = policy().await;
+    let controller = Backend::http(|call| match call.json()["message"].as_str() {
+        Some(message) if message.contains("hang") => Reply::hang(),
+        _ => Reply::raw(202, ""),
+    })
+    .await;
+    let flux = json!({"events": {"flux": {"notificationUrl": controller.url()}}});
+    let stage = Stage::start(config_with(&policy, flux)).await;
+    stage.cluster.apply(example("notifications.yaml")).await;
+
+    let long = "whole ".repeat(400) + "text";
+    stage.deploy(RELEASE, warned("web", &long)).await.success();
+    let call = eventually_some("a notification", async || controller.calls().pop()).await;
+    let uid = stage.cluster.api().get(&RELEASE.path()).await.success()["metadata"]["uid"].take();
+    let timestamp = call.json()["timestamp"].as_str().unwrap();
+    let rfc_3339 = regex::Regex::new(r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$").unwrap();
+    assert!(rfc_3339.is_match(timestamp), "{timestamp}");
+    let expected = json!({
+        "involvedObject": {
+            "apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease",
+            "namespace": "team-a", "name": "shop", "uid": uid,
+        },
+        "severity": "info",
+        "timestamp": timestamp,
+        "message": format!("ConfigMap/web in team-a: {long}"),
+        "reason": "AdmissionWarning",
+        "reportingController": "admission-gateway",
+    });
+    assert_eq!((&*call.path, call.json()), ("/", &expected));
+
+    // Were each to wait for its notification, these would outlast the test's patience.
+    for number in 0..12 {
+        stage
+            .deploy(RELEASE, warned("web", &format!("hang {number}")))
+            .await
+            .success();
+    }
+    stage.event(RELEASE, "hang 11").await;
+}

@@ -1,0 +1,9 @@
+//! What GitOps tenants are told, on a real API server with Flux's own CRDs.
+
+mod delivery;
+mod ownership;
+mod probe;
+mod settings;
+mod stage;
+mod trust;
+mod warnings;

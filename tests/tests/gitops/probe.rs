@@ -1,0 +1,272 @@
+//! The warnings that only the API server knows.
+
+use std::fs;
+
+use admission_gateway_tests::{Api, eventually, merged, repository};
+use serde_json::{Value, json};
+
+use crate::stage::*;
+
+const ADVICE: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: replicas}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE], resources: [deployments]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [services]}
+  validations: [{expression: "false", message: 'say "please"'}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: replicas}
+spec: {policyName: replicas, validationActions: [Warn]}
+"#;
+
+/// Dry-run creates and patches of Deployments. Flux's own count as `APPLY`.
+pub async fn probes_seen(stage: &Stage) -> u64 {
+    let metrics = stage.cluster.api().get("/metrics").await.body;
+    let wanted = [
+        "apiserver_request_total{",
+        "dry_run=\"All\"",
+        "resource=\"deployments\"",
+    ];
+    metrics
+        .lines()
+        .filter(|line| wanted.iter().all(|part| line.contains(part)) && !line.contains("APPLY"))
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+        .sum()
+}
+
+/// Turns on Pod Security's warnings and a policy's.
+async fn advise(stage: &Stage) {
+    let label = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
+    let api = stage.cluster.api();
+    api.patch("/api/v1/namespaces/team-a", &label)
+        .await
+        .success();
+    stage.cluster.apply(ADVICE).await;
+    let unowned = deployment("unowned", json!({}));
+    eventually("both warnings", async || {
+        stage.dry_run(&unowned).await.warnings().len() == 2
+    })
+    .await;
+}
+
+fn real_writes_only() -> Value {
+    json!({"events": {"onDryRun": false}})
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
+async fn flux_events_and_describe_show_every_warning_that_kubectl_would() {
+    let policy = policy().await;
+    let alerts = [("notification.toolkit.fluxcd.io", "alerts")];
+    let stage = Stage::probing_also(config_with(&policy, json!({})), &alerts).await;
+    advise(&stage).await;
+    let mut shown = String::new();
+    for (owner, name) in [(APPS, "web"), (RELEASE, "cart")] {
+        let workload = deployment(name, json!({"warn": "the image has no digest"}));
+        let mut expected = stage.deploy(owner, workload).await.warnings();
+        let alert = object(
+            "notification.toolkit.fluxcd.io/v1beta2",
+            "Alert",
+            name,
+            json!({}),
+        );
+        let sources = json!([{"kind": "Kustomization", "name": "*"}]);
+        let spec = json!({"spec": {"providerRef": {"name": "chat"}, "eventSources": sources}});
+        expected.extend(stage.deploy(owner, merged(alert, spec)).await.warnings());
+        for kind in [
+            "no digest",
+            "PodSecurity",
+            "ValidatingAdmissionPolicy",
+            "deprecated",
+        ] {
+            assert!(
+                expected.iter().any(|text| text.contains(kind)),
+                "{kind}: {expected:?}"
+            );
+        }
+        for text in &expected {
+            stage
+                .event(owner, &format!("/{name} in team-a: {text}"))
+                .await;
+        }
+        assert_eq!(stage.events(owner).await.len(), expected.len());
+
+        let target = format!("{}/{}", owner.kind, owner.name);
+        let flux = stage
+            .cluster
+            .tool("flux")
+            .args(["events", "--for", &target]);
+        for program in [flux, stage.cluster.kubectl(["describe", &target])] {
+            let output = program.args(["-n", "team-a"]).run().await.success();
+            assert!(
+                expected.iter().all(|text| output.contains(text)),
+                "{output}"
+            );
+            shown += &output;
+        }
+    }
+    println!("{shown}");
+    let page = fs::read_to_string(repository().join("docs/gitops.md")).unwrap();
+    let samples = page
+        .lines()
+        .filter_map(|line| line.split_once("Kustomization/apps  "));
+    let samples: Vec<_> = samples
+        .map(|(_, message)| message.trim_end_matches('…'))
+        .collect();
+    assert!(
+        samples.len() > 1 && samples.iter().all(|text| shown.contains(text)),
+        "{samples:?}"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
+async fn updates_jobs_and_services_are_repeated_well_enough_to_be_warned_of() {
+    let policy = policy().await;
+    let stage = Stage::probing_also(config_with(&policy, json!({})), &[("", "services")]).await;
+    let web = deployment("web", json!({}));
+    stage.deploy(RELEASE, web.clone()).await.success();
+    eventually("the first probe", async || probes_seen(&stage).await == 1).await;
+    advise(&stage).await;
+
+    // Only a dry run, so the probe can't find the change in the stored object.
+    let host = json!({"spec": {"template": {"spec": {"hostPID": true}}}});
+    let drift_check = "helm-controller&dryRun=All";
+    stage
+        .apply(HELM, drift_check, &RELEASE.mark(merged(web.clone(), host)))
+        .await
+        .success();
+    stage.event(RELEASE, "hostPID=true").await;
+    assert_eq!(
+        stage.saying(RELEASE, "please").await.len(),
+        0,
+        "that policy is for creates"
+    );
+
+    let pod = merged(
+        web["spec"]["template"].clone(),
+        json!({"spec": {"restartPolicy": "Never"}}),
+    );
+    let job = merged(
+        object("batch/v1", "Job", "once", json!({})),
+        json!({"spec": {"template": pod}}),
+    );
+    stage.deploy(RELEASE, job).await.success();
+    stage
+        .event(RELEASE, "Job/once in team-a: would violate PodSecurity")
+        .await;
+
+    let spec = json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}});
+    let service = merged(object("v1", "Service", "web", json!({})), spec);
+    stage.deploy(RELEASE, service).await.success();
+    stage
+        .event(RELEASE, "Service/web in team-a: Validation failed")
+        .await;
+    assert!(
+        !stage.gateway.logs().contains("a probe failed"),
+        "{}",
+        stage.gateway.logs()
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
+async fn a_warning_from_both_a_backend_and_the_probe_appears_once() {
+    let policy = policy().await;
+    let stage = Stage::start(config_with(&policy, real_writes_only())).await;
+    advise(&stage).await;
+    let heard = stage
+        .dry_run(&deployment("web", json!({})))
+        .await
+        .warnings();
+    for (name, echoed, other) in [("a", &heard[0], &heard[1]), ("b", &heard[1], &heard[0])] {
+        stage
+            .deploy(APPS, deployment(name, json!({"warn": echoed})))
+            .await
+            .success();
+        stage
+            .event(APPS, &format!("/{name} in team-a: {other}"))
+            .await;
+        stage.settle(APPS).await;
+        let events = stage.saying(APPS, &format!("Deployment/{name} ")).await;
+        assert_eq!(events.iter().map(count).collect::<Vec<_>>(), [1, 1]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
+async fn a_probe_calls_no_backend_and_never_loops_even_if_the_gateway_is_a_deployer() {
+    let policy = policy().await;
+    let everyone = json!({"events": {"flux": {"deployers": ["system:serviceaccount:*"]}}});
+    let stage = Stage::start(config_with(&policy, everyone)).await;
+    advise(&stage).await;
+    stage
+        .set_inventory(RELEASE, "team-a_first_apps_Deployment")
+        .await;
+    policy.take_calls();
+    for name in ["first", "second", "third"] {
+        stage
+            .deploy(RELEASE, deployment(name, json!({})))
+            .await
+            .success();
+        stage.event(RELEASE, &format!("Deployment/{name}")).await;
+    }
+    eventually("three probes", async || probes_seen(&stage).await >= 3).await;
+    assert_eq!(
+        (probes_seen(&stage).await, policy.take_calls().len()),
+        (3, 3)
+    );
+
+    // Looking like a probe is not enough.
+    let denied = deployment("sly", json!({"deny": "no"}));
+    let like_a_probe = "admission-gateway-probe&dryRun=All";
+    assert_eq!(
+        stage
+            .apply("team-a:sly", like_a_probe, &denied)
+            .await
+            .status,
+        400
+    );
+    stage.apply(GATEWAY, like_a_probe, &denied).await.success();
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
+async fn the_probing_identity_is_refused_a_real_write() {
+    let stage = Stage::start(example_config()).await;
+    let name = "admission-gateway";
+    let token = stage.cluster.service_account_token(name, name).await;
+    let gateway: Api = stage.cluster.api().with_token(&token);
+    let web = deployment("web", json!({}));
+    stage.deploy(APPS, web.clone()).await.success();
+
+    let (path, change) = (
+        path_of(&web),
+        json!({"metadata": {"labels": {"touched": "yes"}}}),
+    );
+    let refusal = "admission-gateway may only make dry runs";
+    eventually("the guard", async || {
+        gateway.patch(&path, &change).await.body.contains(refusal)
+    })
+    .await;
+    gateway
+        .patch(&format!("{path}?dryRun=All"), &change)
+        .await
+        .success();
+    let other = deployment("other", json!({}));
+    let created = gateway.post(path.trim_end_matches("/web"), &other).await;
+    assert!(created.status == 403 && created.body.contains(refusal));
+    let applied = gateway
+        .apply(&(path_of(&other) + "?fieldManager=x"), &other)
+        .await;
+    assert!(applied.status == 403 && applied.body.contains(refusal));
+    assert_eq!(gateway.delete(&path).await.status, 403);
+    let secrets = "/api/v1/namespaces/team-a/secrets?dryRun=All";
+    let secret = object("v1", "Secret", "db", json!({}));
+    assert_eq!(gateway.post(secrets, &secret).await.status, 403);
+}
