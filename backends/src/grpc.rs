@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use admission_gateway_config::{Backend, Connection, Fault};
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use hyper_util::rt::TokioIo;
 use tokio::time::Instant;
@@ -27,7 +28,7 @@ const PING_EVERY: Duration = Duration::from_secs(10);
 const DEADLINE_SLACK: Duration = Duration::from_millis(20);
 
 pub(crate) struct Grpc {
-    endpoints: Arc<Endpoints<Channel>>,
+    endpoints: Arc<Endpoints<Link>>,
     headers: Headers,
     max_reply_bytes: usize,
 }
@@ -35,7 +36,7 @@ pub(crate) struct Grpc {
 impl Grpc {
     pub(crate) fn new(backend: &Backend, connection: &Connection) -> Result<Self, Fault> {
         Ok(Self {
-            endpoints: Endpoints::new(backend, connection, &["h2"], channel)?,
+            endpoints: Endpoints::new(backend, connection, &["h2"], Link::new)?,
             headers: Headers::new(connection)?,
             max_reply_bytes: backend.max_reply_bytes.0,
         })
@@ -52,7 +53,8 @@ impl Grpc {
         self.headers.add_to(&mut headers).await;
         let mut message = message(review);
         let mut uncopied = Frames::take_if_large(&mut message);
-        let channel = (endpoint.link.clone()).map_request(move |request: http::Request<_>| {
+        let used = endpoint.link.channel.load_full();
+        let channel = Channel::clone(&used).map_request(move |request: http::Request<_>| {
             request.map(|encoded| uncopied.take().map_or(encoded, tonic::body::Body::new))
         });
         let mut request = Request::new(message);
@@ -63,6 +65,9 @@ impl Grpc {
             .review(request)
             .await
             .map_err(|status| self.failure(&status, attempt.deadline));
+        if matches!(&response, Err(failure) if failure.cause == Cause::Connection) {
+            endpoint.link.replace(&used);
+        }
         self.endpoints.report(&endpoint, &response);
         verdict(response?.into_inner(), mutating)
     }
@@ -80,6 +85,26 @@ impl Grpc {
             }
             // Like an HTTP error's body, its text is not quoted: it may repeat a token or a Secret.
             None => Cause::Status.because(format_args!("it answered gRPC {code:?}")),
+        }
+    }
+}
+
+/// The one connection to an address, which all its calls share.
+struct Link {
+    dialer: Dialer,
+    channel: ArcSwap<Channel>,
+}
+
+impl Link {
+    fn new(dialer: Dialer) -> Result<Self, Failure> {
+        let channel = ArcSwap::from_pointee(channel(dialer.clone())?);
+        Ok(Self { dialer, channel })
+    }
+
+    /// A channel learns of a broken connection later than its calls do, so a retry would find the same one.
+    fn replace(&self, broken: &Arc<Channel>) {
+        if let Ok(fresh) = channel(self.dialer.clone()) {
+            self.channel.compare_and_swap(broken, Arc::new(fresh));
         }
     }
 }
