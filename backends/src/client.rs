@@ -96,10 +96,11 @@ impl Client {
 impl Payload {
     /// Equal only for payloads that differ in nothing but the uid.
     pub fn digest(&self) -> blake3::Hash {
+        // The long part goes first: only there can several chunks be hashed at once.
         blake3::Hasher::new()
-            .update(&self.uid.start.to_le_bytes())
-            .update(&self.body[..self.uid.start])
             .update(&self.body[self.uid.end..])
+            .update(&self.body[..self.uid.start])
+            .update(&self.uid.start.to_le_bytes())
             .finalize()
     }
 

@@ -10,7 +10,6 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
-use tokio::time::Instant;
 use url::{Position, Url};
 
 use self::link::Link;
@@ -39,7 +38,7 @@ impl Http {
     pub(crate) async fn post(&self, body: &Bytes, attempt: &Attempt) -> Result<Bytes, Failure> {
         let endpoint = self.endpoints.pick().await?;
         let link = &endpoint.link;
-        let mut target = first_target(link.url(), attempt.deadline)?;
+        let mut target = link.target(attempt.deadline);
         for _ in 0..MAX_REDIRECTS {
             let mut request = Request::new(Full::new(body.clone()));
             *request.method_mut() = Method::POST;
@@ -78,16 +77,6 @@ impl Http {
         self.headers.add_to(&mut headers).await;
         headers
     }
-}
-
-/// The path and query, with the time left rounded up as the API server rounds it.
-fn first_target(url: &Url, deadline: Instant) -> Result<Uri, Failure> {
-    let left = deadline.saturating_duration_since(Instant::now());
-    let seconds = left.as_millis().div_ceil(1000).max(1);
-    let separator = if url.query().is_some() { '&' } else { '?' };
-    let configured = &url[Position::BeforePath..];
-    Uri::try_from(format!("{configured}{separator}timeout={seconds}s"))
-        .map_err(|error| Cause::Request.because(error))
 }
 
 /// Unlike the API server, this never carries an object and credentials to another origin.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::http::reply;
-use crate::json::{self, JsonError, assign};
+use crate::json::{Cursor, JsonError};
 use crate::{Cause, Denial, Failure, Review, Verdict};
 
 #[derive(Default, Deserialize)]
@@ -74,18 +74,24 @@ pub(crate) fn request(review: &Review) -> Result<Option<Bytes>, Failure> {
 
 pub(crate) fn verdict(body: &[u8]) -> Result<Verdict, Failure> {
     let (mut allowed, mut reason, mut verdict) = (false, String::new(), Verdict::default());
-    json::members(&reply::as_json(body)?, |key, raw| {
-        if key != "status" || raw.get() == "null" {
-            return Ok(());
-        }
-        json::members(raw.get(), |key, raw| match key {
-            "allowed" => assign(&mut allowed, raw),
-            "reason" => assign(&mut reason, raw),
-            "auditAnnotations" => reply::merge_annotations(&mut verdict.audit_annotations, raw),
-            _ => Ok(()),
+    let text = reply::as_json(body)?;
+    let mut document = Cursor::new(&text);
+    document
+        .object(|key, cursor| {
+            if key != "status" || cursor.null() {
+                return Ok(());
+            }
+            cursor.object(|key, value| match key {
+                "allowed" => value.assign(&mut allowed),
+                "reason" => value.assign_text(&mut reason),
+                "auditAnnotations" => {
+                    reply::merge_annotations(&mut verdict.audit_annotations, value)
+                }
+                _ => Ok(()),
+            })
         })
-    })
-    .map_err(Failure::bad_reply)?;
+        .and_then(|()| document.end())
+        .map_err(Failure::bad_reply)?;
     // The API server's own wording, which scripts may look for.
     verdict.denial = (!allowed).then(|| Denial {
         code: 403,

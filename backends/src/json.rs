@@ -1,11 +1,11 @@
 //! Looking inside objects, to a bounded depth.
 
-use std::borrow::Cow;
-use std::fmt;
+mod cursor;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
+use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
+
+pub use self::cursor::Cursor;
 
 /// The deepest nesting that the gateway follows. Twice this overflows a worker's stack.
 pub const MAX_DEPTH: usize = 1000;
@@ -19,6 +19,13 @@ pub enum JsonError {
     /// Not JSON, or not the expected shape.
     #[error("{0}")]
     Invalid(String),
+}
+
+impl JsonError {
+    /// Says under which key the fault lies.
+    fn within(self, key: &str) -> Self {
+        Self::Invalid(format!("{key:.100}: {self}"))
+    }
 }
 
 impl From<serde_json::Error> for JsonError {
@@ -44,55 +51,6 @@ pub fn parse(json: &[u8]) -> Result<Value, JsonError> {
     let value = Value::deserialize(&mut deserializer)?;
     deserializer.end()?;
     Ok(value)
-}
-
-/// Hands each member of an object to `visit`, in order and repeats included, without building a tree.
-pub(crate) fn members<'a>(
-    json: &'a str,
-    visit: impl FnMut(&str, &'a RawValue) -> Result<(), JsonError>,
-) -> Result<(), JsonError> {
-    let mut deserializer = serde_json::Deserializer::from_str(json);
-    deserializer.deserialize_map(Members(visit))?;
-    Ok(deserializer.end()?)
-}
-
-/// A visitor that hands each member of an object to a function.
-pub(crate) struct Members<F>(pub(crate) F);
-
-impl<'a, F: FnMut(&str, &'a RawValue) -> Result<(), JsonError>> Visitor<'a> for Members<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some(Key(key)) = map.next_key()? {
-            (self.0)(&key, map.next_value()?)
-                .map_err(|error| de::Error::custom(format_args!("{key}: {error}")))?;
-        }
-        Ok(())
-    }
-}
-
-/// An object's key, borrowed unless it holds an escape.
-#[derive(Debug, serde::Deserialize)]
-pub struct Key<'a>(#[serde(borrow)] pub Cow<'a, str>);
-
-/// Reads a member's value.
-pub(crate) fn typed<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T, JsonError> {
-    Ok(serde_json::from_str(raw.get())?)
-}
-
-/// Reads a member's value into `slot`. As in Go, `null` leaves the slot as it is.
-pub(crate) fn assign<'a, T: Deserialize<'a>>(
-    slot: &mut T,
-    raw: &'a RawValue,
-) -> Result<(), JsonError> {
-    if let Some(value) = typed(raw)? {
-        *slot = value;
-    }
-    Ok(())
 }
 
 /// Whether brackets outside strings nest past [`MAX_DEPTH`].

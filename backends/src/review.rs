@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub use self::parse::ReviewError;
 pub(crate) use self::parse::check_types;
-use crate::json::{self, JsonError};
+use crate::json::{self, Cursor, JsonError};
 
 /// One request. The envelope is parsed once, and objects stay raw until something looks inside.
 pub struct Review {
@@ -48,7 +48,7 @@ pub struct Review {
     pub dry_run: bool,
     body: Bytes,
     spans: Spans,
-    metadata: [OnceLock<Result<Option<Metadata>, JsonError>>; 2],
+    metadata: [OnceLock<Result<Metadata, JsonError>>; 2],
     in_other_version: OnceLock<Bytes>,
 }
 
@@ -58,6 +58,17 @@ struct Spans {
     api_version: Range<usize>,
     /// Every member of `request`, by name.
     fields: Vec<(parse::FieldName, Range<usize>)>,
+    /// Of the new and of the stored object.
+    metadata: [Option<MetadataSpans>; 2],
+}
+
+/// A span is empty where its field is absent.
+#[derive(Debug, Default)]
+struct MetadataSpans {
+    whole: Range<usize>,
+    name: Range<usize>,
+    generate_name: Range<usize>,
+    labels: Range<usize>,
 }
 
 /// A group, version and kind.
@@ -108,6 +119,22 @@ impl Review {
         &self.body
     }
 
+    /// Walks the body again. Skipping an object or its metadata costs nothing this time.
+    pub fn walk<T>(&self, read: impl FnOnce(&mut Cursor<'_>) -> T) -> T {
+        let metadata = self
+            .spans
+            .metadata
+            .iter()
+            .flatten()
+            .map(|spans| spans.whole.clone());
+        let objects = ["object", "oldObject"]
+            .into_iter()
+            .filter_map(|field| self.span(field));
+        let checked: Vec<_> = metadata.chain(objects).collect();
+        let text = str::from_utf8(&self.body).unwrap_or_default();
+        read(&mut Cursor::with_checked(text, &checked))
+    }
+
     /// The new object, unless it is null.
     pub fn object(&self) -> Option<Bytes> {
         self.field("object")
@@ -125,12 +152,12 @@ impl Review {
 
     /// The new object's metadata, unless it is null or has none.
     pub fn metadata(&self) -> Result<Option<&Metadata>, JsonError> {
-        self.cached_metadata(0, "object")
+        self.cached_metadata(0)
     }
 
     /// The stored object's metadata, unless it is null or has none.
     pub fn old_metadata(&self) -> Result<Option<&Metadata>, JsonError> {
-        self.cached_metadata(1, "oldObject")
+        self.cached_metadata(1)
     }
 
     /// The best name there is: the request has none while deleting a collection or generating one.
@@ -188,12 +215,12 @@ impl Review {
         (&self.body[span.clone()] != b"null").then(|| self.body.slice(span))
     }
 
-    fn cached_metadata(&self, slot: usize, field: &str) -> Result<Option<&Metadata>, JsonError> {
-        self.metadata[slot]
-            .get_or_init(|| self.field(field).map_or(Ok(None), |o| parse::metadata(&o)))
-            .as_ref()
-            .map(Option::as_ref)
-            .map_err(Clone::clone)
+    fn cached_metadata(&self, slot: usize) -> Result<Option<&Metadata>, JsonError> {
+        let Some(spans) = &self.spans.metadata[slot] else {
+            return Ok(None);
+        };
+        let metadata = self.metadata[slot].get_or_init(|| parse::metadata(&self.body, spans));
+        metadata.as_ref().map(Some).map_err(Clone::clone)
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::HOST;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
@@ -25,11 +25,14 @@ use crate::{Cause, Failure};
 
 /// Below the idle limits of common servers and NAT gateways, which may drop a connection silently.
 const LONGEST_IDLE: Duration = Duration::from_secs(50);
+const LONGEST_TIMEOUT_SECONDS: usize = 30;
 const BUFFER_BYTES: usize = 128 << 10;
 
 pub(crate) struct Link {
     dialer: Dialer,
     host: HeaderValue,
+    /// The path and query for each `?timeout=`, from one second up.
+    targets: Vec<Uri>,
     /// The last used at the back. The backend's concurrency limit bounds how many there are.
     idle: Mutex<VecDeque<(Connection, Instant)>>,
 }
@@ -45,7 +48,16 @@ type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
 impl Link {
     pub(super) fn new(dialer: Dialer) -> Result<Self, Failure> {
         let authority = &dialer.url[Position::BeforeHost..Position::AfterPort];
+        let separator = if dialer.url.query().is_some() {
+            '&'
+        } else {
+            '?'
+        };
+        let configured = &dialer.url[Position::BeforePath..];
+        let target = |seconds| Uri::try_from(format!("{configured}{separator}timeout={seconds}s"));
+        let targets: Result<_, _> = (1..=LONGEST_TIMEOUT_SECONDS).map(target).collect();
         Ok(Self {
+            targets: targets.map_err(|error| Cause::Request.because(error))?,
             host: HeaderValue::try_from(authority)
                 .map_err(|error| Cause::Request.because(error))?,
             dialer,
@@ -55,6 +67,13 @@ impl Link {
 
     pub(super) fn url(&self) -> &Url {
         &self.dialer.url
+    }
+
+    /// With the time left rounded up, as the API server rounds it.
+    pub(super) fn target(&self, deadline: Instant) -> Uri {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let seconds = (left.as_millis().div_ceil(1000) as usize).clamp(1, LONGEST_TIMEOUT_SECONDS);
+        self.targets[seconds - 1].clone()
     }
 
     /// A call that is dropped takes its connection with it.

@@ -12,9 +12,8 @@ use base64::engine::GeneralPurpose;
 use base64::engine::general_purpose::PAD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use crate::json::{self, JsonError, assign, typed};
+use crate::json::{Cursor, JsonError};
 use crate::{Denial, Failure, Verdict, review};
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -62,7 +61,7 @@ pub fn decode(
 
 /// Whatever the content type, the API server takes a body that is not JSON for YAML.
 pub(crate) fn as_json(body: &[u8]) -> Result<Cow<'_, str>, Failure> {
-    let text = String::from_utf8_lossy(body);
+    let text = str::from_utf8(body).map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed);
     match text.trim_start().chars().next() {
         Some('{') => return Ok(text),
         None => return Err(Failure::bad_reply("the body is empty")),
@@ -101,34 +100,37 @@ struct Response {
 impl Reply {
     fn parse(text: &str) -> Result<Self, JsonError> {
         let mut reply = Self::default();
-        json::members(text, |key, raw| match key {
-            "apiVersion" => assign(&mut reply.api_version, raw),
-            "kind" => assign(&mut reply.kind, raw),
-            "request" if raw.get() != "null" => review::check_types(raw),
-            "response" if raw.get() == "null" => {
+        let mut cursor = Cursor::new(text);
+        cursor.object(|key, value| match key {
+            "apiVersion" => value.assign_text(&mut reply.api_version),
+            "kind" => value.assign_text(&mut reply.kind),
+            "request" if !value.null() => review::check_types(value),
+            "response" if value.null() => {
                 reply.response = None;
                 Ok(())
             }
-            "response" => reply.response.get_or_insert_default().merge(raw),
+            "response" => reply.response.get_or_insert_default().merge(value),
             _ => Ok(()),
         })?;
-        Ok(reply)
+        cursor.end().map(|()| reply)
     }
 }
 
 impl Response {
-    fn merge(&mut self, raw: &RawValue) -> Result<(), JsonError> {
-        json::members(raw.get(), |key, raw| match key {
-            "uid" => assign(&mut self.uid, raw),
-            "allowed" => assign(&mut self.allowed, raw),
-            "status" => merge_status(&mut self.status, raw),
-            "patch" => patch(raw).map(|patch| self.patch = patch),
-            "patchType" => typed(raw).map(|patch_type| self.patch_type = patch_type),
-            "warnings" => typed(raw).map(|warnings: Option<Vec<Option<String>>>| {
+    fn merge(&mut self, cursor: &mut Cursor<'_>) -> Result<(), JsonError> {
+        cursor.object(|key, value| match key {
+            "uid" => value.assign_text(&mut self.uid),
+            "allowed" => value.assign(&mut self.allowed),
+            "status" => merge_status(&mut self.status, value),
+            "patch" => patch(value).map(|patch| self.patch = patch),
+            "patchType" => value
+                .decode()
+                .map(|patch_type| self.patch_type = patch_type),
+            "warnings" => value.decode().map(|warnings: Option<Vec<Option<String>>>| {
                 let texts = warnings.into_iter().flatten().flatten();
                 self.warnings = texts.take(MAX_TEXTS).collect();
             }),
-            "auditAnnotations" => merge_annotations(&mut self.audit_annotations, raw),
+            "auditAnnotations" => merge_annotations(&mut self.audit_annotations, value),
             _ => Ok(()),
         })
     }
@@ -160,35 +162,36 @@ impl Response {
 
 pub(crate) fn merge_annotations(
     annotations: &mut BTreeMap<String, String>,
-    raw: &RawValue,
+    cursor: &mut Cursor<'_>,
 ) -> Result<(), JsonError> {
-    if raw.get() == "null" {
+    if cursor.null() {
         annotations.clear();
         return Ok(());
     }
-    json::members(raw.get(), |key, raw| {
-        let value: Option<String> = typed(raw)?;
+    cursor.object(|key, value| {
+        let mut text = String::new();
+        value.assign_text(&mut text)?;
         if annotations.len() < MAX_TEXTS {
-            annotations.insert(key.to_owned(), value.unwrap_or_default());
+            annotations.insert(key.to_owned(), text);
         }
         Ok(())
     })
 }
 
-fn merge_status(status: &mut Denial, raw: &RawValue) -> Result<(), JsonError> {
-    if raw.get() == "null" {
+fn merge_status(status: &mut Denial, cursor: &mut Cursor<'_>) -> Result<(), JsonError> {
+    if cursor.null() {
         *status = Denial::default();
         return Ok(());
     }
-    json::members(raw.get(), |key, raw| match key {
-        "code" => assign(&mut status.code, raw),
-        "message" => assign(&mut status.message, raw),
-        "reason" => assign(&mut status.reason, raw),
-        "details" => typed(raw).map(|details: Option<Details>| {
+    cursor.object(|key, value| match key {
+        "code" => value.assign(&mut status.code),
+        "message" => value.assign_text(&mut status.message),
+        "reason" => value.assign_text(&mut status.reason),
+        "details" => value.decode().map(|details: Option<Details>| {
             status.details = details.map(|details| serde_json::json!(details));
         }),
-        "status" | "kind" | "apiVersion" => assign(&mut String::new(), raw),
-        "metadata" if raw.get() != "null" => json::members(raw.get(), |_, _| Ok(())),
+        "status" | "kind" | "apiVersion" => value.assign_text(&mut String::new()),
+        "metadata" if !value.null() => value.object(|_, _| Ok(())),
         _ => Ok(()),
     })
 }
@@ -221,13 +224,13 @@ struct DetailCause {
     field: Option<String>,
 }
 
-fn patch(raw: &RawValue) -> Result<Vec<u8>, JsonError> {
+fn patch(cursor: &mut Cursor<'_>) -> Result<Vec<u8>, JsonError> {
     let invalid = || JsonError::Invalid("expected a JSON Patch in padded base64".into());
-    if !raw.get().starts_with('"') {
-        let bytes: Option<Vec<u8>> = typed(raw).map_err(|_| invalid())?;
+    if cursor.peek() != Some(b'"') {
+        let bytes: Option<Vec<u8>> = cursor.decode().map_err(|_| invalid())?;
         return Ok(bytes.unwrap_or_default());
     }
-    let mut encoded: String = typed(raw)?;
+    let mut encoded = cursor.string()?.into_owned();
     encoded.retain(|c| !matches!(c, '\r' | '\n'));
     BASE64.decode(encoded).map_err(|_| invalid())
 }

@@ -1,18 +1,13 @@
 //! Reads the envelope in one pass over the body.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
 
 use admission_gateway_config::{Operation, ReviewVersion, View};
 use bytes::Bytes;
-use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
-use super::{Kind, Metadata, Resource, Review, Spans, UserInfo};
-use crate::json::{self, JsonError, Key, Members, assign};
+use super::{Kind, Metadata, MetadataSpans, Resource, Review, Spans, UserInfo};
+use crate::json::{Cursor, JsonError};
 
 /// Borrowed for the fields that are known.
 pub(super) type FieldName = Cow<'static, str>;
@@ -34,23 +29,37 @@ pub enum ReviewError {
 impl Review {
     /// Parses the envelope, and checks that the rest is JSON.
     pub fn parse(body: Bytes) -> Result<Self, ReviewError> {
-        let text = str::from_utf8(&body).map_err(|_| ReviewError::Field("it is not UTF-8"))?;
-        let mut deserializer = serde_json::Deserializer::from_str(text);
-        let envelope = deserializer
-            .deserialize_map(Envelope::default())
-            .and_then(|envelope| deserializer.end().map(|()| envelope))
-            .map_err(JsonError::from)?;
         let missing = ReviewError::Field;
-        let (version, api_version) = envelope
-            .api_version
-            .and_then(|raw| Some((version(raw)?, raw)))
-            .ok_or(missing(
-                "`apiVersion` must be admission.k8s.io/v1 or admission.k8s.io/v1beta1",
-            ))?;
-        if envelope.kind.as_deref() != Some("AdmissionReview") {
+        let text = str::from_utf8(&body).map_err(|_| missing("it is not UTF-8"))?;
+        let (mut api_version, mut kind, mut has_request) = (None, None, false);
+        let (mut request, mut cursor) = (Request::default(), Cursor::new(text));
+        cursor.object(|key, value| {
+            let repeated = match key {
+                "apiVersion" => {
+                    let span = value
+                        .span(|value| value.string().map(|v| request.version = version(&v)))?;
+                    api_version.replace(span).is_some()
+                }
+                "kind" => kind.replace(value.string()?).is_some(),
+                "request" if value.null() => false,
+                "request" => request
+                    .read(value)
+                    .map(|()| std::mem::replace(&mut has_request, true))?,
+                _ => false,
+            };
+            if repeated { Err(repeat()) } else { Ok(()) }
+        })?;
+        cursor.end()?;
+
+        let (version, api_version) = request.version.zip(api_version).ok_or(missing(
+            "`apiVersion` must be admission.k8s.io/v1 or admission.k8s.io/v1beta1",
+        ))?;
+        if kind.as_deref() != Some("AdmissionReview") {
             return Err(missing("`kind` must be AdmissionReview"));
         }
-        let request = envelope.request.ok_or(missing("`request` is missing"))?;
+        if !has_request {
+            return Err(missing("`request` is missing"));
+        }
         if request.uid.is_empty() {
             return Err(missing("`request.uid` is missing"));
         }
@@ -60,21 +69,9 @@ impl Review {
                 "`request.resource` needs a `version` and a `resource`",
             ));
         }
-        let operation = operation(&request.operation).ok_or(missing(
+        let operation = request.operation.ok_or(missing(
             "`request.operation` must be CREATE, UPDATE, DELETE or CONNECT",
         ))?;
-        for (name, raw) in &request.fields {
-            let is_object = raw.get().starts_with('{') || raw.get() == "null";
-            if ["object", "oldObject", "options"].contains(&name.as_ref()) && !is_object {
-                let cause = format!("{name}: expected an object or null");
-                return Err(JsonError::Invalid(cause).into());
-            }
-        }
-        let fields = request.fields.into_iter();
-        let spans = Spans {
-            api_version: span(text, api_version),
-            fields: fields.map(|(name, raw)| (name, span(text, raw))).collect(),
-        };
         Ok(Self {
             version,
             uid: request.uid,
@@ -91,7 +88,10 @@ impl Review {
             operation,
             user: request.user,
             dry_run: request.dry_run,
-            spans,
+            spans: Spans {
+                api_version,
+                ..request.spans
+            },
             body,
             metadata: Default::default(),
             in_other_version: Default::default(),
@@ -100,13 +100,20 @@ impl Review {
 }
 
 /// Checks a `request` that a backend echoed, which the API server decodes like any other field.
-pub(crate) fn check_types(request: &RawValue) -> Result<(), JsonError> {
+pub(crate) fn check_types(request: &mut Cursor<'_>) -> Result<(), JsonError> {
     let mut echoed = Request::default();
-    json::members(request.get(), |key, raw| echoed.assign(key, raw))
+    request.object(|key, value| match key {
+        "object" | "oldObject" | "options" => Ok(()),
+        _ => echoed.assign(key, value),
+    })
 }
 
-fn version(raw: &RawValue) -> Option<ReviewVersion> {
-    let Key(written) = json::typed(raw).ok()?;
+/// Repeats are refused: a backend might read the other one than routing did.
+fn repeat() -> JsonError {
+    JsonError::Invalid("appears twice".into())
+}
+
+fn version(written: &str) -> Option<ReviewVersion> {
     [ReviewVersion::V1, ReviewVersion::V1beta1]
         .into_iter()
         .find(|version| version.api_version() == written)
@@ -119,47 +126,9 @@ fn operation(written: &str) -> Option<Operation> {
         .find(|operation| operation.as_str() == written)
 }
 
-fn span(text: &str, raw: &RawValue) -> Range<usize> {
-    let start = raw.get().as_ptr().addr() - text.as_ptr().addr();
-    start..start + raw.get().len()
-}
-
 #[derive(Default)]
-struct Envelope<'a> {
-    api_version: Option<&'a RawValue>,
-    kind: Option<String>,
-    request: Option<Request<'a>>,
-}
-
-impl<'a> Visitor<'a> for Envelope<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    /// Repeats are refused: a backend might read the other one than routing did.
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(Key(key)) = map.next_key()? {
-            let repeated = match key.as_ref() {
-                "apiVersion" => self.api_version.replace(map.next_value()?).is_some(),
-                "kind" => self.kind.replace(map.next_value()?).is_some(),
-                "request" => {
-                    let request = map.next_value_seed(Request::default())?;
-                    self.request.replace(request).is_some()
-                }
-                _ => map.next_value().map(|IgnoredAny| false)?,
-            };
-            if repeated {
-                return Err(de::Error::custom(format_args!("`{key}` appears twice")));
-            }
-        }
-        Ok(self)
-    }
-}
-
-#[derive(Default)]
-struct Request<'a> {
+struct Request {
+    version: Option<ReviewVersion>,
     uid: String,
     kind: Kind,
     resource: Resource,
@@ -169,92 +138,144 @@ struct Request<'a> {
     request_sub_resource: Option<String>,
     name: String,
     namespace: String,
-    operation: String,
+    operation: Option<Operation>,
     user: UserInfo,
     dry_run: bool,
-    fields: Vec<(FieldName, &'a RawValue)>,
+    spans: Spans,
 }
 
-impl<'a> DeserializeSeed<'a> for Request<'a> {
-    type Value = Self;
-
-    fn deserialize<D: Deserializer<'a>>(mut self, deserializer: D) -> Result<Self, D::Error> {
-        self.fields.reserve(16);
-        deserializer.deserialize_map(Members(|key: &str, raw| {
-            self.remember(key, raw)?;
-            self.assign(key, raw)
-        }))?;
-        Ok(self)
-    }
-}
-
-impl<'a> Request<'a> {
-    fn remember(&mut self, key: &str, raw: &'a RawValue) -> Result<(), JsonError> {
-        if self.fields.iter().any(|(name, _)| name == key) {
-            return Err(JsonError::Invalid("appears twice".into()));
-        }
-        if self.fields.len() == MAX_FIELDS {
-            return Err(JsonError::Invalid("too many fields in `request`".into()));
-        }
-        let mut known = View::ALWAYS_SENT.iter().chain(&View::OPTIONAL);
-        let name = match known.find(|name| **name == key) {
-            Some(name) => Cow::Borrowed(*name),
-            None => Cow::Owned(key.to_owned()),
-        };
-        self.fields.push((name, raw));
-        Ok(())
+impl Request {
+    fn read(&mut self, cursor: &mut Cursor<'_>) -> Result<(), JsonError> {
+        self.spans.fields.reserve(16);
+        cursor.object(|key, value| {
+            if self.spans.fields.iter().any(|(name, _)| name == key) {
+                return Err(repeat());
+            }
+            if self.spans.fields.len() == MAX_FIELDS {
+                return Err(JsonError::Invalid("too many fields".into()));
+            }
+            let mut known = View::ALWAYS_SENT.iter().chain(&View::OPTIONAL);
+            let name = known.find(|name| **name == key);
+            let name = name.map_or_else(|| Cow::Owned(key.to_owned()), |name| Cow::Borrowed(*name));
+            let span = value.span(|value| self.assign(key, value))?;
+            self.spans.fields.push((name, span));
+            Ok(())
+        })
     }
 
-    fn assign(&mut self, key: &str, raw: &RawValue) -> Result<(), JsonError> {
+    fn assign(&mut self, key: &str, value: &mut Cursor<'_>) -> Result<(), JsonError> {
+        if value.null() {
+            return Ok(());
+        }
         match key {
-            "uid" => assign(&mut self.uid, raw),
-            "kind" => assign(&mut self.kind, raw),
-            "resource" => assign(&mut self.resource, raw),
-            "subResource" => assign(&mut self.sub_resource, raw),
-            "requestKind" => assign(&mut self.request_kind, raw),
-            "requestResource" => assign(&mut self.request_resource, raw),
-            "requestSubResource" => assign(&mut self.request_sub_resource, raw),
-            "name" => assign(&mut self.name, raw),
-            "namespace" => assign(&mut self.namespace, raw),
-            "operation" => assign(&mut self.operation, raw),
-            "dryRun" => assign(&mut self.dry_run, raw),
-            "userInfo" if raw.get() != "null" => user(&mut self.user, raw),
-            _ => Ok(()),
+            "uid" => value.assign_text(&mut self.uid),
+            "kind" => kind(&mut self.kind, value),
+            "resource" => resource(&mut self.resource, value),
+            "subResource" => value.assign_text(&mut self.sub_resource),
+            "requestKind" => kind(self.request_kind.get_or_insert_default(), value),
+            "requestResource" => resource(self.request_resource.get_or_insert_default(), value),
+            "requestSubResource" => {
+                value.assign_text(self.request_sub_resource.get_or_insert_default())
+            }
+            "name" => value.assign_text(&mut self.name),
+            "namespace" => value.assign_text(&mut self.namespace),
+            "operation" => value.string().map(|text| self.operation = operation(&text)),
+            "dryRun" => value.assign(&mut self.dry_run),
+            "userInfo" => user(&mut self.user, value),
+            "object" => find_metadata(&mut self.spans.metadata[0], value),
+            "oldObject" => find_metadata(&mut self.spans.metadata[1], value),
+            "options" => value.object(|_, _| Ok(())),
+            _ => value.skip().map(drop),
         }
     }
 }
 
-fn user(user: &mut UserInfo, raw: &RawValue) -> Result<(), JsonError> {
-    json::members(raw.get(), |key, raw| match key {
-        "username" => assign(&mut user.username, raw),
-        "uid" => assign(&mut user.uid, raw),
-        "groups" => assign(&mut user.groups, raw),
-        "extra" => json::typed(raw).map(|extra| user.extra = without_nulls(extra)),
+fn kind(kind: &mut Kind, cursor: &mut Cursor<'_>) -> Result<(), JsonError> {
+    cursor.object(|key, value| match key {
+        "group" => value.assign_text(&mut kind.group),
+        "version" => value.assign_text(&mut kind.version),
+        "kind" => value.assign_text(&mut kind.kind),
         _ => Ok(()),
     })
 }
 
-pub(super) fn metadata(object: &[u8]) -> Result<Option<Metadata>, JsonError> {
-    #[derive(Deserialize)]
-    struct Object {
-        metadata: Option<Written>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Written {
-        name: Option<String>,
-        generate_name: Option<String>,
-        labels: Option<BTreeMap<String, Option<String>>>,
-    }
-    let Object { metadata } = serde_json::from_slice(object)?;
-    Ok(metadata.map(|written| Metadata {
-        name: written.name.unwrap_or_default(),
-        generate_name: written.generate_name.unwrap_or_default(),
-        labels: without_nulls(written.labels),
-    }))
+fn resource(resource: &mut Resource, cursor: &mut Cursor<'_>) -> Result<(), JsonError> {
+    cursor.object(|key, value| match key {
+        "group" => value.assign_text(&mut resource.group),
+        "version" => value.assign_text(&mut resource.version),
+        "resource" => value.assign_text(&mut resource.resource),
+        _ => Ok(()),
+    })
 }
 
-fn without_nulls<T: Default>(map: Option<BTreeMap<String, Option<T>>>) -> BTreeMap<String, T> {
-    let entries = map.into_iter().flatten();
-    entries.map(|(k, v)| (k, v.unwrap_or_default())).collect()
+fn user(user: &mut UserInfo, cursor: &mut Cursor<'_>) -> Result<(), JsonError> {
+    cursor.object(|key, value| match key {
+        _ if value.null() => Ok(()),
+        "username" => value.assign_text(&mut user.username),
+        "uid" => value.assign_text(&mut user.uid),
+        "groups" => texts(&mut user.groups, value),
+        "extra" => {
+            value.object(|key, value| texts(user.extra.entry(key.into()).or_default(), value))
+        }
+        _ => Ok(()),
+    })
+}
+
+fn texts(list: &mut Vec<String>, cursor: &mut Cursor<'_>) -> Result<(), JsonError> {
+    list.clear();
+    if cursor.null() {
+        return Ok(());
+    }
+    cursor.array(|item| item.assign_text(list.push_mut(String::new())))
+}
+
+/// Notes where the labels and names lie, so that a selector need not scan the object again.
+fn find_metadata(
+    found: &mut Option<MetadataSpans>,
+    object: &mut Cursor<'_>,
+) -> Result<(), JsonError> {
+    object.object(|key, value| {
+        if key != "metadata" || value.null() {
+            return Ok(());
+        }
+        let mut spans = MetadataSpans::default();
+        spans.whole = value.span(|metadata| {
+            if metadata.peek() != Some(b'{') {
+                return metadata.skip().map(drop);
+            }
+            metadata.object(|key, value| {
+                let slot = match key {
+                    "name" => &mut spans.name,
+                    "generateName" => &mut spans.generate_name,
+                    "labels" => &mut spans.labels,
+                    _ => return Ok(()),
+                };
+                value
+                    .span(|value| value.skip().map(drop))
+                    .map(|span| *slot = span)
+            })
+        })?;
+        *found = Some(spans);
+        Ok(())
+    })
+}
+
+pub(super) fn metadata(body: &[u8], spans: &MetadataSpans) -> Result<Metadata, JsonError> {
+    if body[spans.whole.start] != b'{' {
+        return Err(JsonError::Invalid("metadata: expected an object".into()));
+    }
+    let cursor = |span: &Range<usize>| match str::from_utf8(&body[span.clone()]) {
+        Ok("") | Err(_) => Cursor::new("null"),
+        Ok(text) => Cursor::new(text),
+    };
+    let mut metadata = Metadata::default();
+    cursor(&spans.name).assign_text(&mut metadata.name)?;
+    cursor(&spans.generate_name).assign_text(&mut metadata.generate_name)?;
+    let mut labels = cursor(&spans.labels);
+    if !labels.null() {
+        labels.object(|key, value| {
+            value.assign_text(metadata.labels.entry(key.into()).or_default())
+        })?;
+    }
+    Ok(metadata)
 }

@@ -50,7 +50,7 @@ fn a_malformed_review_is_refused_by_cause_without_quoting_it() {
         ),
         (
             body(json!({"userInfo": {"extra": {"k": "hunter2"}}})).to_string(),
-            "userInfo: extra: expected a sequence",
+            "userInfo: extra: k: expected a list",
         ),
     ] {
         let message = parse(text).unwrap_err().to_string();

@@ -1,15 +1,11 @@
 //! Cuts a review down to what one backend is to see, in one pass and without building a tree.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
-use admission_gateway_backends::json::{JsonError, Key};
+use admission_gateway_backends::json::{Cursor, JsonError};
 use admission_gateway_backends::{Review, ReviewError};
 use admission_gateway_config as config;
-use serde::Serialize;
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
 
 /// What a decoder generated from Kubernetes' types insists on.
 const STAND_INS: [(&str, &str); 4] = [
@@ -76,10 +72,7 @@ impl View {
             return Ok(review);
         };
         let mut out = Vec::with_capacity(1024);
-        let text = str::from_utf8(review.body()).unwrap_or_default();
-        Copier { cut, out: &mut out }
-            .deserialize(&mut serde_json::Deserializer::from_str(text))
-            .map_err(JsonError::from)?;
+        review.walk(|body| copy(cut, body, &mut out))?;
         Review::parse(out.into()).map(Arc::new)
     }
 }
@@ -122,132 +115,69 @@ impl Inside {
     }
 }
 
-/// Copies what stays of one value. It yields whether anything did.
-struct Copier<'a> {
-    cut: &'a Cut,
-    out: &'a mut Vec<u8>,
-}
-
-impl<'de> DeserializeSeed<'de> for Copier<'_> {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<bool, D::Error> {
-        match self.cut {
-            Cut::Drop => value.deserialize_ignored_any(IgnoredAny).map(|_| false),
-            Cut::Keep => {
-                let raw: &RawValue = de::Deserialize::deserialize(value)?;
-                self.out.extend_from_slice(raw.get().as_bytes());
-                Ok(true)
-            }
-            Cut::Enter(inside) => value.deserialize_any(Entering {
-                inside,
-                out: self.out,
-            }),
+/// Copies what stays of the value at the cursor, and returns whether anything did.
+fn copy(cut: &Cut, value: &mut Cursor<'_>, out: &mut Vec<u8>) -> Result<bool, JsonError> {
+    match (cut, value.peek()) {
+        (Cut::Enter(inside), Some(b'{')) => copy_object(inside, value, out)?,
+        (Cut::Enter(inside), Some(b'[')) => copy_array(inside, value, out)?,
+        (Cut::Enter(inside), first) if !inside.keeps_scalar && first != Some(b'n') => {
+            return Ok(false);
         }
+        (Cut::Drop, _) => return Ok(false),
+        _ => out.extend_from_slice(value.skip()?.as_bytes()),
     }
+    Ok(true)
 }
 
-struct Entering<'a> {
-    inside: &'a Inside,
-    out: &'a mut Vec<u8>,
-}
-
-impl Entering<'_> {
-    fn write<E: de::Error>(&mut self, value: impl Serialize) -> Result<bool, E> {
-        serde_json::to_writer(&mut *self.out, &value).map_err(E::custom)?;
-        Ok(true)
-    }
-
-    fn scalar<E: de::Error>(mut self, value: impl Serialize) -> Result<bool, E> {
-        if self.inside.keeps_scalar {
-            self.write(value)
-        } else {
-            Ok(false)
+fn copy_object(
+    inside: &Inside,
+    object: &mut Cursor<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), JsonError> {
+    let mut missing = inside.stand_ins.to_vec();
+    out.push(b'{');
+    object.object(|key, value| {
+        let (cut, start) = (inside.cut(|name| name == key), out.len());
+        if matches!(cut, Cut::Drop) {
+            return Ok(());
         }
-    }
-
-    /// Ends a member with a comma, or takes back what was written of it since `start`.
-    fn end_member(&mut self, kept: bool, start: usize) {
+        serde_json::to_writer(&mut *out, key)?;
+        out.push(b':');
+        let kept = copy(cut, value, out)?;
+        missing.retain(|(name, _)| !kept || *name != key);
         if kept {
-            self.out.push(b',')
+            out.push(b',')
         } else {
-            self.out.truncate(start)
+            out.truncate(start)
+        }
+        Ok(())
+    })?;
+    for (name, stand_in) in missing {
+        for part in ["\"", name, "\":", stand_in, ","] {
+            out.extend_from_slice(part.as_bytes());
         }
     }
-
-    fn close<E>(self, bracket: u8) -> Result<bool, E> {
-        self.out.pop_if(|last| *last == b',');
-        self.out.push(bracket);
-        Ok(true)
-    }
+    close(out, b'}');
+    Ok(())
 }
 
-impl<'de> Visitor<'de> for Entering<'_> {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<bool, A::Error> {
-        let mut missing = self.inside.stand_ins.to_vec();
-        self.out.push(b'{');
-        while let Some(Key(key)) = map.next_key()? {
-            let (cut, start) = (self.inside.cut(|name| name == key), self.out.len());
-            if !matches!(cut, Cut::Drop) {
-                self.write(&key)?;
-                self.out.push(b':');
-            }
-            let kept = map.next_value_seed(Copier { cut, out: self.out })?;
-            missing.retain(|(name, _)| !kept || *name != key);
-            self.end_member(kept, start);
+fn copy_array(inside: &Inside, array: &mut Cursor<'_>, out: &mut Vec<u8>) -> Result<(), JsonError> {
+    let mut index = 0_usize;
+    out.push(b'[');
+    array.array(|item| {
+        if copy(inside.cut(|name| name.parse() == Ok(index)), item, out)? {
+            out.push(b',');
         }
-        for (name, stand_in) in missing {
-            for part in ["\"", name, "\":", stand_in, ","] {
-                self.out.extend_from_slice(part.as_bytes());
-            }
-        }
-        self.close(b'}')
-    }
+        index += 1;
+        Ok(())
+    })?;
+    close(out, b']');
+    Ok(())
+}
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<bool, A::Error> {
-        self.out.push(b'[');
-        for index in 0_usize.. {
-            let (cut, start) = (
-                self.inside.cut(|name| name.parse() == Ok(index)),
-                self.out.len(),
-            );
-            match items.next_element_seed(Copier { cut, out: self.out })? {
-                Some(kept) => self.end_member(kept, start),
-                None => break,
-            }
-        }
-        self.close(b']')
-    }
-
-    fn visit_unit<E: de::Error>(mut self) -> Result<bool, E> {
-        self.write(())
-    }
-
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<bool, E> {
-        self.scalar(value)
-    }
-
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<bool, E> {
-        self.scalar(value)
-    }
-
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<bool, E> {
-        self.scalar(value)
-    }
-
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<bool, E> {
-        self.scalar(value)
-    }
-
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<bool, E> {
-        self.scalar(value)
-    }
+fn close(out: &mut Vec<u8>, bracket: u8) {
+    out.pop_if(|last| *last == b',');
+    out.push(bracket);
 }
 
 #[cfg(test)]

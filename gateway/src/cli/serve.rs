@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use admission_gateway_config::{Address, Overrides, Span};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{ConfigFile, Status};
@@ -55,6 +56,17 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
         shutdown_delay,
     };
     let overrides = flags.with_environment().map_err(anyhow::Error::msg)?;
+
+    // The usual soft limit of 1,024 is below `maxConnections`. Where this fails, that limit stays.
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    )
+    .ok();
 
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

@@ -9,6 +9,8 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use http::header::CONNECTION;
@@ -17,9 +19,11 @@ use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::{Activity, Watched};
 use super::{Response, Server, admission};
@@ -29,14 +33,22 @@ use crate::telemetry::metrics;
 
 /// What one connection may buffer beyond the reviews that count as in flight.
 const BUFFER_BYTES: u32 = 128 << 10;
+const TLS_RECORD_BYTES: usize = 17 << 10;
 const MAX_HEADER_BYTES: u32 = 32 << 10;
 
 struct Connection {
     server: Arc<Server>,
     activity: Arc<Activity>,
     expires: Instant,
+    /// A copy of the process's stage, which takes a lock to read.
+    draining: AtomicBool,
     /// Tells an HTTP/2 connection to send GOAWAY.
     retire: Notify,
+}
+
+enum Ending {
+    Graceful,
+    Abrupt,
 }
 
 pub(super) async fn serve(server: Arc<Server>, stream: TcpStream, peer: SocketAddr) {
@@ -45,6 +57,8 @@ pub(super) async fn serve(server: Arc<Server>, stream: TcpStream, peer: SocketAd
     let Some(acceptor) = server.tls.acceptor() else {
         return;
     };
+    // rustls asks for 4 kB at a time, which would be two system calls for even a small review.
+    let stream = BufReader::with_capacity(TLS_RECORD_BYTES, stream);
     let stream = match timeout(patience, acceptor.accept(stream)).await {
         Ok(Ok(stream)) => stream,
         // A TCP probe, or a connection that the caller found it did not need.
@@ -66,6 +80,7 @@ pub(super) async fn serve(server: Arc<Server>, stream: TcpStream, peer: SocketAd
         .0
         .mul_f64(0.8 + 0.2 * fastrand::f64());
     let connection = Arc::new(Connection {
+        draining: server.life.draining.is_cancelled().into(),
         server,
         activity: Arc::default(),
         expires: Instant::now() + age,
@@ -100,7 +115,7 @@ impl Connection {
     async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
         let (_busy, version) = (self.activity.request(), request.version());
         let mut response = admission::respond(&self.server, request).await;
-        if self.server.life.draining.is_cancelled() || Instant::now() >= self.expires {
+        if self.draining.load(Relaxed) || Instant::now() >= self.expires {
             if version == Version::HTTP_2 {
                 self.retire.notify_one();
             } else {
@@ -112,20 +127,41 @@ impl Connection {
         Ok(response)
     }
 
-    async fn drive<C: Future>(&self, serving: C, finish_and_close: fn(Pin<&mut C>)) {
+    /// The watching is a task of its own, or each wake-up for a request would poll all of it too.
+    async fn drive<C: Future>(self: &Arc<Self>, serving: C, finish_and_close: fn(Pin<&mut C>)) {
         let mut serving = pin!(serving);
-        let patience = self.server.settings.limits.read_timeout.0;
+        let watching = AbortOnDropHandle::new(tokio::spawn(self.clone().watch()));
         tokio::select! {
             biased;
             _ = &mut serving => return,
-            () = self.activity.abandoned(patience) => return,
-            () = self.retire.notified() => {}
-            () = self.server.life.stopping.cancelled() => {}
+            ending = watching => if !matches!(ending, Ok(Ending::Graceful)) {
+                return;
+            },
         }
         finish_and_close(serving.as_mut());
         tokio::select! {
             _ = timeout(LONGEST_TIMEOUT + Duration::from_secs(1), serving) => {}
-            () = self.activity.abandoned(patience) => {}
+            () = self.abandoned() => {}
         }
+    }
+
+    async fn watch(self: Arc<Self>) -> Ending {
+        let life = &self.server.life;
+        let retired = async {
+            life.draining.cancelled().await;
+            self.draining.store(true, Relaxed);
+            life.stopping.cancelled().await;
+        };
+        tokio::select! {
+            () = self.abandoned() => Ending::Abrupt,
+            () = self.retire.notified() => Ending::Graceful,
+            () = retired => Ending::Graceful,
+        }
+    }
+
+    async fn abandoned(&self) {
+        self.activity
+            .abandoned(self.server.settings.limits.read_timeout.0)
+            .await;
     }
 }
