@@ -9,6 +9,11 @@ pub use self::cursor::Cursor;
 
 /// The deepest nesting that the gateway follows. Twice this overflows a worker's stack.
 pub const MAX_DEPTH: usize = 1000;
+/// The most memory that one parsed document may take. Tiny objects take 90 times their text.
+pub const MAX_TREE_BYTES: usize = 128 << 20;
+/// A B-tree node, and a value with its allocations and its share of spare capacity.
+const OBJECT_BYTES: usize = 640;
+const VALUE_BYTES: usize = 64;
 
 /// Why a document could not be read. It never quotes the document, which may be a Secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -16,6 +21,9 @@ pub enum JsonError {
     /// Past [`MAX_DEPTH`].
     #[error("it is nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
+    /// Past [`MAX_TREE_BYTES`].
+    #[error("it has too many values to look inside")]
+    TooMany,
     /// Not JSON, or not the expected shape.
     #[error("{0}")]
     Invalid(String),
@@ -46,6 +54,9 @@ pub fn parse(json: &[u8]) -> Result<Value, JsonError> {
     if too_deep(json) {
         return Err(JsonError::TooDeep);
     }
+    if json.len() > MAX_TREE_BYTES / OBJECT_BYTES && tree_bytes(json) > MAX_TREE_BYTES {
+        return Err(JsonError::TooMany);
+    }
     let mut deserializer = serde_json::Deserializer::from_slice(json);
     deserializer.disable_recursion_limit();
     let value = Value::deserialize(&mut deserializer)?;
@@ -70,6 +81,22 @@ pub fn too_deep(json: &[u8]) -> bool {
     false
 }
 
+/// About how much memory the document takes once parsed.
+pub fn tree_bytes(json: &[u8]) -> usize {
+    let (mut bytes, mut rest) = (json.len(), json);
+    while let Some((byte, after)) = rest.split_first() {
+        rest = after;
+        match byte {
+            b'"' => rest = after_string(rest),
+            b'{' => bytes += OBJECT_BYTES,
+            b'[' => bytes += 2 * VALUE_BYTES,
+            b',' => bytes += VALUE_BYTES,
+            _ => {}
+        }
+    }
+    bytes
+}
+
 fn after_string(mut rest: &[u8]) -> &[u8] {
     while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
         if rest[at] == b'"' {
@@ -92,6 +119,13 @@ mod tests {
     fn nesting_is_followed_to_the_limit_and_no_further() {
         assert!(parse(&nested(MAX_DEPTH)).is_ok());
         assert_eq!(parse(&nested(MAX_DEPTH + 1)), Err(JsonError::TooDeep));
+    }
+
+    #[test]
+    fn a_document_of_countless_tiny_objects_is_refused_but_not_the_same_text_in_a_string() {
+        let objects = format!("[{}0]", r#"{"":0},"#.repeat(400_000));
+        assert_eq!(parse(objects.as_bytes()), Err(JsonError::TooMany));
+        assert!(parse(Value::from(objects).to_string().as_bytes()).is_ok());
     }
 
     #[test]

@@ -16,6 +16,7 @@ use self::cache::{Cache, Lookup};
 use self::limit::Limit;
 use self::view::View;
 use crate::decision::CacheUse;
+use crate::room::Room;
 
 pub(crate) type Reply = Result<Arc<Verdict>, Failure>;
 
@@ -67,11 +68,19 @@ impl Caller {
         review: &Arc<Review>,
         attempt: Attempt,
     ) -> (Reply, CacheUse) {
+        let mut room = Room::default();
+        if self.view.copies(review) {
+            room = match Room::for_copy(review, attempt.deadline).await {
+                Ok(room) => room,
+                Err(failure) => return (Err(failure), CacheUse::Off),
+            };
+        }
         let payload = match self.payload(review) {
             Ok(Some(payload)) => payload,
             Ok(None) => return (Ok(Arc::default()), CacheUse::Off),
             Err(failure) => return (Err(failure), CacheUse::Off),
         };
+        room.shrink_to(payload.size());
         let Some(cache) = &self.cache else {
             return (
                 self.until_deadline(review, payload, attempt).await,

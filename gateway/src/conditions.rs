@@ -53,6 +53,11 @@ impl Condition {
         self.facts.reads_request
     }
 
+    /// Whether the expression names `object` or `oldObject`.
+    pub(crate) fn reads_objects(&self) -> bool {
+        self.facts.reads_object || self.facts.reads_old_object
+    }
+
     fn build(name: &str, source: &str) -> Result<Self, CompileError> {
         let parser = library::get()?.env.parser().max_recursion_depth(MAX_DEPTH);
         let mut expression = parser.parse(source)?;

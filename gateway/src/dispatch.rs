@@ -108,7 +108,7 @@ pub(crate) async fn decide(snapshot: Arc<Snapshot>, question: Question<'_>) -> A
     };
     let mut audits = Vec::new();
     let (calls, patch) = match phase {
-        Phase::Validate => (validate(&run, &subject, &mut audits).await, None),
+        Phase::Validate => (validate(&run, &mut subject, &mut audits).await, None),
         Phase::Mutate => Box::pin(mutate::chain(&run, &mut subject, &mut audits)).await,
     };
     let answer = aggregate::answer(&calls, patch);
@@ -133,8 +133,9 @@ pub(crate) async fn decide(snapshot: Arc<Snapshot>, question: Question<'_>) -> A
     }
 }
 
-async fn validate(run: &Run, subject: &Subject<'_>, audits: &mut Vec<Audit>) -> Vec<Call> {
+async fn validate(run: &Run, subject: &mut Subject<'_>, audits: &mut Vec<Audit>) -> Vec<Call> {
     let mut reached = run.reach(subject).await;
+    subject.finish_matching();
     let deferred = reached.extract_if(.., |one| one.action == Action::Audit);
     audits.extend(deferred.map(|one| Audit::new(one, &subject.review)));
     let call = |one| run.call(one, &subject.review, subject.deadline);

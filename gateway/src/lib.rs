@@ -19,6 +19,7 @@ mod observers;
 mod patch;
 mod registration;
 mod rehearsal;
+mod room;
 mod routing;
 mod serve;
 mod server;

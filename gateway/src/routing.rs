@@ -214,6 +214,11 @@ impl CompiledRoute {
         if self.conditions.is_empty() || so_far != Fit::Matches {
             return so_far;
         }
+        if self.conditions.iter().any(Condition::reads_objects)
+            && let Err(failure) = subject.make_room().await
+        {
+            return Fit::Obstructed(failure);
+        }
         let input = match subject.condition_input(conditions_read_request) {
             Ok(input) => input,
             Err(failure) => return Fit::Obstructed(failure),

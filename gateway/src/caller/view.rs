@@ -62,6 +62,10 @@ impl View {
         }
     }
 
+    pub(crate) fn copies(&self, review: &Review) -> bool {
+        self.cut.is_some() || (self.redact_secrets && review.holds_secrets())
+    }
+
     pub(crate) fn of(&self, review: &Arc<Review>) -> Result<Arc<Review>, ReviewError> {
         let redacted = self.redact_secrets.then(|| review.without_secret_values());
         let review = redacted

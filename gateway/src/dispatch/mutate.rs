@@ -48,6 +48,11 @@ pub(super) async fn chain(
             }
             let was_matched = one.obstacle.is_none();
             let mut call = run.call(one, &subject.review, subject.deadline).await;
+            if (call.result.as_ref()).is_ok_and(|verdict| !verdict.patch.is_empty())
+                && let Err(failure) = subject.make_room().await
+            {
+                call.result = Err(failure);
+            }
             let change = try_patch(run, &mut call, &subject.review, current.clone()).await;
             let (enforced, refused) = (call.action == Action::Deny, call.effect().refuses());
             calls.push(call);

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::selector;
 use crate::cluster::Namespaces;
 use crate::conditions::Input;
+use crate::room::Room;
 
 /// Where the labels of a request's namespace come from.
 #[derive(Clone, Copy)]
@@ -27,6 +28,7 @@ pub(crate) struct Subject<'a> {
     source: NamespaceLabels<'a>,
     namespace_labels: OnceCell<Result<Arc<Labels>, Failure>>,
     condition_input: OnceLock<Result<Input, Failure>>,
+    room: OnceCell<Result<Room, Failure>>,
 }
 
 impl<'a> Subject<'a> {
@@ -37,6 +39,7 @@ impl<'a> Subject<'a> {
             source,
             namespace_labels: OnceCell::new(),
             condition_input: OnceLock::new(),
+            room: OnceCell::new(),
         }
     }
 
@@ -44,6 +47,19 @@ impl<'a> Subject<'a> {
     pub(crate) fn replace(&mut self, review: Arc<Review>) {
         self.review = review;
         self.condition_input.take();
+    }
+
+    /// Sets memory aside, once, before the objects are parsed.
+    pub(crate) async fn make_room(&self) -> Result<(), Failure> {
+        let make = || Room::for_trees(&self.review, self.deadline);
+        let room = self.room.get_or_init(make).await;
+        room.as_ref().map(drop).map_err(Clone::clone)
+    }
+
+    /// Frees what matching parsed, so that a slow backend does not keep it.
+    pub(crate) fn finish_matching(&mut self) {
+        self.condition_input.take();
+        self.room.take();
     }
 
     /// The namespace's labels, if matching needed them or they are at hand.
