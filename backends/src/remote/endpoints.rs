@@ -139,16 +139,16 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
             }
             _ if endpoint.resting_until.load(Relaxed) == 0 => return,
             // A dying server's last reply must not draw the retries away from a healthy one.
-            _ if self.rests_while_another_serves(endpoint) => return,
+            _ if self.rests_behind_another(endpoint) => return,
             _ => 0,
         };
         endpoint.resting_until.store(until, Relaxed);
     }
 
-    fn rests_while_another_serves(&self, endpoint: &Endpoint<L>) -> bool {
-        let now = self.now();
-        let rests = |endpoint: &Endpoint<L>| endpoint.resting_until.load(Relaxed) > now;
-        rests(endpoint) && !self.current.load().iter().all(|other| rests(other))
+    fn rests_behind_another(&self, endpoint: &Endpoint<L>) -> bool {
+        let until = endpoint.resting_until.load(Relaxed);
+        let is_ahead = |other: &Arc<Endpoint<L>>| other.resting_until.load(Relaxed) < until;
+        until > self.now() && self.current.load().iter().any(is_ahead)
     }
 
     fn now(&self) -> u64 {

@@ -177,6 +177,8 @@ impl Reloader {
         self.server.cluster.prepare_for(&next.config).await?;
         self.publish(next.clone());
         self.content = content;
+        // It may have read a backend's files between two looks, in a state that no look saw.
+        self.credentials.tried = blake3::hash(&[]);
         tracing::info!(configuration = next.hash, "reloaded the configuration");
         if read_at_start(&next.config) != read_at_start(&current.config) {
             tracing::warn!("changes to `admin`, and to `server` beyond `tls`, need a restart");

@@ -5,11 +5,13 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 /// Nearly every review is smaller. A flood of larger ones leaves these a quarter of the budget.
 const SMALL_REVIEW: usize = 256 << 10;
 const RETRY_EVERY: Duration = Duration::from_millis(20);
 /// Rides out a burst, yet refuses promptly.
-const RETRIES: u32 = 25;
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 pub(super) struct Budget {
     total: usize,
@@ -35,13 +37,14 @@ impl Budget {
             bytes: 0,
             used: self.used.clone(),
         };
-        for _ in 0..RETRIES {
-            if self.grow(&mut reservation, bytes) {
-                return Some(reservation);
+        let mut waiting_since = None;
+        while !self.grow(&mut reservation, bytes) {
+            if waiting_since.get_or_insert_with(Instant::now).elapsed() >= LONGEST_WAIT {
+                return None;
             }
             Box::pin(tokio::time::sleep(RETRY_EVERY)).await;
         }
-        None
+        Some(reservation)
     }
 
     /// Raises a reservation to at least `bytes`, if there is room now.

@@ -93,6 +93,17 @@ async fn a_failed_address_rests_and_then_gets_its_share_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn when_all_rest_the_one_that_failed_first_is_tried_despite_a_late_reply() {
+    let service = Service::new(&["headless"], &[1, 2]);
+    service.fail_one().await;
+    tokio::time::advance(Duration::from_millis(10)).await;
+    service.fail_one().await;
+    let dying = service.endpoints.current.load()[1].clone();
+    service.endpoints.report(&dying, &Ok("a late reply"));
+    assert_eq!(service.picks(2).await, [1, 1]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_first_call_after_a_quiet_spell_goes_to_a_current_address() {
     let service = Service::new(&["headless"], &[1]);
     assert_eq!(service.picks(1).await, [1]);
