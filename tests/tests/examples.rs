@@ -350,7 +350,8 @@ async fn the_manuals_commands_print_what_it_shows() {
         let command = cli(lines.next().unwrap().split(' '));
         let output = command.current_dir(example.gateway.path("")).run().await;
         assert!(output.status < 2, "{output:#?}");
-        for line in lines {
+        // A measured time differs from run to run.
+        for line in lines.filter_map(|line| line.split("(slowest: ").next()) {
             assert!(
                 output.stdout.contains(line),
                 "{line:?} is not in {output:#?}"

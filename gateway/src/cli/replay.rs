@@ -69,7 +69,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     if as_json {
         output::json(&json!({"summary": summary, "changes": groups, "damage": logs.damage}))?;
     } else {
-        print(&summary, &groups)?;
+        print(&summary, &groups, &logs.damage)?;
         note_limits(&summary);
     }
     ensure!(
@@ -80,7 +80,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::finding_if(summary.changed > 0))
 }
 
-fn print(summary: &Summary, groups: &[Group]) -> std::io::Result<()> {
+fn print(summary: &Summary, groups: &[Group], damage: &Damage) -> std::io::Result<()> {
     let mut out = output::stdout();
     for section in groups.chunk_by(|a, b| (a.change, &a.backend) == (b.change, &b.backend)) {
         let (style, title) = match section[0].change {
@@ -135,6 +135,13 @@ fn print(summary: &Summary, groups: &[Group]) -> std::io::Result<()> {
     for (count, why) in skipped.into_iter().filter(|(count, _)| *count > 0) {
         write!(out, "; {} not replayable ({why})", counted(count, "record"))?;
     }
+    if damage.unreadable_lines > 0 {
+        write!(
+            out,
+            "; {} unreadable",
+            counted(damage.unreadable_lines, "line")
+        )?;
+    }
     writeln!(out)
 }
 
@@ -184,7 +191,7 @@ impl Progress {
             .filter(|at| at.elapsed() >= Self::INTERVAL)
         {
             *drawn = Instant::now();
-            let read = percent.map_or(String::new(), |p| format!(", {p}% of the log read"));
+            let read = percent.map_or(String::new(), |p| format!(", {p}%"));
             write!(std::io::stderr(), "{}{done} replayed{read}", Self::ERASE).ok();
         }
     }

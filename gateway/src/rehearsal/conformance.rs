@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use admission_gateway_backends::{Attempt, Cause, Review, Verdict, json};
-use admission_gateway_config::{Backend, Config, Operation, View};
+use admission_gateway_config::{Backend, Config, Operation, ReviewVersion, View};
 use anyhow::{anyhow, bail};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -95,11 +95,7 @@ pub(crate) async fn run(
     if let Some(failure) = unreachable.filter(|_| !reached) {
         bail!("{} answered no request: {failure}", backend.name);
     }
-    let requests = samples
-        .known
-        .iter()
-        .flat_map(|review| json::parse(review.body()));
-    let requests: Vec<_> = requests.map(|mut body| body["request"].take()).collect();
+    let requests = pointers::targets(&samples.known);
     for pointer in backend.view.only.as_ref().unwrap_or(&backend.view.omit) {
         trial
             .report
@@ -219,7 +215,7 @@ impl<'a> Trial<'a> {
         self.judge(Check::Shapes, sample, None);
         self.judge(Check::Latency, sample, None);
         // As in the API server, a v1beta1 reply's uid is not looked at.
-        if self.backend.review_version == admission_gateway_config::ReviewVersion::V1 {
+        if self.backend.review_version == ReviewVersion::V1 {
             self.judge(Check::Uid, sample, None);
         }
         let twin = samples::changed(&sample.review, &json!({}), &[])?;

@@ -75,7 +75,7 @@ pub(crate) struct Changed {
 type Groups = BTreeMap<(Change, String, String), Group>;
 
 impl Replay {
-    /// `progress` hears how many requests are done, and the percentage read if that is known.
+    /// `progress` hears how many requests are done, and what percentage of the logs if that is known.
     pub(crate) async fn run(
         &self,
         logs: &mut Logs,
@@ -83,6 +83,7 @@ impl Replay {
     ) -> anyhow::Result<(Summary, Vec<Group>)> {
         let (mut summary, mut groups) = (Summary::default(), Groups::new());
         let (mut counts, mut writes) = (RecordCounts::default(), Writes::default());
+        let mut records_done = 0;
         loop {
             // Read between batches: waiting for a slow pipe would time out the calls in flight.
             let batch = next_batch(logs, &mut writes, &mut counts)?;
@@ -98,7 +99,13 @@ impl Replay {
             while let Some((write, comparison)) = compared.next().await {
                 summary.add(write, &comparison);
                 self.group(&mut groups, write, comparison);
-                progress(summary.replayed, logs.percent_read());
+                // Reading runs ahead by the writes that wait for their other records.
+                records_done += write.parts().count() as u64;
+                let read = (counts.records - counts.redacted - counts.without_request) as u64;
+                progress(
+                    summary.replayed,
+                    logs.percent_read().map(|p| p * records_done / read),
+                );
             }
         }
     }

@@ -43,7 +43,7 @@ async fn assert_fails(
 #[tokio::test]
 async fn sound_backends_pass_under_every_operation() {
     let validator = Backend::grpc(owners).await;
-    let view = json!({"view": {"only": ["/object/metadata/labels", "/object/spec/ephemeralContainers/*/image"]}});
+    let view = json!({"view": {"only": ["/object/metadata/labels", "/oldObject/spec/ephemeralContainers/*/image"]}});
     assert_has(
         &test(&validator, view, "policy --strict").await.success(),
         &["policy passed"],

@@ -264,3 +264,27 @@ async fn a_log_that_can_tell_nothing_is_an_error() {
         assert_has(&output.stderr, &[cause]);
     }
 }
+
+#[tokio::test]
+async fn randomly_damaged_records_are_each_replayed_or_counted() {
+    let config = Policies::start().await.config(["", "Deny", ""]);
+    let (log, mut random) = (frozen_log(), fastrand::Rng::with_seed(6));
+    let mut damaged = Vec::new();
+    for line in log.lines().cycle().take(300) {
+        let mut line = line.as_bytes().to_vec();
+        for _ in 0..random.usize(1..4) {
+            // Past the version, since another one ends the replay.
+            let at = random.usize(13..line.len());
+            line[at] = random.choice(*b"{}[]\",:0-\\ x\xff").unwrap();
+        }
+        damaged.extend(line.into_iter().chain(*b"\n"));
+    }
+    let report = replay(&config, damaged).await.json();
+    let counts = [
+        &report["summary"]["records"],
+        &report["damage"]["unreadableLines"],
+    ];
+    let [read, unreadable] = counts.map(|count| count.as_u64().unwrap());
+    assert!(read > 0 && unreadable > 0);
+    assert_eq!(read + unreadable, 300);
+}

@@ -1,9 +1,22 @@
 //! View pointers that lead nowhere. Under `only`, the backend then judges without that field.
 
+use std::sync::Arc;
+
+use admission_gateway_backends::{Review, json};
 use admission_gateway_config::{Pointer, did_you_mean};
 use serde_json::Value;
 
 use super::{Finding, Grade};
+
+/// The requests to look pointers up in. Whatever an object can hold, an old object can too.
+pub(super) fn targets(reviews: &[Arc<Review>]) -> Vec<Value> {
+    let bodies = reviews.iter().flat_map(|review| json::parse(review.body()));
+    let both_ways = |mut body: Value| {
+        let request = body["request"].take();
+        [serde_json::json!({"oldObject": request["object"]}), request]
+    };
+    bodies.flat_map(both_ways).collect()
+}
 
 /// A pointer that no request has is doubtful, and wrong if it is a near miss of one that does.
 pub(super) fn check(pointer: &Pointer, requests: &[Value]) -> Option<Finding> {
