@@ -12,7 +12,10 @@ backends:
   - name: images
     http: {url: "http://$HTTP/images"}
     view:
-      only: [/object/spec/containers/*/image, /object/spec/initContainers/*/image]
+      only:
+        - /object/spec/containers/*/image
+        - /object/spec/initContainers/*/image
+        - /object/spec/ephemeralContainers/*/image
     cache: {ttl: 1m}
   - name: security
     grpc: {url: "http://$GRPC"}
@@ -26,6 +29,10 @@ routes:
     match: &pods
       rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
     backends: [defaults, images, security]
+  - name: debugging
+    match:
+      rules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}]
+    backends: [images, security]
   - name: advice
     match: *pods
     backends: [limits]

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 pub(super) type Objection = Option<String>;
 
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    let lists = ["initContainers", "containers"].map(|key| pod["spec"][key].as_array());
+    let lists = ["initContainers", "containers", "ephemeralContainers"]
+        .map(|key| pod["spec"][key].as_array());
     lists.into_iter().flatten().flatten()
 }
 
