@@ -3,6 +3,8 @@
 //! That is Go's decoding: keys are case-sensitive, unknown ones are ignored, a repeated scalar
 //! replaces the earlier one, repeated objects merge, and a wrong type anywhere fails the whole.
 
+mod status;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
@@ -10,7 +12,6 @@ use admission_gateway_config::ReviewVersion;
 use base64::Engine;
 use base64::engine::GeneralPurpose;
 use base64::engine::general_purpose::PAD;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json::{Cursor, JsonError};
@@ -63,7 +64,7 @@ pub fn decode(
 pub(crate) fn as_json(body: &[u8]) -> Result<Cow<'_, str>, Failure> {
     let text = str::from_utf8(body).map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed);
     match text.trim_start().chars().next() {
-        Some('{') => return Ok(text),
+        Some('{') => return Ok(without_lone_surrogates(text)),
         None => return Err(Failure::bad_reply("the body is empty")),
         Some(_) => {}
     }
@@ -77,6 +78,28 @@ pub(crate) fn as_json(body: &[u8]) -> Result<Cow<'_, str>, Failure> {
         .filter(Value::is_object)
         .map(|document| document.to_string().into())
         .ok_or_else(|| Failure::bad_reply("the body is not a JSON object"))
+}
+
+/// Go reads half of a surrogate pair as U+FFFD, and serde refuses it. A backend that cuts its
+/// message inside an emoji must not thereby fail, and under `Ignore` allow.
+fn without_lone_surrogates(mut text: Cow<'_, str>) -> Cow<'_, str> {
+    let unit = |text: &str, at: usize| {
+        u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok()
+    };
+    let next_escape =
+        |text: &str, from: usize| Some(from + memchr::memchr(b'\\', text.as_bytes().get(from..)?)?);
+    let mut from = 0;
+    while let Some(at) = next_escape(&text, from) {
+        from = match (unit(&text, at), unit(&text, at + 6)) {
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => at + 12,
+            (Some(0xD800..=0xDFFF), _) => {
+                text.to_mut().replace_range(at..at + 6, "\\ufffd");
+                at + 6
+            }
+            _ => at + 2,
+        };
+    }
+    text
 }
 
 #[derive(Default)]
@@ -121,7 +144,7 @@ impl Response {
         cursor.object(|key, value| match key {
             "uid" => value.assign_text(&mut self.uid),
             "allowed" => value.assign(&mut self.allowed),
-            "status" => merge_status(&mut self.status, value),
+            "status" => status::merge(&mut self.status, value),
             "patch" => patch(value).map(|patch| self.patch = patch),
             "patchType" => value
                 .decode()
@@ -142,7 +165,7 @@ impl Response {
                 .patch_type
                 .as_deref()
                 .is_some_and(|name| name != "JSONPatch")
-            && !matches!(self.patch.trim_ascii(), b"[]" | b"null")
+            && serde_json::from_slice::<Option<[(); 0]>>(&self.patch).is_err()
     }
 
     fn into_verdict(self, mutating: bool) -> Verdict {
@@ -176,52 +199,6 @@ pub(crate) fn merge_annotations(
         }
         Ok(())
     })
-}
-
-fn merge_status(status: &mut Denial, cursor: &mut Cursor<'_>) -> Result<(), JsonError> {
-    if cursor.null() {
-        *status = Denial::default();
-        return Ok(());
-    }
-    cursor.object(|key, value| match key {
-        "code" => value.assign(&mut status.code),
-        "message" => value.assign_text(&mut status.message),
-        "reason" => value.assign_text(&mut status.reason),
-        "details" => value.decode().map(|details: Option<Details>| {
-            status.details = details.map(|details| serde_json::json!(details));
-        }),
-        "status" | "kind" | "apiVersion" => value.assign_text(&mut String::new()),
-        "metadata" if !value.null() => value.object(|_, _| Ok(())),
-        _ => Ok(()),
-    })
-}
-
-/// Typed, because one wrong type passed on would make the API server refuse the gateway's own reply.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Details {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    group: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    kind: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    uid: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    causes: Option<Vec<Option<DetailCause>>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    retry_after_seconds: Option<i32>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct DetailCause {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    message: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    field: Option<String>,
 }
 
 fn patch(cursor: &mut Cursor<'_>) -> Result<Vec<u8>, JsonError> {

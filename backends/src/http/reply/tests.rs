@@ -87,3 +87,13 @@ fn no_corruption_of_a_denial_makes_it_an_allow() {
         assert!(!verdict.is_ok_and(|verdict| verdict.denial.is_none()));
     }
 }
+
+#[test]
+fn half_of_a_surrogate_pair_does_not_cost_a_denial() {
+    let body = v1(r#""status":{"message":"\ud83d\ude00 \ud83d \ude00 \\ud83d \ud83d"}"#);
+    let denial = decode(body.as_bytes(), "u", V1, false).unwrap().denial;
+    assert_eq!(
+        denial.unwrap().message,
+        "😀 \u{FFFD} \u{FFFD} \\ud83d \u{FFFD}"
+    );
+}
