@@ -17,6 +17,8 @@ use tokio::time::{Instant, timeout_at};
 const MAX_LIVE_READS: usize = 64;
 /// Labels go stale while the watch is down, so this does not grow as kube's own backoff does.
 const RETRY_EVERY: Duration = Duration::from_secs(1);
+/// A connection that died without a sign is noticed only when the watch is due to end.
+const WATCH_SECONDS: u32 = 30;
 
 type ByName = HashMap<String, Arc<Labels>>;
 type Metadata = PartialObjectMeta<Namespace>;
@@ -86,7 +88,8 @@ impl Namespaces {
 
 impl Store {
     async fn follow(self: Arc<Self>, api: Api<Metadata>) {
-        let mut events = watcher::watcher(api, watcher::Config::default()).boxed();
+        let mut events =
+            watcher::watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).boxed();
         let (mut listed, mut failing) = (ByName::new(), false);
         while let Some(event) = events.next().await {
             let was_failing = std::mem::replace(&mut failing, event.is_err());
