@@ -105,8 +105,8 @@ pub(super) fn widened(config: &Config, plan: &Plan) -> Vec<Fault> {
             Some(key @ "matchConditions") => Fault::new(
                 format!("{place}.match.{key}"),
                 format!(
-                    "the gateway evaluates the {key}, {wider} {too}; move those that must hold in an \
-                     outage to the backend's `apiServerConditions`, with `dedicated: true`"
+                    "the gateway evaluates the {key}, {wider} {too}; list them under \
+                     the backend's `apiServerConditions` too, with `dedicated: true`"
                 ),
             ),
             Some(key) => Fault::new(

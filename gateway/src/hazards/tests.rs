@@ -178,10 +178,12 @@ fn an_entry_wider_than_its_routes_is_named() {
     );
     let conditions =
         json!({"matchConditions": [{"name": "c", "expression": "request.name != 'x'"}]});
+    let registered =
+        json!({"dedicated": true, "apiServerConditions": conditions["matchConditions"]});
     assert_hazard(
         &single(json!({}), pods(), conditions),
         "apiServerConditions",
-        &[],
+        &[(BACKEND, registered)],
     );
 }
 

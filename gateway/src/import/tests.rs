@@ -148,7 +148,7 @@ fn only_what_needs_the_api_server_is_dedicated() {
     ));
     let dedicated: Vec<_> = config.backends.iter().map(|b| b.dedicated).collect();
     assert_eq!(dedicated, [true, true, false, false]);
-    assert_eq!(config.backends[0].api_server_conditions[0].name, "asks");
+    assert_eq!(json!(config.backends[0].api_server_conditions), conditions);
     assert_eq!(config.routes[0].matcher.match_conditions.len(), 1);
 }
 

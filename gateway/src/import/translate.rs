@@ -131,28 +131,34 @@ fn review_version(listed: Option<Vec<String>>, v1beta1: bool) -> Option<ReviewVe
     }
 }
 
-/// Those that only the API server can evaluate, and the others.
+/// The conditions for the API server, and those that the gateway can evaluate.
+///
+/// If the API server must evaluate one it gets all, since a false one outweighs another's error.
 fn split_conditions(
     origin: Origin<'_>,
     conditions: Vec<MatchCondition>,
     notes: &mut Vec<String>,
 ) -> Result<(Vec<MatchCondition>, Vec<MatchCondition>), Problem> {
-    let (mut theirs, mut ours) = (Vec::new(), Vec::new());
-    for (index, condition) in conditions.into_iter().enumerate() {
+    let mut ours = Vec::new();
+    for (index, condition) in conditions.iter().enumerate() {
         match Condition::compile(&condition.name, &condition.expression) {
-            Ok(_) => ours.push(condition),
+            Ok(_) => ours.push(condition.clone()),
             Err(error) if error.needs_api_server() => {
                 notes.push(format!(
                     "the condition {:?} is left to the API server, on a dedicated entry, so \
                      `review` and `replay` don't apply it ({error})",
                     condition.name
                 ));
-                theirs.push(condition);
             }
             Err(error) => {
                 return Err(origin.problem(&format!("matchConditions[{index}].expression"), error));
             }
         }
     }
+    let theirs = if ours.len() < conditions.len() {
+        conditions
+    } else {
+        Vec::new()
+    };
     Ok((theirs, ours))
 }

@@ -57,13 +57,18 @@ fn lost_clause(config: &Config, entry: &Entry) -> impl Fn(&Match) -> Option<&'st
     let matchers: Vec<_> = routes.map(|&r| &config.routes[r].matcher).collect();
     let of_namespaces = terms(&shared(&matchers, |matcher| &matcher.namespace_selector));
     let of_objects = terms(&shared(&matchers, |matcher| &matcher.object_selector));
+    let dedicated = entry.dedicated.map(|backend| &config.backends[backend]);
+    let registered = dedicated.map_or(&[][..], |backend| &backend.api_server_conditions);
     move |matcher| {
         if terms(&matcher.namespace_selector) > of_namespaces {
             Some("namespaceSelector")
         } else if terms(&matcher.object_selector) > of_objects {
             Some("objectSelector")
         } else {
-            (!matcher.match_conditions.is_empty()).then_some("matchConditions")
+            let mut conditions = matcher.match_conditions.iter();
+            conditions
+                .any(|condition| !registered.contains(condition))
+                .then_some("matchConditions")
         }
     }
 }
