@@ -76,12 +76,15 @@ impl Coordinator {
             record.registered.clone_from(&self.registered);
         }
 
+        // Whoever puts one object back has ended the emergency, even if the routes have changed.
+        if live.has_new_object() {
+            let exists = |kind: &String| (0..2).any(|p| kind == KINDS[p] && live.has(p));
+            record.registered.retain(exists);
+        }
         let is_deleted = |phase: usize| {
             !live.has(phase) && record.registered.iter().any(|kind| kind == KINDS[phase])
         };
-        let mut needed = (0..2).filter(|&phase| wanted.needs(phase)).peekable();
-        let is_whole = needed.peek().is_some() && needed.all(|phase| live.has(phase));
-        let deleted = !is_whole && (is_deleted(0) || is_deleted(1));
+        let deleted = is_deleted(0) || is_deleted(1);
         let has_changes = (0..2).any(|p| !live.is_current(p, wanted) && (live.has(p) || !deleted));
         let mut others = live.cas();
         others.retain(|ca| !trust.needs(ca));

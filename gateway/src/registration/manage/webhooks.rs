@@ -70,6 +70,12 @@ impl Live {
         self.0[phase].is_some()
     }
 
+    /// Whether someone has made an object that no replica has filled yet.
+    pub(super) fn has_new_object(&self) -> bool {
+        let mut objects = self.0.iter().flatten();
+        objects.any(|object| !object.annotations().contains_key(APPLIED))
+    }
+
     pub(super) fn is_current(&self, phase: usize, wanted: &Wanted) -> bool {
         self.0[phase]
             .as_ref()
