@@ -11,6 +11,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::decision::{Decision, Effect};
+use crate::decision_log::secrets::Secrets;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -95,8 +96,9 @@ pub(crate) fn decision(decision: &Decision) {
         if let Err(failure) = &call.result
             && let Some(left_out) = FAILURES.admit()
         {
-            let (effect, cause, detail) =
-                (effect.as_str(), failure.cause.as_str(), &failure.detail);
+            let (effect, cause) = (effect.as_str(), failure.cause.as_str());
+            // A condition's or a patch's error may quote what it stumbled on.
+            let detail = &*Secrets::of_decision(decision).scrub(&failure.detail);
             about_review!(
                 warn,
                 backend,

@@ -123,7 +123,7 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "admission_gateway_reloads_total",
         labels: &["source", "result"],
-        help: "Tries at loading a changed configuration or certificate.",
+        help: "Tries at loading a changed configuration, certificate or credentials.",
         kind: Kind::Counter(|_, emit| readings::series(&metrics::RELOADS, emit)),
     },
     Metric {

@@ -12,15 +12,15 @@ pub(super) static QUEUED: Series<1> = Series::new();
 pub(super) static DELIVERIES: Series<2> = Series::new();
 static RELOAD_FAILING: Series<1> = Series::new();
 
-/// What is followed on disk.
-pub(crate) const RELOADABLE: [&str; 2] = ["configuration", "certificate"];
+/// What is followed on disk. The credentials are the backends' TLS files.
+pub(crate) const RELOADABLE: [&str; 3] = ["configuration", "certificate", "credentials"];
 
 /// A request or a connection that got no verdict.
 pub(crate) fn refused(cause: &'static str) {
     REFUSED.add([cause], 1);
 }
 
-/// A try at loading the changed "configuration" or "certificate".
+/// A try at loading one of [`RELOADABLE`] after it changed.
 pub(crate) fn reloaded(what: &'static str, succeeded: bool) {
     RELOADS.add_outcome(what, succeeded);
     RELOAD_FAILING.set([what], u64::from(!succeeded));

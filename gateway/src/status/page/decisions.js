@@ -56,6 +56,7 @@ function row(decision) {
       element("span.number", duration(decision.elapsed)),
     ),
   );
+  details.dataset.uid = decision.uid;
   // Most rows are never opened, so their timelines are drawn on demand.
   details.addEventListener("toggle", () => details.append(timeline(decision)), { once: true });
   return details;

@@ -40,7 +40,7 @@ function problems() {
   const left = (activity?.certificateExpires ?? Infinity) - activity?.now;
   return [
     unreachable && "The gateway does not answer, so what you see may be out of date. Trying again.",
-    ...(activity?.failingReloads ?? []).map((what) => `The ${what} on disk was rejected, and the last good one is in force. The log has the cause.`),
+    ...(activity?.failingReloads ?? []).map((what) => `Reloading the ${what} failed, so the last good version is in force. The log has the cause.`),
     left <= 0 && "The serving certificate has expired.",
     left > 0 && left < WEEK_MICROSECONDS && `The serving certificate expires in ${duration(left)}.`,
   ].filter(Boolean);

@@ -75,14 +75,13 @@ function backendRow(backend) {
   const note = (parts) => element("small", parts.filter(Boolean).join(" · "));
   const hits = (cache.hit ?? 0) + (cache.shared ?? 0);
   const unused = backend.cached ? "–" : "off";
-  const policy = backend.failurePolicy === "Fail" ? "fails closed" : "fails open";
   const causes = Object.entries(failures).map(([cause, count]) => element("small", `${number(count)} ${cause}`));
   return element(
     "tr",
-    element("td.lead", filterButton(backend.name), note([backend.protocol, backend.mutating && "mutating", backend.timeout, policy])),
+    element("td.lead", filterButton(backend.name), note([backend.protocol, backend.mutating && "mutating", backend.timeout, `policy ${backend.failurePolicy}`])),
     cell("Health", "td", badge(backend.health), note([backend.inFlight && `${backend.inFlight} in flight`, backend.waiting && `${backend.waiting} waiting`])),
-    cell("Calls", "td.number", number(sum(effects)), note([backend.warnings && `${number(backend.warnings)} warned`])),
-    cell("Denied", "td.number", number(effects.denied), note([effects.would_deny && `${number(effects.would_deny)} would`])),
+    cell("Calls", "td.number", number(sum(effects)), note([backend.warnings && `${number(backend.warnings)} warnings`])),
+    cell("Denied", "td.number", number(effects.denied), note([effects.would_deny && `${number(effects.would_deny)} would deny`])),
     cell("Failed", "td.number", number(sum(failures)), causes),
     cell("Cache hits", "td.number.hits", backend.cached && sum(cache) ? percent(hits, sum(cache)) : unused),
     cell("Median", "td.number", quantile(0.5)),
@@ -126,7 +125,7 @@ function routeRow(route) {
     const dot = element(`i.dot.${tone(backend.health)}`);
     dot.role = "img";
     dot.title = backend.health.replace("_", " ");
-    return element("span.chip", dot, filterButton(backend.name), element("span.quiet", number(sum(effects))));
+    return element("span.chip", dot, filterButton(backend.name), " ", element("span.quiet", number(sum(effects))));
   };
   return element(
     "tr",

@@ -1,0 +1,11 @@
+//! Metrics, traces, logs, the status page, the dashboard and the alerts.
+
+mod browser;
+mod collector;
+mod metrics;
+mod monitoring;
+mod page;
+mod scene;
+mod scrape;
+mod secrets;
+mod traces;

@@ -1,0 +1,151 @@
+//! The dashboard and the alert rules, against a real Prometheus.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use admission_gateway_tests::{Client, Response, eventually, free_port, repository, tool};
+use serde_json::{Value, json};
+
+use crate::scene::Scene;
+use crate::scrape::PREFIX;
+
+fn read(name: &str) -> String {
+    fs::read_to_string(repository().join("deploy/monitoring").join(name)).unwrap()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// With the variables filled in as Grafana does for "All".
+fn dashboard_queries() -> Vec<String> {
+    let dashboard: Value = serde_json::from_str(&read("dashboard.json")).unwrap();
+    let panels = items(&dashboard["panels"]).flat_map(|panel| items(&panel["targets"]));
+    let panels = panels.map(|target| target["expr"].as_str().unwrap().to_owned());
+    let variables = items(&dashboard["templating"]["list"]).filter_map(|variable| {
+        let arguments = variable["query"].as_str()?.strip_prefix("label_values(")?;
+        let (series, label) = arguments.strip_suffix(')')?.rsplit_once(", ")?;
+        Some(format!("count by ({label}) ({series})"))
+    });
+    let variable = regex::Regex::new(r"\$(job|backend)").unwrap();
+    let fill = |query: String| {
+        variable
+            .replace_all(&query, ".*")
+            .replace("$__rate_interval", "5m")
+            .replace("$__range", "1h")
+    };
+    panels.chain(variables).map(fill).collect()
+}
+
+async fn query(prometheus: &Client, expression: &str) -> Vec<Value> {
+    let encoded: String = expression
+        .bytes()
+        .map(|byte| format!("%{byte:02x}"))
+        .collect();
+    let request = prometheus.request(http::Method::GET, &format!("/api/v1/query?query={encoded}"));
+    let answer = Response::of(request).await.unwrap().success();
+    items(&answer["data"]["result"]).cloned().collect()
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus"]
+async fn every_panel_has_data_and_the_alerts_that_should_fire_are_pending() {
+    let (scene, directory, port) = (
+        Scene::start().await,
+        tempfile::tempdir().unwrap(),
+        free_port(),
+    );
+    scene.play_everything().await;
+    let target = format!("127.0.0.1:{}", scene.gateway.admin_port());
+    let config = json!({
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [repository().join("deploy/monitoring/alerts.yaml")],
+        "scrape_configs": [{"job_name": "gateway", "static_configs": [{"targets": [target]}]}],
+    });
+    fs::write(directory.path().join("prometheus.yml"), config.to_string()).unwrap();
+    let listen = format!("--web.listen-address=127.0.0.1:{port}");
+    let mut process = tool("prometheus")
+        .arg(listen)
+        .current_dir(&directory)
+        .spawn();
+    let prometheus = Client::plain(&format!("http://127.0.0.1:{port}"));
+    process
+        .wait_until(async || {
+            prometheus
+                .get("/-/ready")
+                .await
+                .is_ok_and(|r| r.status == 200)
+        })
+        .await;
+
+    let panels = dashboard_queries();
+    assert!(panels.len() > 25);
+    for expression in &panels {
+        eventually(expression, async || {
+            scene.play().await;
+            !query(&prometheus, expression).await.is_empty()
+        })
+        .await;
+    }
+
+    let rules: Value = serde_saphyr::from_str(&read("alerts.yaml")).unwrap();
+    let rules: Vec<_> = items(&rules["groups"][0]["rules"]).collect();
+    let alerts = rules.iter().map(|rule| rule["expr"].as_str().unwrap());
+    let selector = regex::Regex::new(&format!(r"{PREFIX}\w+")).unwrap();
+    let grouping = regex::Regex::new(r#"by \(([^)]*)\)|(\w+)(?:=~?|!=)""#).unwrap();
+    for expression in alerts.chain(panels.iter().map(String::as_str)) {
+        query(&prometheus, expression).await;
+        for name in selector.find_iter(expression) {
+            let series = query(&prometheus, name.as_str()).await;
+            assert!(!series.is_empty(), "{name:?} does not exist");
+            for labels in grouping.captures_iter(expression) {
+                for label in labels.extract::<1>().1[0].split(", ") {
+                    assert!(
+                        series[0]["metric"][label].is_string(),
+                        "{name:?} has no {label}"
+                    );
+                }
+            }
+        }
+    }
+
+    let expected = [
+        "BreakerOpen",
+        "FailingClosed",
+        "FailingOpen",
+        "QueueDropping",
+        "ReloadFailed",
+    ];
+    let expected = BTreeSet::from(expected.map(|name| format!("AdmissionGateway{name}")));
+    let pending = async || {
+        let answer = prometheus.get("/api/v1/alerts").await.unwrap().success();
+        assert!(
+            !answer.to_string().contains("error expanding template"),
+            "{answer}"
+        );
+        let names = items(&answer["data"]["alerts"])
+            .map(|a| a["labels"]["alertname"].as_str().unwrap().to_owned());
+        names.collect::<BTreeSet<_>>()
+    };
+    eventually("the alerts", async || {
+        scene.play().await;
+        let mut names = pending().await;
+        // These depend on the machine's load and the test certificate's lifetime.
+        names.retain(|name| !name.ends_with("Slow") && !name.ends_with("Expiring"));
+        names == expected
+    })
+    .await;
+    drop(scene);
+    eventually("the outage's alert", async || {
+        pending().await.contains("AdmissionGatewayDown")
+    })
+    .await;
+
+    let manual = include_str!("../../../docs/observability.md");
+    for name in rules.iter().map(|rule| rule["alert"].as_str().unwrap()) {
+        assert!(
+            manual.contains(&format!("`{name}`")),
+            "{name} is not in the manual"
+        );
+    }
+}

@@ -1,0 +1,55 @@
+//! Reading `/metrics`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use admission_gateway_tests::Gateway;
+
+pub const PREFIX: &str = "admission_gateway_";
+
+pub struct Scrape(pub String);
+
+impl Scrape {
+    pub async fn of(gateway: &Gateway) -> Self {
+        let response = gateway.admin("/metrics").await;
+        assert_eq!(response.status, 200);
+        Self(response.body)
+    }
+
+    /// Each series, without the common prefix, and its value.
+    pub fn series(&self) -> BTreeMap<&str, f64> {
+        let samples = self
+            .0
+            .lines()
+            .filter_map(|line| line.strip_prefix(PREFIX)?.rsplit_once(' '));
+        samples
+            .map(|(series, value)| (series, value.parse().unwrap()))
+            .collect()
+    }
+
+    pub fn get(&self, series: &str) -> Option<f64> {
+        self.series().get(series).copied()
+    }
+
+    /// The values of the series that start like this.
+    pub fn values(&self, start: &str) -> Vec<f64> {
+        let series = self.series().into_iter();
+        series
+            .filter(|(name, _)| name.starts_with(start))
+            .map(|(_, value)| value)
+            .collect()
+    }
+
+    /// A line for each metric: its name, type and sorted labels.
+    pub fn shapes(&self) -> BTreeSet<String> {
+        let label = regex::Regex::new(r#"(\w+)=""#).unwrap();
+        let shape = |family: &str| {
+            let labels = label
+                .captures_iter(family)
+                .map(|found| found.extract::<1>().1[0]);
+            let labels: BTreeSet<_> = labels.filter(|label| *label != "le").collect();
+            let words: Vec<_> = family.lines().take(1).chain(labels).collect();
+            words.join(" ")
+        };
+        self.0.split("# TYPE ").skip(1).map(shape).collect()
+    }
+}
