@@ -12,6 +12,10 @@ mod decision_log;
 mod demo;
 mod dispatch;
 mod events;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
 mod hazards;
 mod import;
 mod logging;
