@@ -1,0 +1,125 @@
+//! Reference pages from what the binary says of itself.
+
+use admission_gateway_tests::cli;
+use serde_json::Value;
+
+pub async fn help(command: Option<&str>) -> String {
+    let program = cli(command.into_iter().chain(["-h"])).env("COLUMNS", "110");
+    program.run().await.success()
+}
+
+pub async fn command_names() -> Vec<String> {
+    let overview = help(None).await;
+    let lines = overview
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1);
+    let entries = lines
+        .take_while(|line| !line.is_empty())
+        .filter(|line| !line.starts_with("   "));
+    let names = entries.filter_map(|line| line.split_whitespace().next());
+    names
+        .filter(|name| *name != "help")
+        .map(String::from)
+        .collect()
+}
+
+pub async fn commands() -> String {
+    let mut page = format!("\n```text\n{}```\n", help(None).await);
+    for name in command_names().await {
+        // Every command has the same logging options.
+        let help = help(Some(&name)).await;
+        let own: Vec<_> = help
+            .split("\n\n")
+            .filter(|part| !part.starts_with("Logging:"))
+            .collect();
+        page += &format!(
+            "\n## {name}\n\n```text\n{}\n```\n",
+            own.join("\n\n").trim_end()
+        );
+    }
+    page
+}
+
+/// One table for each kind of section, in the order in which they are first mentioned.
+pub async fn configuration() -> String {
+    let schema = cli(["schema"]).run().await.json();
+    let mut sections = vec![("The file".to_owned(), &schema)];
+    let (mut page, mut done) = (String::new(), 0);
+    while let Some((title, section)) = sections.get(done).cloned() {
+        page +=
+            &format!("\n### {title}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n");
+        for (key, property) in section["properties"].as_object().unwrap() {
+            let value = describe(property, &schema, &mut sections);
+            let required = section["required"]
+                .as_array()
+                .is_some_and(|keys| keys.contains(&key.as_str().into()));
+            let default = match &property["default"] {
+                _ if required => "required".into(),
+                Value::Null | Value::Object(_) => String::new(),
+                Value::Array(items) => items.iter().map(code).collect::<Vec<_>>().join(", "),
+                scalar => code(scalar),
+            };
+            let meaning = property["description"].as_str().unwrap().replace('\n', " ");
+            page += &format!(
+                "| `{key}` | {value} | {default} | {} |\n",
+                meaning.replace('|', "\\|")
+            );
+        }
+        done += 1;
+    }
+    page
+}
+
+fn code(value: &Value) -> String {
+    format!(
+        "`{}`",
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from)
+    )
+}
+
+fn describe<'a>(
+    property: &Value,
+    schema: &'a Value,
+    sections: &mut Vec<(String, &'a Value)>,
+) -> String {
+    let property = property
+        .get("anyOf")
+        .map_or(property, |choices| &choices[0]);
+    let Some(name) = property["$ref"]
+        .as_str()
+        .and_then(|path| path.rsplit('/').next())
+    else {
+        return match property["type"]
+            .get(0)
+            .unwrap_or(&property["type"])
+            .as_str()
+            .unwrap()
+        {
+            "array" => format!("list of {}", describe(&property["items"], schema, sections)),
+            "object" => "map of text".into(),
+            "string" => "text".into(),
+            other => other.into(),
+        };
+    };
+    let definition = &schema["$defs"][name];
+    if let Some(choices) = definition["oneOf"].as_array() {
+        let choices: Vec<_> = choices
+            .iter()
+            .map(|choice| code(&choice["const"]))
+            .collect();
+        return choices.join(", ");
+    }
+    if definition.get("properties").is_none() {
+        return name
+            .replace("Span", "duration")
+            .replace("ByteSize", "size")
+            .to_lowercase();
+    }
+    if sections.iter().all(|(title, _)| title != name) {
+        sections.push((name.to_owned(), definition));
+    }
+    format!("[{name}](#{})", name.to_lowercase())
+}
