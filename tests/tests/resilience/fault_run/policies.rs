@@ -1,0 +1,135 @@
+//! The backends of the run. A review's name tells one of them what to do, as in `guard:deny`.
+//!
+//! Calm reviews go to backends that always have a healthy endpoint, so no call may fail. Stormy
+//! ones go to backends that also die altogether, hang, reset and send garbage.
+
+use admission_gateway_tests::{Backend, BackendBuilder, Ca, Call, Reply, merged, route_all};
+use serde_json::{Value, json};
+
+use crate::scene::spread;
+
+pub const CA_FILE: &str = "backends.crt";
+pub const CALM: [&str; 3] = ["guard", "quota", "cached"];
+pub const STORMY: [&str; 2] = ["flaky-http", "flaky-grpc"];
+pub const FAILS_OPEN: &str = "advice";
+pub const MUTATOR: &str = "labeller";
+pub const FAULTS: [&str; 6] = ["hang", "reset", "garbage", "empty", "error", "stranger"];
+
+pub struct Policies {
+    ca: Ca,
+    http: [Backend; 2],
+    grpc: [Backend; 2],
+    /// One for HTTP and one for gRPC.
+    flaky: [Backend; 2],
+}
+
+fn script(call: &Call) -> Reply {
+    let (me, request) = (call.header("backend").unwrap(), call.request());
+    let name = request["name"].as_str().unwrap();
+    let order = name
+        .strip_prefix(me)
+        .and_then(|rest| rest.split(':').nth(1));
+    let allow = Reply::allow().annotate("allowed", name);
+    match order {
+        Some("deny") => Reply::deny(name),
+        Some("hang") => Reply::hang(),
+        Some("reset") => Reply::reset(),
+        Some("garbage") => Reply::raw(200, &b"\0\0\0\0\x09\xff{\"allowed\":true"[..]),
+        Some("empty") => Reply::raw(200, ""),
+        Some("error") => Reply::raw(500, r#"{"response":{"allowed":true}}"#),
+        Some("stranger") if call.grpc.is_some() => Reply::grpc_error(tonic::Code::Ok, ""),
+        Some("stranger") => allow.with(json!({"uid": "another review's"})),
+        _ if me == MUTATOR => allow.patch(json!([{"op": "add", "path": "/seen", "value": name}])),
+        _ => allow,
+    }
+}
+
+impl Policies {
+    pub async fn start() -> Self {
+        let ca = Ca::generate();
+        let start = |builder: BackendBuilder| builder.unrecorded().start(script);
+        let (tls, grpc) = (|| Backend::builder().tls(&ca), || Backend::builder().grpc());
+        Self {
+            http: [start(tls()).await, start(tls()).await],
+            grpc: [start(grpc()).await, start(grpc()).await],
+            flaky: [start(Backend::builder()).await, start(grpc()).await],
+            ca,
+        }
+    }
+
+    /// The backends' CA and a new one, as in the middle of a rotation.
+    pub fn ca_bundle(&self) -> String {
+        self.ca.pem() + &Ca::generate().pem()
+    }
+
+    /// Each `round` reorders the backends and changes two. Each `generation` changes them all.
+    pub fn config(&self, round: u64, generation: u64) -> Value {
+        let trusted = |settings| merged(json!({"http": {"caFile": CA_FILE}}), settings);
+        let (changing, cache) = (
+            json!({"maxConcurrency": 100 + round}),
+            json!({"maxBytes": "64Ki"}),
+        );
+        let advisory = json!({"timeout": "300ms", "failurePolicy": "Ignore"});
+        let mut backends = [
+            spread(CALM[0], &self.http, trusted(json!({}))),
+            spread(CALM[1], &self.grpc, changing.clone()),
+            spread(
+                CALM[2],
+                &self.grpc,
+                json!({"cache": cache, "view": {"only": ["/name"]}}),
+            ),
+            spread(MUTATOR, &self.http, trusted(json!({"mutating": true}))),
+            // One outlasts the reviews' deadline, and one runs into its own timeout.
+            spread(
+                STORMY[0],
+                &self.flaky[..1],
+                merged(changing, json!({"timeout": "3s"})),
+            ),
+            spread(STORMY[1], &self.flaky[1..], json!({"timeout": "500ms"})),
+            spread(FAILS_OPEN, &self.flaky[..1], advisory),
+        ];
+        for backend in &mut backends {
+            let headers = json!({"backend": backend["name"], "generation": generation.to_string()});
+            let transport = if backend["http"].is_null() {
+                "grpc"
+            } else {
+                "http"
+            };
+            backend[transport]["headers"] = headers;
+        }
+        backends.rotate_left(round as usize % 7);
+        let route = |weather: &str, names: &[&str]| {
+            let selector = json!({"objectSelector": {"matchLabels": {"weather": weather}}});
+            let name = format!("{weather}-{}", names[0]);
+            merged(route_all(names), json!({"name": name, "match": selector}))
+        };
+        json!({
+            "server": {"shutdownDelay": "3s", "maxConnectionAge": "1s"},
+            "backends": backends,
+            "routes": [
+                route("calm", &CALM),
+                route(CALM[0], &CALM[..1]),
+                route(CALM[1], &CALM[1..2]),
+                route(CALM[2], &CALM[2..]),
+                route(MUTATOR, &[MUTATOR]),
+                route("stormy", &STORMY),
+                route("stormy", &[FAILS_OPEN]),
+            ],
+        })
+    }
+
+    pub async fn kill(&mut self, turn: usize) {
+        for servers in [&mut self.http, &mut self.grpc] {
+            servers[turn].stop().await;
+        }
+        self.flaky[turn].stop().await;
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        self.flaky[turn].restart().await;
+    }
+
+    pub async fn revive(&mut self, turn: usize) {
+        for servers in [&mut self.http, &mut self.grpc] {
+            servers[turn].restart().await;
+        }
+    }
+}

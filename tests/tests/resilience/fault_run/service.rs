@@ -1,0 +1,73 @@
+//! The API server's way to the replicas: kept-alive connections through a Service, and no retries.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use admission_gateway_tests::{Ca, Client, Gateway, Response};
+use parking_lot::Mutex;
+
+use crate::wire::{Connection, says_close};
+
+const PROBE_EVERY: Duration = Duration::from_millis(200);
+
+pub struct Service {
+    ca: Ca,
+    /// Each replica's port, and what its last readiness probe said.
+    replicas: Vec<(u16, AtomicBool)>,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Service {
+    pub fn start(replicas: &[Gateway]) -> Arc<Self> {
+        let ready = |replica: &Gateway| (replica.port(), AtomicBool::new(true));
+        let service = Arc::new(Self {
+            ca: replicas[0].ca().clone(),
+            replicas: replicas.iter().map(ready).collect(),
+            idle: Mutex::default(),
+        });
+        for (index, replica) in replicas.iter().enumerate() {
+            tokio::spawn(probe(Arc::downgrade(&service), index, replica.admin_url()));
+        }
+        service
+    }
+
+    pub fn is_ready(&self, replica: usize) -> bool {
+        self.replicas[replica].1.load(SeqCst)
+    }
+
+    pub fn close_connections(&self) {
+        self.idle.lock().clear();
+    }
+
+    /// An open connection is used whatever has become of its replica. Any error fails the run.
+    pub async fn post(&self, path: &str, body: String) -> Response {
+        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|one| !one.is_closed());
+        let mut connection = match idle {
+            Some(connection) => connection,
+            None => self.connect().await,
+        };
+        let response = connection.post(path, body).await.expect("a call failed");
+        if !says_close(&response) {
+            self.idle.lock().push(connection);
+        }
+        response
+    }
+
+    async fn connect(&self) -> Connection {
+        let ready = self.replicas.iter().filter(|(_, ready)| ready.load(SeqCst));
+        let (port, _) = fastrand::choice(ready.collect::<Vec<_>>()).expect("no replica is ready");
+        let connection = Connection::http1(*port, &self.ca).await;
+        connection.expect("a ready replica took no connection")
+    }
+}
+
+/// Like the kubelet, it makes a new connection each time.
+async fn probe(service: Weak<Service>, replica: usize, admin_url: String) {
+    while let Some(service) = service.upgrade() {
+        let response = Client::plain(&admin_url).get("/readyz").await;
+        let ready = response.is_ok_and(|response| response.status == 200);
+        service.replicas[replica].1.store(ready, SeqCst);
+        tokio::time::sleep(PROBE_EVERY).await;
+    }
+}
