@@ -6,6 +6,7 @@ mod names;
 mod registration;
 mod route;
 mod rule;
+mod view;
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -28,6 +29,7 @@ pub(crate) fn faults(config: &Config) -> Vec<Fault> {
     root.each("routes", &config.routes, |item, at| {
         route::check(item, &known, at);
     });
+    view::check_against_routes(config, root.at("backends"));
     events::check(&config.events, root.at("events"));
     registration::check(config, root.at("registration"));
     root.at("decisionLog.maxBytes").require(

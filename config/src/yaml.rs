@@ -64,7 +64,9 @@ fn parse(file: &str, text: &str) -> Result<Vec<Node>, Problems> {
     };
     let parsed: Vec<Spanned<node::Parsed>> =
         serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
-            Problems::of_file(file, error.location().map(position), describe(&error))
+            let at = error.location().map(position);
+            let hint = at.and_then(|at| no_break_space(text, at));
+            Problems::of_file(file, at, describe(&error) + &hint.unwrap_or_default())
         })?;
     Ok(parsed
         .into_iter()
@@ -78,6 +80,17 @@ fn position(location: serde_saphyr::Location) -> Position {
         line: location.line(),
         column: location.column(),
     }
+}
+
+/// Text copied from a web page can hold these. They look like spaces, and the parser trips a little later.
+fn no_break_space(text: &str, error: Position) -> Option<String> {
+    let (line, _) = (1..=error.line)
+        .zip(text.lines())
+        .filter(|(number, line)| number + 1 >= error.line && line.contains('\u{A0}'))
+        .last()?;
+    Some(format!(
+        "; line {line} has a no-break space, which YAML does not take for a space"
+    ))
 }
 
 fn describe(error: &Error) -> String {

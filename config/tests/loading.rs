@@ -86,6 +86,7 @@ fn a_rule_that_would_match_nothing_is_refused_with_what_was_meant() {
         ("[pods]}", "[secerts]}", "`secrets`"),
         ("[pods]}", "[pods/Exec]}", "`pods/exec`"),
         ("[pods]}", "[pods/exec]}", "CONNECT"),
+        ("[pods]}", "[pods/log]}", "reads are not reviewed"),
         ("[pods]}", "[pods/evictions]}", "`eviction`"),
         ("[pods]}", "[deployments]}", "\"apps\""),
         ("[pods]}", "[deployments.apps]}", "`apiGroups`"),
@@ -105,6 +106,105 @@ fn a_rule_that_would_match_nothing_is_refused_with_what_was_meant() {
         let message = errors(CLEAN.replace(right, wrong));
         assert!(message.starts_with("etc/g.yaml:8:"), "{wrong}: {message}");
         assert!(message.contains(hint), "{wrong}: {message}");
+    }
+}
+
+#[test]
+fn a_selector_that_no_namespace_can_meet_is_refused() {
+    let with = |selector: &str| {
+        let line = format!("      namespaceSelector: {selector}\n      objectSelector");
+        CLEAN.replace("      objectSelector", &line)
+    };
+    for (selector, hint) in [
+        ("{matchLabels: {metadata.name: prod}}", "not a label"),
+        (
+            "{matchLabels: {kubernetes.io/metadata.name: Prod}}",
+            "lower-case",
+        ),
+        (
+            "{matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [a_b]}]}",
+            "name of a namespace",
+        ),
+    ] {
+        let message = errors(with(selector));
+        assert!(message.starts_with("etc/g.yaml:9:"), "{message}");
+        assert!(message.contains(hint), "{message}");
+    }
+    load(with(
+        "{matchLabels: {kubernetes.io/metadata.name: prod, env: Prod}}",
+    ))
+    .unwrap();
+}
+
+fn with_view(only: &str, resources: &str) -> String {
+    CLEAN
+        .replace("timeout: 90ms", &format!("view: {{only: [{only}]}}"))
+        .replace("[\"\"]", "[\"\", apps, batch]")
+        .replace("[pods]}", &format!("[{resources}]}}"))
+}
+
+#[test]
+fn a_pointer_that_would_match_nothing_is_refused_with_what_was_meant() {
+    for (wrong, meant) in [
+        ("/spec/hostPID", "/object/spec/hostPID"),
+        ("/request/object/spec", "/object/spec"),
+        ("/object/Spec/hostPID", "/object/spec/hostPID"),
+        ("/object/spec.hostPID", "/object/spec/hostPID"),
+        ("/oldObject/metadata/lables", "/oldObject/metadata/labels"),
+        ("/userInfo/userName", "/userInfo/username"),
+        (
+            "/object/metadata/labels/app.kubernetes.io/name",
+            "/object/metadata/labels/app.kubernetes.io~1name",
+        ),
+        (
+            "/object/spec/template/metadata/annotations/a.io/b",
+            "/object/spec/template/metadata/annotations/a.io~1b",
+        ),
+    ] {
+        let message = errors(with_view(wrong, "pods"));
+        assert!(message.starts_with("etc/g.yaml:4:"), "{message}");
+        assert!(message.contains(&format!("mean {meant}?")), "{message}");
+    }
+    for glob in ["/object/**/image", "/object/metadata/labels/app*"] {
+        assert!(errors(with_view(glob, "pods")).contains("one whole step"));
+    }
+    for right in [
+        "/*/metadata/labels/*",
+        "/object/*/name",
+        "/object/metadata/uid",
+        "/object/metadata/ownerReferences/0/name",
+        "/object/spec/containers/0/image",
+        "/object/spec/labels/a/b",
+        "/object/data/spec.yaml",
+        "/object/specs",
+        "/userInfo/extra/a.io~1b/*",
+    ] {
+        load(with_view(right, "pods")).unwrap();
+    }
+}
+
+#[test]
+fn a_view_that_looks_for_containers_where_a_routed_resource_has_none_is_refused() {
+    let pod = "/object/spec/containers/*/image";
+    let template = "/object/spec/template/spec/containers/*/image";
+    let job = "/object/spec/jobTemplate/spec/template/spec/containers/*/image";
+    for (only, resources, missing) in [
+        (pod, "deployments", template),
+        (pod, "pods, jobs", template),
+        (template, "pods", pod),
+        (template, "deployments, cronjobs", job),
+    ] {
+        let message = errors(with_view(only, resources));
+        assert!(message.contains(&format!("add {missing}")), "{message}");
+    }
+    for (only, resources) in [
+        (format!("{pod}, {template}"), "pods"),
+        (format!("{pod}, {template}"), "pods, deployments, services"),
+        (format!("{pod}, /object/spec/replicas"), "pods, deployments"),
+        (pod.into(), "pods, deployments/scale"),
+        ("/object/metadata".into(), "deployments"),
+    ] {
+        load(with_view(&only, resources)).unwrap();
     }
 }
 
@@ -140,6 +240,8 @@ fn doubtful_files_are_refused_by_cause() {
         let message = errors(&content);
         assert!(message.contains(cause), "{cause}: {message}");
     }
+    let pasted = CLEAN.replace("name: images", "name:\u{A0}images");
+    assert!(errors(pasted).contains("line 2 has a no-break space"));
     assert!(errors(b"a: b\n# caf\xe9\n").contains(":2:6: not valid UTF-8"));
 }
 

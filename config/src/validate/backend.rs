@@ -2,13 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Checker, names, route};
-use crate::{
-    Backend, Connection, Pointer, ReinvocationPolicy, ReviewVersion, SideEffects, View,
-    did_you_mean,
-};
-
-const MAX_POINTERS: usize = 256;
+use super::{Checker, names, route, view};
+use crate::{Backend, Connection, ReinvocationPolicy, ReviewVersion, SideEffects};
 
 /// Headers that belong to the protocol.
 const RESERVED_HEADERS: [&str; 7] = [
@@ -94,7 +89,7 @@ pub(super) fn check(backend: &Backend, mut at: Checker<'_>) {
         63,
         at.at("apiServerConditions"),
     );
-    view(&backend.view, at.at("view"));
+    view::check(&backend.view, at.at("view"));
     let patch_paths = backend.patch_paths.as_deref().unwrap_or_default();
     at.each("patchPaths", patch_paths, |pointer, mut at| {
         at.require(
@@ -164,45 +159,4 @@ fn connection(connection: &Connection, grpc: bool, mut at: Checker<'_>) {
             "has a line break or another control character",
         );
     }
-}
-
-fn view(view: &View, mut at: Checker<'_>) {
-    let only = view.only.as_deref().unwrap_or_default();
-    at.require(
-        view.only.is_none() || view.omit.is_empty(),
-        "takes `only` or `omit`, not both",
-    );
-    at.require(
-        only.len() + view.omit.len() <= MAX_POINTERS,
-        format!("takes at most {MAX_POINTERS} pointers"),
-    );
-    at.each("only", only, |pointer, mut at| {
-        request_pointer(pointer, &mut at);
-    });
-    at.each("omit", &view.omit, |pointer, mut at| {
-        request_pointer(pointer, &mut at);
-        let field = pointer.0[0].as_str();
-        at.require(
-            !View::ALWAYS_SENT.contains(&field),
-            format!("`{field}` is always sent"),
-        );
-    });
-}
-
-/// A pointer that can match nothing would hide from a policy just what it is there to check.
-fn request_pointer(pointer: &Pointer, at: &mut Checker<'_>) {
-    let field = pointer.0[0].as_str();
-    let fields = || View::ALWAYS_SENT.into_iter().chain(View::OPTIONAL);
-    if field == "*" || fields().any(|known| known == field) {
-        return;
-    }
-    let rest = Pointer(pointer.0[1..].to_vec());
-    let meant = match did_you_mean(field, fields()) {
-        _ if field == "request" => rest.to_string(),
-        Some(field) => format!("/{field}{rest}"),
-        None => format!("/object{pointer}"),
-    };
-    at.fault(format!(
-        "a request has no field {field:?}; did you mean {meant}?"
-    ));
 }

@@ -8,6 +8,9 @@ use crate::{LabelSelector, MatchCondition, Operator, Route, did_you_mean};
 /// Past this many backends, a suggestion for each unknown name would take quadratic time.
 const MAX_SUGGESTION_CANDIDATES: usize = 500;
 
+/// The label that the API server sets to each namespace's name.
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
 pub(super) fn check(route: &Route, backends: &HashSet<&str>, mut at: Checker<'_>) {
     at.at("backends")
         .require(!route.backends.is_empty(), "needs at least one backend");
@@ -55,7 +58,7 @@ pub(super) fn conditions(conditions: &[MatchCondition], most: usize, mut at: Che
 fn selector(selector: &LabelSelector, mut at: Checker<'_>) {
     for (key, value) in &selector.match_labels {
         label_key(key, at.at("matchLabels"));
-        label_value(value, at.at("matchLabels").at(key));
+        label_value(key, value, at.at("matchLabels").at(key));
     }
     at.each(
         "matchExpressions",
@@ -63,7 +66,7 @@ fn selector(selector: &LabelSelector, mut at: Checker<'_>) {
         |requirement, mut at| {
             label_key(&requirement.key, at.at("key"));
             at.each("values", &requirement.values, |value, at| {
-                label_value(value, at);
+                label_value(&requirement.key, value, at);
             });
             let compares = matches!(requirement.operator, Operator::In | Operator::NotIn);
             at.at("values").require(
@@ -76,19 +79,31 @@ fn selector(selector: &LabelSelector, mut at: Checker<'_>) {
 
 fn label_key(key: &str, mut at: Checker<'_>) {
     at.require(
+        !["metadata.name", "metadata.namespace"].contains(&key),
+        format!(
+            "{key:?} is a field, not a label; a `namespaceSelector` has the namespace's name as {NAME_LABEL}"
+        ),
+    );
+    at.require(
         names::is_qualified_name(key),
         format!("{key:?} can't be the key of a label"),
     );
 }
 
-fn label_value(value: &str, mut at: Checker<'_>) {
-    let hint = if value.contains('*') {
-        "; there are no wildcards, but there is the operator `Exists`"
-    } else {
-        ""
-    };
-    at.require(
-        value.is_empty() || names::is_name(value, 63),
-        format!("{value:?} can't be the value of a label{hint}"),
-    );
+fn label_value(key: &str, value: &str, mut at: Checker<'_>) {
+    if value.is_empty() {
+        return;
+    }
+    if !names::is_name(value, 63) {
+        let hint = if value.contains('*') {
+            "; there are no wildcards, but there is the operator `Exists`"
+        } else {
+            ""
+        };
+        at.fault(format!("{value:?} can't be the value of a label{hint}"));
+    } else if key == NAME_LABEL && !names::is_dns_label(value) {
+        at.fault(format!(
+            "{value:?} can't be the name of a namespace, which has only lower-case letters, digits and `-`"
+        ));
+    }
 }

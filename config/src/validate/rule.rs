@@ -154,6 +154,9 @@ fn usage_fault(known: &Resource, subresource: Option<&str>, rule: &Rule) -> Opti
         return Some(format!("{name} never have the scope {wrong_scope:?}"));
     }
     let subresource = subresource.filter(|subresource| *subresource != "*")?;
+    if (name, subresource) == ("pods", "log") {
+        return Some("pods/log is only ever read, and reads are not reviewed".into());
+    }
     let connects = [Operation::Connect, Operation::Any];
     if builtin::CONNECT_SUBRESOURCES.contains(&subresource)
         && !rule.operations.iter().any(|o| connects.contains(o))
