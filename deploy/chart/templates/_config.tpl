@@ -11,6 +11,11 @@
 {{- if and (include "gateway.sharedSecret" .) (or .Values.tls.injected .Values.tls.secretName .Values.tls.issuerRef) -}}
   {{- fail "tls.injected, tls.secretName and tls.issuerRef need tls.source to be cert-manager or secret" -}}
 {{- end -}}
+{{- with ($config.decisionLog).path -}}
+  {{- if not (or (eq . "-") (isAbs .)) -}}
+    {{- fail "config.decisionLog.path: the configuration's directory is read-only; use \"-\" for standard output, or an absolute path in one of your volumeMounts" -}}
+  {{- end -}}
+{{- end -}}
 {{- $_ := set $registration "name" (include "gateway.registrationName" .) -}}
 {{- $_ := set $registration "service" (printf "%s/%s:%d" .Release.Namespace (include "gateway.name" .) (int .Values.service.port)) -}}
 {{- if and (include "gateway.mountedSecret" .) (not .Values.tls.injected) (not $registration.caFile) -}}
