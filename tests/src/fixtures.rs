@@ -1,14 +1,11 @@
 //! AdmissionReviews that a real API server sent.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
-/// The root of the repository.
-pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
+use crate::repository;
 
 fn directory() -> PathBuf {
     repository().join("tests/fixtures/reviews")

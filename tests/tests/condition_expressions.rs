@@ -1,15 +1,9 @@
 //! The table that the gateway's CEL is tested against says what a real API server does.
 
-use std::fs;
-
-use admission_gateway_tests::{Api, Cluster, eventually, free_port, repository};
+use admission_gateway_tests::{Api, Cluster, eventually, free_port, read};
 use serde_json::{Value, json};
 
 const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
-
-fn read(name: &str) -> String {
-    fs::read_to_string(repository().join("gateway/src/conditions/tests").join(name)).unwrap()
-}
 
 /// Registers a webhook for one case's Pod. Nothing listens, so a failed call means "true".
 async fn register(api: &Api, case: &str, expression: &str, port: u16) -> bool {
@@ -31,7 +25,8 @@ async fn register(api: &Api, case: &str, expression: &str, port: u16) -> bool {
 }
 
 async fn outcome(api: &Api, case: &str) -> &'static str {
-    let mut pod: Value = serde_json::from_str(&read("input.json")).unwrap();
+    let mut pod: Value =
+        serde_json::from_str(&read("gateway/src/conditions/tests/input.json")).unwrap();
     pod["metadata"]["generateName"] = case.into();
     let response = api
         .post("/api/v1/namespaces/default/pods?dryRun=All", &pod)
@@ -48,7 +43,11 @@ async fn outcome(api: &Api, case: &str) -> &'static str {
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn the_expected_outcomes_are_the_api_servers() {
     let cluster = Cluster::start().await;
-    let (api, port, table) = (cluster.api(), free_port(), read("expressions.txt"));
+    let (api, port, table) = (
+        cluster.api(),
+        free_port(),
+        read("gateway/src/conditions/tests/expressions.txt"),
+    );
     let lines = table
         .lines()
         .filter(|line| !line.is_empty() && !line.starts_with('#'));

@@ -4,12 +4,14 @@ use std::fs;
 use std::path::PathBuf;
 
 use admission_gateway_tests::{
-    Backend, Gateway, Process, Program, Reply, Verdict, cli, fixture, fixture_names, free_port,
-    merged, repository, route_all, tool,
+    Backend, Gateway, Process, Program, Reply, Verdict, cli, examples, fixture, fixture_names,
+    free_port, merged, read, repository, route_all, tool,
 };
 use regex::Regex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+const PAGE: &str = "docs/backends.md";
 
 fn directory(example: &str) -> PathBuf {
     repository().join("backends/examples").join(example)
@@ -312,20 +314,12 @@ async fn the_mutator_adds_a_seccomp_profile_once() {
     }
 }
 
-fn manual() -> String {
-    fs::read_to_string(repository().join("docs/backends.md")).unwrap()
-}
-
-fn code_block(language: &str) -> String {
-    let page = manual();
-    let (_, rest) = page.split_once(&format!("```{language}\n")).unwrap();
-    rest.split_once("```").unwrap().0.to_owned()
-}
-
 #[tokio::test]
 async fn the_manuals_reply_and_configuration_work_together() {
-    let backend = Backend::http(|_| Reply::raw(200, code_block("json"))).await;
-    let config = code_block("yaml").replace("http://images.policy.svc", &backend.url());
+    let backend = Backend::http(|_| Reply::raw(200, examples(PAGE, "json").remove(0))).await;
+    let config = examples(PAGE, "yaml")
+        .remove(0)
+        .replace("http://images.policy.svc", &backend.url());
     let gateway = Gateway::start(config).await;
     for name in ["pod-create", "pod-create-sibling"] {
         let verdict = gateway.validate(&fixture(name)).await;
@@ -342,7 +336,7 @@ async fn the_manuals_commands_print_what_it_shows() {
     let example = Example::python("python-http").await;
     let manifest = fs::read(directory("python-http").join("pod.yaml")).unwrap();
     example.gateway.write("pod.yaml", manifest);
-    let page = manual();
+    let page = read(PAGE);
     let sessions: Vec<&str> = page.split("\n$ admission-gateway ").skip(1).collect();
     assert!(!sessions.is_empty());
     for session in sessions {

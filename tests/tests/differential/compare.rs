@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use admission_gateway_tests::repository;
+use admission_gateway_tests::read;
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -14,9 +14,7 @@ use crate::stage::Seen;
 const EVERYWHERE: [&str; 4] = ["uid", "denial-text", "failure-text", "audit-keys"];
 
 pub fn is_in_the_manual(entry: &str) -> bool {
-    static MANUAL: LazyLock<String> = LazyLock::new(|| {
-        std::fs::read_to_string(repository().join("docs/differences.md")).unwrap()
-    });
+    static MANUAL: LazyLock<String> = LazyLock::new(|| read("docs/differences.md"));
     MANUAL.contains(&format!("\n| `{entry}` |"))
 }
 

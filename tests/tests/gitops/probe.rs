@@ -1,8 +1,6 @@
 //! The warnings that only the API server knows.
 
-use std::fs;
-
-use admission_gateway_tests::{Api, eventually, merged, repository};
+use admission_gateway_tests::{Api, eventually, merged, read};
 use serde_json::{Value, json};
 
 use crate::stage::*;
@@ -111,7 +109,7 @@ async fn flux_events_and_describe_show_every_warning_that_kubectl_would() {
         }
     }
     println!("{shown}");
-    let page = fs::read_to_string(repository().join("docs/gitops.md")).unwrap();
+    let page = read("docs/gitops.md");
     let samples = page
         .lines()
         .filter_map(|line| line.split_once("Kustomization/apps  "));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use admission_gateway_tests::{Output, cli, merged};
+use admission_gateway_tests::{Output, cli, examples, merged};
 use serde_json::{Value, json};
 
 use crate::stage::{example, example_config};
@@ -57,12 +57,8 @@ fn the_manual_explains_every_permission_of_the_example() {
 
 #[tokio::test]
 async fn the_manuals_settings_are_valid() {
-    let page = include_str!("../../../docs/gitops.md");
-    let blocks = page.split("```yaml\n").skip(1);
-    let blocks: Vec<_> = blocks.filter_map(|rest| rest.split("```").next()).collect();
-    assert!(!blocks.is_empty());
-    for block in blocks {
-        let settings = serde_saphyr::from_str(block).unwrap();
+    for block in examples("docs/gitops.md", "yaml") {
+        let settings = serde_saphyr::from_str(&block).unwrap();
         check(merged(example_config(), settings)).await.success();
     }
 }

@@ -1,10 +1,8 @@
 //! A cluster with Flux's kinds, and a gateway that holds only the example's permissions.
 
-use std::fs;
-
 use admission_gateway_tests::{
-    Api, Backend, Cluster, Gateway, Reply, Response, eventually, eventually_some, merged,
-    repository, route_all, tool,
+    Api, Backend, Cluster, Gateway, Reply, Response, eventually, eventually_some, merged, read,
+    route_all, tool,
 };
 use serde_json::{Value, json};
 
@@ -13,7 +11,7 @@ pub const HELM: &str = "flux-system:helm-controller";
 pub const GATEWAY: &str = "admission-gateway:admission-gateway";
 
 pub fn example(file: &str) -> String {
-    fs::read_to_string(repository().join("deploy/examples/flux").join(file)).unwrap()
+    read(&format!("deploy/examples/flux/{file}"))
 }
 
 pub fn example_config() -> Value {

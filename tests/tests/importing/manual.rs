@@ -3,21 +3,15 @@
 use std::fs;
 
 use admission_gateway_tests::{
-    Backend, Ca, Cluster, Gateway, Reply, binary, cli, eventually, repository,
+    Backend, Ca, Cluster, Gateway, Reply, binary, cli, eventually, examples,
 };
 use serde_json::json;
 
-fn examples(language: &str) -> Vec<String> {
-    let page = fs::read_to_string(repository().join("docs/migrating.md")).unwrap();
-    let blocks = page.split("```").skip(1).step_by(2);
-    blocks
-        .filter_map(|block| Some(block.strip_prefix(language)?.to_owned()))
-        .collect()
-}
+const PAGE: &str = "docs/migrating.md";
 
 #[tokio::test]
 async fn the_image_policy_example_has_no_hazards() {
-    let check = cli(["check", "--strict", "--config", "-"]).stdin(&examples("yaml")[0]);
+    let check = cli(["check", "--strict", "--config", "-"]).stdin(&examples(PAGE, "yaml")[0]);
     check.run().await.success();
 }
 
@@ -94,7 +88,7 @@ async fn a_webhook_moves_step_by_step_and_back_without_ever_being_off() {
         );
     };
 
-    let [everything, audit, warn, deny, remove, back] = &examples("sh")[..] else {
+    let [everything, audit, warn, deny, remove, back] = &examples(PAGE, "sh")[..] else {
         panic!("the page has other steps than this test");
     };
     run(everything).await;

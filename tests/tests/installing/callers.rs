@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use admission_gateway_tests::{Ca, Cluster, client_tls, fixture, free_port, merged, repository};
+use admission_gateway_tests::{
+    Ca, Cluster, client_tls, code_blocks, fixture, free_port, merged, read,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -12,14 +14,13 @@ use crate::release::*;
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
 async fn with_a_client_ca_only_the_api_server_gets_a_verdict() {
     let (directory, ca, port) = (TempDir::new().unwrap(), Ca::generate(), free_port());
-    let page = (fs::read_to_string(repository().join("docs/security.md")).unwrap())
+    let page = read("docs/security.md")
         .replace("/etc/kubernetes", directory.path().to_str().unwrap())
         .replace(".svc:443", &format!(".svc:{port}"));
-    let blocks = page.split("```yaml\n").skip(1);
-    let blocks: Vec<_> = blocks
-        .map(|rest| rest.split_once("```").unwrap().0)
-        .collect();
-    let [network, admission, kubeconfig, client_ca] = blocks.try_into().unwrap();
+    let blocks = code_blocks(&page, "yaml");
+    let [network, admission, kubeconfig, client_ca] = &blocks[..] else {
+        panic!("{blocks:#?}");
+    };
     let identity = ca.client("kube-apiserver");
     for (name, content) in [
         ("webhooks.yaml", kubeconfig),

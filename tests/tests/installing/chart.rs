@@ -1,8 +1,6 @@
 //! What the chart renders.
 
-use std::fs;
-
-use admission_gateway_tests::{Output, repository, tool};
+use admission_gateway_tests::{Output, read, repository, tool};
 use serde_json::{Value, json};
 
 use crate::manual::example;
@@ -50,7 +48,7 @@ fn probing(group: &str, resource: &str, operation: &str) -> Value {
 #[tokio::test]
 #[ignore = "needs helm"]
 async fn the_plain_manifests_are_what_the_chart_renders() {
-    let committed = fs::read_to_string(repository().join("deploy/manifests.yaml")).unwrap();
+    let committed = read("deploy/manifests.yaml");
     assert!(
         parse(&committed) == objects("{}").await,
         "run: helm template {NAME} deploy/chart --namespace {NAME} > deploy/manifests.yaml"

@@ -2,18 +2,17 @@
 
 use std::fs;
 
-use admission_gateway_tests::{Cluster, cli, repository};
+use admission_gateway_tests::{Cluster, cli, code_blocks, read, repository};
 use tempfile::TempDir;
 
 use crate::release::{CONFIG_MAP, NAME, SECRET, VALIDATING, leftovers};
 
 /// The first block of a language under a heading.
 pub fn example(heading: &str, language: &str) -> String {
-    let page = fs::read_to_string(repository().join("docs/installing.md")).unwrap();
+    let page = read("docs/installing.md");
     let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
     let section = section.split("\n##").next().unwrap();
-    let (_, rest) = section.split_once(&format!("```{language}\n")).unwrap();
-    rest.split_once("```").unwrap().0.to_owned()
+    code_blocks(section, language).remove(0)
 }
 
 /// Runs the commands under a heading, beside `deploy` and the page's `values.yaml`.

@@ -1,20 +1,15 @@
 //! What `/metrics` counts, and that its series stay bounded and its names fixed.
 
 use std::collections::BTreeSet;
-use std::fs;
 
 use admission_gateway_tests::{
-    Backend, Gateway, Reply, eventually, fixture, merged, repository, route_all,
+    Backend, Gateway, Reply, eventually, fixture, merged, read, route_all,
 };
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::scene::{Scene, pod, route};
 use crate::scrape::{PREFIX, Scrape};
-
-fn read(path: &str) -> String {
-    fs::read_to_string(repository().join(path)).unwrap()
-}
 
 #[tokio::test]
 async fn every_outcome_is_counted_by_route_and_backend() {

@@ -3,15 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use admission_gateway_tests::{Client, Response, eventually, free_port, repository, tool};
+use admission_gateway_tests::{Client, Response, eventually, free_port, read, repository, tool};
 use serde_json::{Value, json};
 
 use crate::scene::Scene;
 use crate::scrape::PREFIX;
-
-fn read(name: &str) -> String {
-    fs::read_to_string(repository().join("deploy/monitoring").join(name)).unwrap()
-}
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -19,7 +15,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 /// With the variables filled in as Grafana does for "All".
 fn dashboard_queries() -> Vec<String> {
-    let dashboard: Value = serde_json::from_str(&read("dashboard.json")).unwrap();
+    let dashboard: Value = serde_json::from_str(&read("deploy/monitoring/dashboard.json")).unwrap();
     let panels = items(&dashboard["panels"]).flat_map(|panel| items(&panel["targets"]));
     let panels = panels.map(|target| target["expr"].as_str().unwrap().to_owned());
     let variables = items(&dashboard["templating"]["list"]).filter_map(|variable| {
@@ -88,7 +84,7 @@ async fn every_panel_has_data_and_the_alerts_that_should_fire_are_pending() {
         .await;
     }
 
-    let rules: Value = serde_saphyr::from_str(&read("alerts.yaml")).unwrap();
+    let rules: Value = serde_saphyr::from_str(&read("deploy/monitoring/alerts.yaml")).unwrap();
     let rules: Vec<_> = items(&rules["groups"][0]["rules"]).collect();
     let alerts = rules.iter().map(|rule| rule["expr"].as_str().unwrap());
     let selector = regex::Regex::new(&format!(r"{PREFIX}\w+")).unwrap();

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use admission_gateway_config::{Loaded, Overrides};
-use admission_gateway_tests::{cli, repository};
+use admission_gateway_tests::{cli, read, repository};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{generate, read};
+use crate::generate;
 
 /// Whether `now` has everything that `then` had.
 fn keeps(now: &Value, then: &Value, place: &str) {

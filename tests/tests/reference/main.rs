@@ -6,11 +6,7 @@ mod readme;
 
 use std::fs;
 
-use admission_gateway_tests::repository;
-
-fn read(path: &str) -> String {
-    fs::read_to_string(repository().join(path)).unwrap()
-}
+use admission_gateway_tests::{read, repository};
 
 /// Everything in a page after this line is made from the code.
 const MARK: &str = "<!-- Generated: UPDATE_DOCS=1 cargo test --workspace --test reference -->\n";

@@ -1,17 +1,7 @@
 //! The examples and links of the README and the reference pages.
 
-use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, cli, repository};
+use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, cli, examples, read, repository};
 use regex::Regex;
-
-use crate::read;
-
-fn blocks(page: &str, language: &str) -> Vec<String> {
-    let (page, fence) = (read(page), format!("```{language}\n"));
-    let opened = page.split(&fence).skip(1);
-    opened
-        .map(|rest| rest.split_once("```").unwrap().0.to_owned())
-        .collect()
-}
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
@@ -24,13 +14,13 @@ async fn kubectl_prints_what_the_readme_shows() {
         images.await,
         Backend::grpc(|_| Reply::deny("web has no memory limit")).await,
     );
-    let config = blocks("README.md", "yaml")[0]
+    let config = examples("README.md", "yaml")[0]
         .replace("http://images.policy.svc", &images.url())
         .replace("http://limits.policy.svc:9000", &limits.url());
     let (cluster, gateway) = (Cluster::start().await, Gateway::start(config).await);
     cluster.register(&gateway).await;
 
-    let session = &blocks("README.md", "console")[0];
+    let session = &examples("README.md", "console")[0];
     let (command, shown) = session
         .strip_prefix("$ kubectl ")
         .unwrap()
@@ -49,12 +39,12 @@ async fn the_configuration_pages_examples_check_as_it_says() {
         let command = cli(["check", "--strict", "--config", "gateway.yaml"]);
         command.current_dir(directory.path()).run().await
     };
-    let example = &blocks("docs/configuration.md", "yaml")[0];
+    let example = &examples("docs/configuration.md", "yaml")[0];
     check(example).await.success();
     let mistyped = example
         .replace("timeout:", "timeuot:")
         .replace("[pods,", "[Pod,");
-    let session = &blocks("docs/configuration.md", "console")[0];
+    let session = &examples("docs/configuration.md", "console")[0];
     assert_eq!(
         check(&mistyped).await.stdout,
         session.split_once('\n').unwrap().1

@@ -1,27 +1,16 @@
 //! The examples of docs/rehearsing.md and docs/decision-log.md.
 
-use std::fs;
-
-use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, fixture, repository};
+use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, examples, fixture};
 use serde_json::{Value, json};
 
 use crate::setting::{Desk, LOG, adds_team, log_of, owners, recording, records, route};
 
-fn blocks(page: &str, language: &str) -> Vec<String> {
-    let page = fs::read_to_string(repository().join("docs").join(page)).unwrap();
-    let opening = format!("```{language}\n");
-    let blocks = page.split(&opening).skip(1);
-    blocks
-        .map(|rest| rest.split("```").next().unwrap().into())
-        .collect()
-}
-
 fn config(backend: &Backend) -> String {
-    blocks("rehearsing.md", "yaml")[0].replace("http://127.0.0.1:8080", &backend.url())
+    examples("docs/rehearsing.md", "yaml")[0].replace("http://127.0.0.1:8080", &backend.url())
 }
 
 async fn assert_session(desk: &Desk, number: usize, status: i32) {
-    let session = &blocks("rehearsing.md", "console")[number];
+    let session = &examples("docs/rehearsing.md", "console")[number];
     let (command, shown) = session.split_once('\n').unwrap();
     let command = command.strip_prefix("$ admission-gateway ").unwrap();
     let output = desk.command(command).run().await;
@@ -34,7 +23,8 @@ async fn assert_session(desk: &Desk, number: usize, status: i32) {
 #[tokio::test]
 async fn review_prints_what_the_manual_shows() {
     let backend = Backend::http(owners).await;
-    let desk = Desk::new(config(&backend)).with("web.yaml", &blocks("rehearsing.md", "yaml")[1]);
+    let desk =
+        Desk::new(config(&backend)).with("web.yaml", &examples("docs/rehearsing.md", "yaml")[1]);
     assert_session(&desk, 0, 0).await;
 }
 
@@ -43,7 +33,7 @@ async fn send_the_manuals_traffic(gateway: &Gateway, starting_with: &str) {
     cluster.create_namespace("shop").await;
     cluster.create_namespace("billing").await;
     cluster.register(gateway).await;
-    let script = blocks("rehearsing.md", "sh").remove(0);
+    let script = examples("docs/rehearsing.md", "sh").remove(0);
     for line in script
         .lines()
         .filter(|line| line.trim().starts_with(starting_with))
@@ -116,7 +106,7 @@ async fn a_record_has_the_fields_that_the_manual_shows() {
     }))
     .await;
     gateway.validate(&fixture("pod-create")).await;
-    let shown: Value = serde_json::from_str(&blocks("decision-log.md", "json")[0]).unwrap();
+    let shown: Value = serde_json::from_str(&examples("docs/decision-log.md", "json")[0]).unwrap();
     let mut record = records(&gateway.path(LOG), 1).await.remove(0);
     for varying in [
         "/time",

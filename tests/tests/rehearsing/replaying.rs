@@ -1,6 +1,4 @@
-use std::fs;
-
-use admission_gateway_tests::{Backend, Gateway, Output, Reply, fixture, merged, repository};
+use admission_gateway_tests::{Backend, Gateway, Output, Reply, fixture, merged, read};
 use serde_json::{Value, json};
 
 use crate::setting::{Desk, adds_team, assert_has, owners, route};
@@ -46,7 +44,7 @@ const AS_RECORDED: [&str; 3] = ["Deny", "Deny", "Warn"];
 /// Recorded from a real API server: Deployments web and cart in shop and report in billing, of
 /// which cart has a team, and a Secret. Each left three records.
 fn frozen_log() -> String {
-    fs::read_to_string(repository().join("tests/fixtures/compat/decisions-v1.jsonl")).unwrap()
+    read("tests/fixtures/compat/decisions-v1.jsonl")
 }
 
 async fn replay(config: &Value, log: impl AsRef<[u8]>) -> Output {

@@ -1,13 +1,11 @@
 //! The example in docs/operating.md.
 
-use admission_gateway_tests::{cli, merged, repository};
+use admission_gateway_tests::{cli, examples, merged};
 use serde_json::{Value, json};
 
 #[tokio::test]
 async fn the_settings_in_the_manual_are_valid_and_are_the_defaults() {
-    let page = std::fs::read_to_string(repository().join("docs/operating.md")).unwrap();
-    let (_, rest) = page.split_once("```yaml\n").unwrap();
-    let (example, _) = rest.split_once("```").unwrap();
+    let example = &examples("docs/operating.md", "yaml")[0];
     let check = cli(["check", "--config", "-"]).stdin(example);
     check.run().await.success();
 
