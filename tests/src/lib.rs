@@ -34,6 +34,7 @@ mod port;
 mod process;
 mod program;
 mod repository;
+mod scrape;
 
 pub use backend::{Backend, BackendBuilder, Call, Reply};
 pub use client::{Client, Protocol, Response, Verdict};
@@ -48,3 +49,4 @@ pub use process::Process;
 pub use program::{Output, Program, binary, cli, find_tool, tool};
 pub use repository::{code_blocks, examples, read, repository};
 pub use rustix::process::Signal;
+pub use scrape::{PREFIX, Scrape};

@@ -1,8 +1,8 @@
 //! A cluster with Flux's kinds, and a gateway that holds only the example's permissions.
 
 use admission_gateway_tests::{
-    Api, Backend, Cluster, Gateway, Reply, Response, eventually, eventually_some, merged, read,
-    route_all, tool,
+    Api, Backend, Cluster, Gateway, Reply, Response, Scrape, eventually, eventually_some, merged,
+    read, route_all, tool,
 };
 use serde_json::{Value, json};
 
@@ -272,12 +272,5 @@ pub fn count(event: &Value) -> u64 {
 
 /// The sum of the series of `admission_gateway_NAME` that have these label values.
 pub async fn metric(gateway: &Gateway, name: &str, labels: &[&str]) -> f64 {
-    let metrics = gateway.admin("/metrics").await.body;
-    let series = metrics.lines().filter_map(|line| {
-        let (series, value) = line.rsplit_once(' ').filter(|_| !line.starts_with('#'))?;
-        let labelled = |label: &&str| series.contains(&format!("\"{label}\""));
-        let named = series.starts_with(&format!("admission_gateway_{name}{{"));
-        (named && labels.iter().all(labelled)).then(|| value.parse::<f64>().unwrap())
-    });
-    series.sum()
+    Scrape::of(gateway).await.sum(name, labels)
 }

@@ -6,6 +6,5 @@ mod metrics;
 mod monitoring;
 mod page;
 mod scene;
-mod scrape;
 mod secrets;
 mod traces;

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use admission_gateway_tests::{
-    Backend, Gateway, Reply, eventually, fixture, merged, read, route_all,
+    Backend, Gateway, PREFIX, Reply, Scrape, eventually, fixture, merged, read, route_all,
 };
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::scene::{Scene, pod, route};
-use crate::scrape::{PREFIX, Scrape};
 
 #[tokio::test]
 async fn every_outcome_is_counted_by_route_and_backend() {

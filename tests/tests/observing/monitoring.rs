@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use admission_gateway_tests::{Client, Response, eventually, free_port, read, repository, tool};
+use admission_gateway_tests::{
+    Client, PREFIX, Response, eventually, free_port, read, repository, tool,
+};
 use serde_json::{Value, json};
 
 use crate::scene::Scene;
-use crate::scrape::PREFIX;
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use admission_gateway_tests::{Backend, Gateway, Reply, eventually, fixture, merged};
+use admission_gateway_tests::{Backend, Gateway, Reply, Scrape, eventually, fixture, merged};
 use serde_json::{Value, json};
 
 use crate::collector::Collector;
-use crate::scrape::Scrape;
 
 pub struct Scene {
     pub gateway: Gateway,

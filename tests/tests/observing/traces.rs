@@ -1,15 +1,14 @@
 //! Trace context on its way through, and what a collector receives.
 
 use admission_gateway_tests::{
-    Backend, Ca, Gateway, Protocol, Reply, Response, Signal, Verdict, eventually, eventually_some,
-    route_all,
+    Backend, Ca, Gateway, PREFIX, Protocol, Reply, Response, Scrape, Signal, Verdict, eventually,
+    eventually_some, route_all,
 };
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use serde_json::{Value, json};
 
 use crate::collector::{Collector, PROTOCOLS, attribute};
 use crate::scene::{Scene, pod};
-use crate::scrape::{PREFIX, Scrape};
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 const CALLER: &str = "00f067aa0ba902b7";

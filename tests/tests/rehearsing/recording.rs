@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use admission_gateway_tests::{
-    Backend, Call, Gateway, Program, Reply, Signal, eventually, fixture, merged, route_all,
+    Backend, Call, Gateway, Program, Reply, Scrape, Signal, eventually, fixture, merged, route_all,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -155,11 +155,10 @@ async fn a_pipe_that_nobody_reads_costs_no_request_and_drops_are_counted() {
     for _ in 0..20 {
         assert!(gateway.validate(&review).await.allowed());
     }
-    let metrics = gateway.admin("/metrics").await.body;
-    let mut dropped = metrics.lines().filter(|line| line.contains("decision_log"));
-    assert!(
-        dropped.any(|l| l.contains("full") && l.ends_with(" 5")),
-        "{metrics}"
+    let scrape = Scrape::of(&gateway).await;
+    assert_eq!(
+        scrape.sum("queue_dropped_total", &["decision_log", "full"]),
+        5.0
     );
 }
 

@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use admission_gateway_tests::Gateway;
+use crate::Gateway;
 
+/// How the name of every metric starts.
 pub const PREFIX: &str = "admission_gateway_";
 
+/// The text of one scrape.
 pub struct Scrape(pub String);
 
 impl Scrape {
+    /// Scrapes a gateway.
     pub async fn of(gateway: &Gateway) -> Self {
         let response = gateway.admin("/metrics").await;
         assert_eq!(response.status, 200);
@@ -26,6 +29,7 @@ impl Scrape {
             .collect()
     }
 
+    /// The value of a series such as `queue_items{queue="events"}`.
     pub fn get(&self, series: &str) -> Option<f64> {
         self.series().get(series).copied()
     }
@@ -37,6 +41,19 @@ impl Scrape {
             .filter(|(name, _)| name.starts_with(start))
             .map(|(_, value)| value)
             .collect()
+    }
+
+    /// The sum of a metric's series that have these label values.
+    pub fn sum(&self, name: &str, labels: &[&str]) -> f64 {
+        let is_wanted = |series: &str| {
+            let has = |label: &&str| series.contains(&format!("\"{label}\""));
+            series.starts_with(&format!("{name}{{")) && labels.iter().all(has)
+        };
+        let series = self.series().into_iter();
+        series
+            .filter(|(series, _)| is_wanted(series))
+            .map(|(_, value)| value)
+            .sum()
     }
 
     /// A line for each metric: its name, type and sorted labels.
