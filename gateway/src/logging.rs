@@ -12,6 +12,10 @@ use tracing_subscriber::prelude::*;
 
 use crate::decision::{Decision, Effect};
 use crate::decision_log::secrets::Secrets;
+use crate::telemetry::clip;
+
+/// Mutators are asked before names are validated, so a name can be as large as a request.
+const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -82,11 +86,11 @@ pub(crate) fn decision(decision: &Decision) {
     macro_rules! about_review {
         ($level:ident, $($rest:tt)*) => {
             tracing::$level!(
-                uid = review.uid,
+                uid = clip(&review.uid, MAX_NAME_BYTES),
                 operation = review.operation.as_str(),
-                resource = review.resource.resource,
-                namespace = review.namespace,
-                name = review.object_name(),
+                resource = clip(&review.resource.resource, MAX_NAME_BYTES),
+                namespace = clip(&review.namespace, MAX_NAME_BYTES),
+                name = clip(review.object_name(), MAX_NAME_BYTES),
                 $($rest)*
             )
         };

@@ -2,6 +2,7 @@
 
 mod browser;
 mod collector;
+mod log;
 mod metrics;
 mod monitoring;
 mod page;
