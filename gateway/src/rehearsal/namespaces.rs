@@ -8,9 +8,7 @@ use admission_gateway_config::Config;
 
 use super::documents::Document;
 use super::kinds::text;
-
-/// The API server puts it on every namespace.
-pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+use crate::routing::rule::coverage::NAME_LABEL;
 
 pub(crate) struct Namespaces {
     described: HashMap<String, Labels>,

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::documents::{Document, Origin};
 use super::kinds::{Kinds, kind_of, text};
-use super::namespaces::NAME_LABEL;
+use crate::routing::rule::coverage::NAME_LABEL;
 
 /// Who asks, where a document does not say.
 pub(crate) struct Requester {
