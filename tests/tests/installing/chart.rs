@@ -168,6 +168,14 @@ async fn values_that_cannot_work_are_refused_with_their_place() {
         ),
         (probing("", "pods/exec", "*"), "may not reach \"pods/exec\""),
         (probing("", "pods", "DELETE"), "can't repeat DELETE"),
+        (
+            json!({"config": {"decisionLog": {"path": "decisions.jsonl"}}}),
+            "read-only",
+        ),
+        (
+            json!({"config": {"routes": [{"match": {"objectSelector": {"matchLabels": {"version": 1.1}}}}]}}),
+            "matchLabels/version",
+        ),
     ] {
         let output = render(&values).await;
         assert!(

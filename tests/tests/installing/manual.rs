@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use admission_gateway_tests::{Cluster, cli, code_blocks, read, repository};
+use admission_gateway_tests::{Cluster, binary, cli, code_blocks, read, repository};
 use tempfile::TempDir;
 
 use crate::release::{CONFIG_MAP, NAME, SECRET, VALIDATING, leftovers};
@@ -25,7 +25,12 @@ pub async fn run(cluster: &Cluster, heading: &str) -> String {
         example("Helm", "yaml"),
     )
     .unwrap();
-    let shell = cluster.tool("sh").args(["-ec", &example(heading, "sh")]);
+    let script = example(heading, "sh");
+    let script = format!("admission-gateway() {{ \"$GATEWAY\" \"$@\"; }}\n{script}");
+    let shell = cluster
+        .tool("bash")
+        .args(["-ec", &script])
+        .env("GATEWAY", binary());
     shell.current_dir(&directory).run().await.success()
 }
 
@@ -33,6 +38,7 @@ pub async fn run(cluster: &Cluster, heading: &str) -> String {
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
 async fn the_helm_example_installs_a_valid_configuration_and_restricted_pods() {
     let cluster = Cluster::start().await;
+    assert_eq!(run(&cluster, "Check the values").await, "- is valid\n");
     run(&cluster, "Helm").await;
     let config = cluster.api().get(CONFIG_MAP).await.success();
     let file = config["data"]["gateway.yaml"].as_str().unwrap();

@@ -117,7 +117,7 @@ async fn a_view_that_is_mistyped_or_hides_what_matters_fails() {
     let finding = ("view-pointers", r#"did you mean \"containers\""#);
     assert_fails(allows, only("/object/spec/container/*/image"), finding).await;
     let finding = ("view-pointers", "a list needs `*`");
-    assert_fails(allows, only("/object/spec/containers/image"), finding).await;
+    assert_fails(allows, only("/userInfo/groups/admins"), finding).await;
     let finding = (
         "view-verdicts",
         "with the view denied (the label team is missing), without it allowed",
