@@ -151,6 +151,10 @@ fn a_pointer_that_would_match_nothing_is_refused_with_what_was_meant() {
         ("/object/Spec/hostPID", "/object/spec/hostPID"),
         ("/object/spec.hostPID", "/object/spec/hostPID"),
         ("/oldObject/metadata/lables", "/oldObject/metadata/labels"),
+        (
+            "/object/spec/containers/image",
+            "/object/spec/containers/*/image",
+        ),
         ("/userInfo/userName", "/userInfo/username"),
         (
             "/object/metadata/labels/app.kubernetes.io/name",

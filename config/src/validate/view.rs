@@ -15,6 +15,12 @@ const METADATA: [&str; 15] = [
 ];
 const USER_INFO: [&str; 4] = ["username", "uid", "groups", "extra"];
 const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
+/// Not just any name, since a custom resource may keep its containers in a map.
+#[rustfmt::skip]
+const CONTAINER: [&str; 11] = [
+    "args", "command", "env", "envFrom", "image", "imagePullPolicy", "name", "ports", "resources",
+    "securityContext", "volumeMounts",
+];
 
 const POD: &[&str] = &["object", "spec"];
 const TEMPLATE: &[&str] = &["object", "spec", "template", "spec"];
@@ -65,7 +71,7 @@ fn spelling(pointer: &Pointer, at: &mut Checker<'_>) {
     }
 }
 
-/// Judges only the parts of a request that are the same for every resource.
+/// Judges only the parts of a request whose shape is known without a schema.
 fn step_fault(steps: &[&str], index: usize) -> Option<String> {
     let (before, step, after) = (&steps[..index], steps[index], &steps[index + 1..]);
     let meant = |instead: &[&str]| pointer(&[before, instead, after].concat());
@@ -85,6 +91,9 @@ fn step_fault(steps: &[&str], index: usize) -> Option<String> {
             pointer(&[before, &[&steps[index..].join("/")]].concat())
         )),
         _ if step == "*" => None,
+        [.., "spec", list] if CONTAINER_LISTS.contains(list) && CONTAINER.contains(&step) => Some(
+            format!("{list} is a list; did you mean {}?", meant(&["*", step])),
+        ),
         [] if step == "request" => Some(format!(
             "pointers start inside the request; did you mean {}?",
             meant(&[])
