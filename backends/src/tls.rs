@@ -1,13 +1,18 @@
 //! Certificates and keys from PEM, for both ends of a connection.
 
+mod verifier;
+
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use admission_gateway_config::{Connection, Fault};
+use rustls::client::WebPkiServerVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
+
+use self::verifier::Verifier;
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -70,23 +75,34 @@ fn without_mark(pem: &[u8]) -> &[u8] {
     pem.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(pem)
 }
 
+fn verifier(pem: &[u8]) -> Result<Arc<Verifier>, String> {
+    let chains = WebPkiServerVerifier::builder_with_provider(roots(pem)?, provider()).build();
+    Ok(Arc::new(Verifier {
+        chains: chains.map_err(|error| error.to_string())?,
+        bundle: certificates(pem)?,
+    }))
+}
+
 /// The client side of a backend's TLS. A fault's place is the key at fault.
 pub(crate) fn client(connection: &Connection, protocols: &[&str]) -> Result<ClientConfig, Fault> {
     let at = |key: &'static str| move |cause: String| Fault::new(key, cause);
-    let roots = match (&connection.ca_file, connection.ca_bundle_pem()) {
-        (Some(path), _) => read(path)
-            .and_then(|pem| roots(&pem))
-            .map_err(at("caFile"))?,
-        (_, Some(pem)) => roots(&pem.unwrap_or_default()).map_err(at("caBundle"))?,
-        _ if connection.all_urls().all(|url| url.starts_with("http:")) => {
-            Arc::new(RootCertStore::empty())
-        }
-        _ => system_roots(),
-    };
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
-        .map_err(|error| Fault::new("url", error))?
-        .with_root_certificates(roots);
+        .map_err(|error| Fault::new("url", error))?;
+    let builder = match (&connection.ca_file, connection.ca_bundle_pem()) {
+        (Some(path), _) => builder.dangerous().with_custom_certificate_verifier(
+            read(path)
+                .and_then(|pem| verifier(&pem))
+                .map_err(at("caFile"))?,
+        ),
+        (_, Some(pem)) => builder.dangerous().with_custom_certificate_verifier(
+            verifier(&pem.unwrap_or_default()).map_err(at("caBundle"))?,
+        ),
+        _ if connection.all_urls().all(|url| url.starts_with("http:")) => {
+            builder.with_root_certificates(RootCertStore::empty())
+        }
+        _ => builder.with_root_certificates(system_roots()),
+    };
     let mut config = match (&connection.cert_file, &connection.key_file) {
         (Some(chain), Some(key)) => {
             let chain = read(chain).and_then(|pem| certificates(&pem));

@@ -1,7 +1,8 @@
 //! TLS, tokens and headers on the way to a backend.
 
 use admission_gateway_tests::{
-    Backend, BackendBuilder, Ca, Call, Gateway, GatewayBuilder, Protocol, Reply, eventually,
+    Backend, BackendBuilder, Ca, Call, Gateway, GatewayBuilder, Identity, Protocol, Reply,
+    eventually,
 };
 use http::Version;
 use serde_json::{Value, json};
@@ -77,6 +78,40 @@ async fn the_certificate_must_carry_the_host_or_the_server_name() {
         ))
         .await;
         assert_eq!(backend.count(), 1);
+    }
+}
+
+/// As `openssl req -x509` makes it.
+fn marked_as_a_ca(last_year: i32) -> Identity {
+    let mut params =
+        rcgen::CertificateParams::new(["127.0.0.1".into(), "localhost".into()]).unwrap();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+    let key = rcgen::KeyPair::generate().unwrap();
+    Identity {
+        cert: params.self_signed(&key).unwrap().pem(),
+        key: key.serialize_pem(),
+    }
+}
+
+#[tokio::test]
+async fn a_certificate_that_is_its_own_ca_serves_only_if_trusted_named_and_current() {
+    let (ca, own, expired) = (Ca::generate(), marked_as_a_ca(4000), marked_as_a_ca(2001));
+    for backend in serving(|builder| builder.tls(&ca).identity(own.clone())).await {
+        assert_reaches(connecting(&backend, json!({"caBundle": own.cert}))).await;
+        for settings in [
+            json!({"caBundle": marked_as_a_ca(4000).cert}),
+            json!({"caBundle": own.cert, "serverName": "other.invalid"}),
+        ] {
+            assert_refused(connecting(&backend, settings), "certificate").await;
+        }
+    }
+    for backend in serving(|builder| builder.tls(&ca).identity(expired.clone())).await {
+        assert_refused(
+            connecting(&backend, json!({"caBundle": expired.cert})),
+            "expired",
+        )
+        .await;
     }
 }
 
