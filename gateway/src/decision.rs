@@ -22,7 +22,7 @@ pub(crate) struct Decision {
     /// Whether it came through the entry that the probe's rules joined.
     pub(crate) covers_probe: bool,
     pub(crate) review: Arc<Review>,
-    /// The review with every patch applied, if that changed the object.
+    /// The review as mutators left it, if any changed it, even when a later one denied it.
     pub(crate) mutated: Option<Arc<Review>>,
     pub(crate) namespace_labels: Option<Arc<Labels>>,
     pub(crate) arrived: SystemTime,

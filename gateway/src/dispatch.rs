@@ -118,7 +118,7 @@ pub(crate) async fn decide(snapshot: Arc<Snapshot>, question: Question<'_>) -> A
         snapshot,
         phase,
         selection,
-        mutated: answer.patch.is_some().then(|| subject.review.clone()),
+        mutated: (!Arc::ptr_eq(&review, &subject.review)).then(|| subject.review.clone()),
         namespace_labels: subject.known_namespace_labels(),
         arrived: SystemTime::now() - elapsed,
         elapsed,

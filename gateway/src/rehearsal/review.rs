@@ -61,7 +61,8 @@ impl Reviewer {
         let (snapshot, labels) = (&self.snapshot, labels.as_ref());
         let whole = |phase| (phase, Selection::Everything);
         let mutation = decide(snapshot, whole(Phase::Mutate), &review, labels).await;
-        let mutated = mutation.mutated.as_ref().unwrap_or(&review);
+        let patch = mutation.answer.patch.as_ref();
+        let mutated = patch.and(mutation.mutated.as_ref()).unwrap_or(&review);
         let mut calls = calls_of(&mutation);
         if mutation.answer.denial.is_none() {
             calls.extend(calls_of(
@@ -83,7 +84,6 @@ impl Reviewer {
             routes = explain::routes(snapshot, [&review, mutated], labels, &calls).await;
         }
         let secrets = Secrets::of_decision(&mutation);
-        let patch = mutation.answer.patch.as_ref();
         let mut notes = Vec::from_iter(exemption(&snapshot.config.registration, &review));
         if patch.is_some() && review.holds_secrets() {
             notes.push("the diff leaves out Secret values".into());

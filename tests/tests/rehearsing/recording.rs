@@ -80,6 +80,28 @@ async fn no_secret_value_or_user_extra_is_recorded_even_when_backends_quote_them
 }
 
 #[tokio::test]
+async fn a_value_that_one_mutator_adds_is_not_recorded_when_the_next_denies_it() {
+    let added = BASE64_STANDARD.encode("MARKER-added");
+    let patch = json!([{"op": "add", "path": "/data/password", "value": added}]);
+    let adder = Backend::http(move |_| Reply::allow().patch(patch.clone())).await;
+    let denier = Backend::http(|call| Reply::deny(quotes_everything(call))).await;
+    let mutating = json!({"mutating": true});
+    let gateway = Gateway::start(recording(json!({
+        "backends": [adder.config_with("adder", mutating.clone()), denier.config_with("denier", mutating)],
+        "routes": [route_all(&["adder", "denier"])],
+    })))
+    .await;
+    let verdict = gateway.mutate(&fixture("secret-create")).await;
+    assert_has(verdict.message(), &["saw MARKER-added"]);
+    let log = log_of(&gateway, 1).await;
+    for text in [log, gateway.admin("/status/activity.json").await.body] {
+        assert_has(&text, &["saw [redacted] in"]);
+        assert!(!text.contains("MARKER"), "{text}");
+        assert!(!text.contains(&BASE64_STANDARD.encode("MARKER")), "{text}");
+    }
+}
+
+#[tokio::test]
 async fn the_file_is_private_and_rotates_without_losing_a_line() {
     let backend = Backend::http(|_| Reply::allow()).await;
     let settings = json!({"maxBytes": "4Ki", "requests": false});

@@ -78,7 +78,8 @@ impl Rerun {
                 let mut patching = calls.iter().filter(|call| call.effect == Effect::Patched);
                 comparable &= !patching.any(|call| unseen.contains(&*call.backend));
                 self.calls.extend(calls);
-                review = decision.mutated.unwrap_or(review);
+                let kept = decision.answer.patch.and(decision.mutated);
+                review = kept.unwrap_or(review);
             }
             let untouched = part.record.patch.is_none() && Arc::ptr_eq(&review, &part.review);
             if comparable && !untouched {
