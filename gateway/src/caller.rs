@@ -83,7 +83,7 @@ impl Caller {
         room.shrink_to(payload.size());
         let Some(cache) = &self.cache else {
             return (
-                self.until_deadline(review, payload, attempt).await,
+                self.until_deadline(review, payload, room, attempt).await,
                 CacheUse::Off,
             );
         };
@@ -96,7 +96,7 @@ impl Caller {
                 let (caller, review) = (self.clone(), review.clone());
                 let attempt = self.unhurried(attempt);
                 tokio::spawn(async move {
-                    filler.fill(caller.until_deadline(&review, payload, attempt).await);
+                    filler.fill(caller.until_deadline(&review, payload, room, attempt).await);
                 });
                 (flight, CacheUse::Miss)
             }
@@ -131,6 +131,7 @@ impl Caller {
         self: &Arc<Self>,
         review: &Review,
         payload: Payload,
+        room: Room,
         attempt: Attempt,
     ) -> Reply {
         if self.obeys_breaker() {
@@ -155,7 +156,10 @@ impl Caller {
         }
         timeout_at(deadline, &mut call).await.unwrap_or_else(|_| {
             // Only its own full timeout shows that a backend hangs, so the call runs on unawaited.
-            tokio::spawn(call);
+            tokio::spawn(async move {
+                call.await.ok();
+                drop(room);
+            });
             Err(Failure::deadline())
         })
     }

@@ -169,6 +169,10 @@ impl Call {
         }
     }
 
+    pub(crate) fn has_patch(&self) -> bool {
+        (self.result.as_ref()).is_ok_and(|verdict| !verdict.patch.is_empty())
+    }
+
     /// The backend's own denial, whatever the action made of it.
     pub(crate) fn denial(&self) -> Option<&Denial> {
         self.result.as_ref().ok()?.denial.as_ref()

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::{LONGEST_TIMEOUT, Run, mutate};
 use crate::decision::Call;
+use crate::room::Room;
 use crate::routing::Reached;
 
 /// A hung `Audit` backend must not keep so many reviews in memory that new ones are refused.
@@ -50,7 +51,12 @@ impl Audit {
         let mut call = run
             .call(reached, &review, Instant::now() + 2 * LONGEST_TIMEOUT)
             .await;
-        mutate::try_patch(run, &mut call, &review, None).await;
+        if call.has_patch() {
+            match Room::for_trees(&review, Instant::now() + LONGEST_TIMEOUT).await {
+                Ok(_trees) => drop(mutate::try_patch(run, &mut call, &review, None).await),
+                Err(failure) => call.result = Err(failure),
+            }
+        }
         call
     }
 }

@@ -48,7 +48,7 @@ pub(super) async fn chain(
             }
             let was_matched = one.obstacle.is_none();
             let mut call = run.call(one, &subject.review, subject.deadline).await;
-            if (call.result.as_ref()).is_ok_and(|verdict| !verdict.patch.is_empty())
+            if call.has_patch()
                 && let Err(failure) = subject.make_room().await
             {
                 call.result = Err(failure);

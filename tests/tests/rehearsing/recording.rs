@@ -102,6 +102,22 @@ async fn a_value_that_one_mutator_adds_is_not_recorded_when_the_next_denies_it()
 }
 
 #[tokio::test]
+async fn an_audited_patch_to_a_large_object_is_recorded_and_not_applied() {
+    let patch = json!([{"op": "add", "path": "/spec/hostname", "value": "web"}]);
+    let backend = Backend::http(move |_| Reply::allow().patch(patch.clone())).await;
+    let gateway = Gateway::start(recording(json!({
+        "backends": [backend.config_with("policy", json!({"mutating": true}))],
+        "routes": [merged(route_all(&["policy"]), json!({"action": "Audit"}))],
+    })))
+    .await;
+    let padding = json!({"request": {"object": {"padding": "x".repeat(128 << 10)}}});
+    let review = merged(fixture("pod-create"), padding);
+    assert!(gateway.mutate(&review).await.patch().is_none());
+    let recorded = records(&gateway.path(LOG), 1).await;
+    assert_eq!(recorded[0]["calls"][0]["effect"], "would_patch");
+}
+
+#[tokio::test]
 async fn the_file_is_private_and_rotates_without_losing_a_line() {
     let backend = Backend::http(|_| Reply::allow()).await;
     let settings = json!({"maxBytes": "4Ki", "requests": false});
