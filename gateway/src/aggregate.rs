@@ -4,7 +4,8 @@ mod annotations;
 mod denial;
 mod warnings;
 
-use crate::decision::{Answer, Call};
+use crate::call::Call;
+use crate::decision::Answer;
 
 /// `patch` is the mutators' combined patch, which a denial discards.
 pub(crate) fn answer(calls: &[Call], patch: Option<Vec<u8>>) -> Answer {
@@ -15,17 +16,6 @@ pub(crate) fn answer(calls: &[Call], patch: Option<Vec<u8>>) -> Answer {
         warnings: warnings::of(calls),
         audit_annotations: annotations::of(calls),
     }
-}
-
-/// At most `limit` characters, the last of them `…` if any were cut.
-fn shortened(text: &str, limit: usize) -> String {
-    if text.chars().nth(limit).is_none() {
-        return text.to_owned();
-    }
-    text.chars()
-        .take(limit.saturating_sub(1))
-        .chain(['…'])
-        .collect()
 }
 
 #[cfg(test)]

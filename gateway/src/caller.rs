@@ -15,7 +15,7 @@ use self::breaker::{Breaker, Gate};
 use self::cache::{Cache, Lookup};
 use self::limit::Limit;
 use self::view::View;
-use crate::decision::CacheUse;
+use crate::call::CacheUse;
 use crate::room::Room;
 
 pub(crate) type Reply = Result<Arc<Verdict>, Failure>;

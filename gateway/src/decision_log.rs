@@ -6,7 +6,6 @@
 mod pending;
 pub(crate) mod reader;
 pub(crate) mod record;
-pub(crate) mod secrets;
 mod sink;
 
 use std::sync::atomic::AtomicUsize;
@@ -22,7 +21,7 @@ use self::sink::Sink;
 use crate::decision::Decision;
 use crate::logging::Throttle;
 use crate::registration::Selection;
-use crate::serve::Snapshots;
+use crate::snapshot::Snapshots;
 use crate::telemetry::metrics;
 
 const QUEUE: &str = "decision_log";

@@ -14,16 +14,13 @@ use tokio::time::Instant;
 
 use self::audit::Audit;
 use crate::aggregate;
-use crate::decision::{CacheUse, Call, Decision, Phase};
+use crate::call::{CacheUse, Call, Phase};
+use crate::decision::Decision;
 use crate::registration::Selection;
 use crate::routing::{NamespaceLabels, Reached, Subject};
 use crate::snapshot::Snapshot;
 use crate::telemetry::Trace;
-
-/// The longest that the API server waits for a webhook.
-pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// The API server rounds `?timeout=` up by as much as a second, and the reply must still travel.
-pub(crate) const DEADLINE_MARGIN: Duration = Duration::from_millis(1100);
+use crate::timeouts::{DEADLINE_MARGIN, LONGEST_TIMEOUT};
 
 /// A review and the circumstances of its arrival.
 pub(crate) struct Question<'a> {

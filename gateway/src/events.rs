@@ -26,10 +26,11 @@ use self::notice::{Notice, Source};
 use self::probe::Prober;
 use self::publish::Publisher;
 use self::trust::Claim;
+use crate::call::Call;
 use crate::cluster::Cluster;
-use crate::decision::{Call, Decision};
-use crate::decision_log::secrets::Secrets;
-use crate::serve::Snapshots;
+use crate::decision::Decision;
+use crate::secrets::Secrets;
+use crate::snapshot::Snapshots;
 
 pub(crate) struct Events {
     dry_runs: DryRuns,

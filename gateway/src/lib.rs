@@ -3,6 +3,7 @@
 //! The product is the `admission-gateway` command; this library only lets it be started.
 
 mod aggregate;
+mod call;
 mod caller;
 mod cli;
 mod cluster;
@@ -23,12 +24,16 @@ mod observers;
 mod patch;
 mod registration;
 mod rehearsal;
+mod response;
 mod room;
 mod routing;
+mod secrets;
 mod serve;
 mod server;
 mod snapshot;
 mod status;
 mod telemetry;
+mod text;
+mod timeouts;
 
 pub use self::cli::run;

@@ -10,9 +10,10 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::decision::{Decision, Effect};
-use crate::decision_log::secrets::Secrets;
-use crate::telemetry::clip;
+use crate::call::Effect;
+use crate::decision::Decision;
+use crate::secrets::Secrets;
+use crate::text::clip;
 
 /// Mutators are asked before names are validated, so a name can be as large as a request.
 const MAX_NAME_BYTES: usize = 256;

@@ -7,7 +7,7 @@ use crate::decision::Decision;
 use crate::decision_log::DecisionLog;
 use crate::events::Events;
 use crate::logging;
-use crate::serve::Snapshots;
+use crate::snapshot::Snapshots;
 use crate::status::Status;
 use crate::telemetry::Telemetry;
 

@@ -14,12 +14,13 @@ use std::sync::Arc;
 use admission_gateway_backends::{Labels, Review, json};
 use serde_json::Value;
 
-use crate::decision::{Decision, Phase};
+use crate::call::Phase;
+use crate::decision::Decision;
 use crate::decision_log::record::CallRecord;
-use crate::decision_log::secrets::Secrets;
 use crate::dispatch::{self, Question};
 use crate::registration::Selection;
 use crate::routing::NamespaceLabels;
+use crate::secrets::Secrets;
 use crate::snapshot::Snapshot;
 
 /// How many requests are tried at once. The backends may be serving a cluster too.

@@ -13,8 +13,8 @@ use admission_gateway_config::{Action, Config, FailurePolicy, Fault, Match, Rout
 use self::index::Index;
 use self::rule::RuleFit;
 pub(crate) use self::subject::{NamespaceLabels, Subject};
+use crate::call::{Phase, blocks};
 use crate::conditions::{self, Condition};
-use crate::decision::{Phase, blocks};
 
 /// The compiled routes.
 pub(crate) struct Router {

@@ -13,14 +13,11 @@ use tokio::sync::watch;
 
 use self::reload::Reloader;
 use crate::cluster::Cluster;
-use crate::dispatch::LONGEST_TIMEOUT;
 use crate::observers::Observers;
 use crate::registration::manage;
 use crate::server::{self, Server, ServingTls};
 use crate::snapshot::{self, Checked, Snapshot};
-
-/// The configuration in force, for whatever must follow reloads.
-pub(crate) type Snapshots = watch::Receiver<Arc<Snapshot>>;
+use crate::timeouts::LONGEST_TIMEOUT;
 
 /// A gateway that is listening.
 pub(crate) struct Gateway {

@@ -13,10 +13,6 @@ use std::sync::Arc;
 
 use admission_gateway_config as config;
 use arc_swap::ArcSwap;
-use bytes::Bytes;
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, StatusCode};
-use http_body_util::Full;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -26,8 +22,6 @@ pub(crate) use self::tls::ServingTls;
 use crate::cluster::Cluster;
 use crate::observers::Observers;
 use crate::snapshot::Snapshot;
-
-pub(crate) type Response = http::Response<Full<Bytes>>;
 
 /// What every connection shares.
 pub(crate) struct Server {
@@ -72,20 +66,4 @@ impl Server {
             life: Life::default(),
         }
     }
-}
-
-pub(crate) fn response(
-    status: StatusCode,
-    content_type: HeaderValue,
-    body: impl Into<Bytes>,
-) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, content_type);
-    response
-}
-
-pub(crate) fn plain_text(status: StatusCode, text: impl std::fmt::Display) -> Response {
-    let content_type = HeaderValue::from_static("text/plain; charset=utf-8");
-    response(status, content_type, format!("{text}\n"))
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use admission_gateway_config::{Backend, Config, Fault, Loaded, Overrides, Problems, Source, yaml};
+use tokio::sync::watch;
 
 use crate::caller::Caller;
 use crate::registration::Plan;
@@ -30,6 +31,9 @@ pub(crate) struct Snapshot {
     /// For each caller, [`credentials`] as they were when it was made.
     credentials: Vec<blake3::Hash>,
 }
+
+/// The configuration in force, for whatever must follow reloads.
+pub(crate) type Snapshots = watch::Receiver<Arc<Snapshot>>;
 
 /// Reads a file that a user named, or standard input for `-`, up to the size limit.
 pub(crate) fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {

@@ -16,8 +16,8 @@ use tokio::task::block_in_place;
 
 use self::recent::Recent;
 use crate::decision::Decision;
-use crate::serve::Snapshots;
-use crate::server::{Response, plain_text, response};
+use crate::response::{Response, plain_text, response};
+use crate::snapshot::Snapshots;
 use crate::telemetry::tally::Tally;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";

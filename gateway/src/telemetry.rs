@@ -23,9 +23,10 @@ use tokio::task::block_in_place;
 use self::instruments::Histograms;
 use self::tally::Tally;
 pub(crate) use self::trace::Trace;
-use crate::decision::{Decision, Phase};
-use crate::serve::Snapshots;
-use crate::server::{Response, plain_text, response};
+use crate::call::Phase;
+use crate::decision::Decision;
+use crate::response::{Response, plain_text, response};
+use crate::snapshot::Snapshots;
 
 const SERVICE: &str = "admission-gateway";
 /// How long the exit waits for a collector to take the last spans and metrics.
@@ -122,9 +123,4 @@ async fn briefly(export: impl FnOnce() + Send + 'static) {
     if thread.is_ok() && tokio::time::timeout(LAST_EXPORT, finished).await.is_err() {
         tracing::warn!("the OTLP collector did not take the last export in time");
     }
-}
-
-/// As much of the text as fits in so many bytes.
-pub(crate) fn clip(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
 }

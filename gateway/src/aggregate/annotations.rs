@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::decision::{Call, Effect};
+use crate::call::{Call, Effect};
 
 const MAX_KEY_LENGTH: usize = 63;
 const HASH_LENGTH: usize = 8;

@@ -2,8 +2,8 @@
 
 use admission_gateway_backends::{Cause, Denial};
 
-use super::shortened;
-use crate::decision::Call;
+use crate::call::Call;
+use crate::text::shortened;
 
 const MAX_MESSAGE_CHARS: usize = 32 << 10;
 

@@ -5,7 +5,7 @@ use admission_gateway_backends::{Cause, Denial, Failure, Verdict};
 use admission_gateway_config::{Action, FailurePolicy};
 
 use super::*;
-use crate::decision::CacheUse;
+use crate::call::CacheUse;
 
 fn call(name: &str, result: Result<Verdict, Failure>) -> Call {
     Call {

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::shortened;
-use crate::decision::Call;
+use crate::call::Call;
+use crate::text::shortened;
 
 /// In code points. Past this the API server cuts every warning to 256 and drops the later ones.
 pub(super) const BUDGET: usize = 4096;

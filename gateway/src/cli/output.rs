@@ -6,6 +6,8 @@ use std::io::Write;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use crate::text::steers;
+
 pub(super) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(super) const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
@@ -38,8 +40,6 @@ pub(super) fn stdout() -> impl Write {
 
 /// Others' text, with whatever could steer a terminal or forge a line spelt out instead.
 pub(super) fn inert(text: impl Display) -> String {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::new();
     for c in text.to_string().chars() {
         if steers(c) {

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::output::{self, Format, Output};
 use super::{ConfigFile, Status};
-use crate::decision::Phase;
+use crate::call::Phase;
 use crate::registration::{Plan, Target, manifest};
 use crate::snapshot::read_file;
 

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::output::{self, BAD, CAUTION, FAINT, Format, GOOD, Output, counted, inert};
 use super::{ConfigFile, Status};
-use crate::decision::Effect;
+use crate::call::Effect;
 use crate::decision_log::record::CallRecord;
 use crate::rehearsal::documents::Documents;
 use crate::rehearsal::namespaces::Namespaces;

@@ -9,10 +9,11 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::record::{self, About, CallRecord, Record, Redaction};
-use super::secrets::Secrets;
-use crate::decision::{Call, Decision, Phase};
+use crate::call::{Call, Phase};
+use crate::decision::Decision;
 use crate::registration::Selection;
 use crate::routing::{NamespaceLabels, Subject};
+use crate::secrets::Secrets;
 use crate::snapshot::Snapshot;
 
 /// The bodies are copies: the originals count as bytes in flight, so a stuck disk that held on to

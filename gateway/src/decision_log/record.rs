@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::secrets::{REDACTED, Secrets};
-use crate::decision::{CacheUse, Call, Effect, Phase};
+use crate::call::{CacheUse, Call, Effect, Phase};
+use crate::secrets::{REDACTED, Secrets};
 
 pub(crate) const VERSION: u32 = 1;
 

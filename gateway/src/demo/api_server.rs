@@ -6,7 +6,7 @@ use admission_gateway_backends::{Denial, Review, Verdict, decode_reply, tls};
 use anyhow::anyhow;
 use serde_json::Value;
 
-use crate::decision::Phase;
+use crate::call::Phase;
 use crate::patch::Patch;
 use crate::rehearsal::object_of;
 

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::policies;
-use crate::server::plain_text;
+use crate::response::plain_text;
 
 const MAX_REVIEW_BYTES: usize = 4 << 20;
 

@@ -7,10 +7,11 @@ use admission_gateway_config::SideEffects;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::{LONGEST_TIMEOUT, Run, mutate};
-use crate::decision::Call;
+use super::{Run, mutate};
+use crate::call::Call;
 use crate::room::Room;
 use crate::routing::Reached;
+use crate::timeouts::LONGEST_TIMEOUT;
 
 /// A hung `Audit` backend must not keep so many reviews in memory that new ones are refused.
 const MAX_BYTES: u32 = 16 << 20;

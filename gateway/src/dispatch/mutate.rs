@@ -8,7 +8,7 @@ use admission_gateway_config::{Action, Backend, ReinvocationPolicy};
 use serde_json::Value;
 
 use super::{Audit, Run};
-use crate::decision::Call;
+use crate::call::Call;
 use crate::patch::{self, Patch};
 use crate::routing::Subject;
 
@@ -130,8 +130,7 @@ fn apply(
         return Ok(None);
     }
     if let Some(paths) = &backend.patch_paths {
-        let allowed: Vec<_> = paths.iter().map(|pointer| pointer.0.clone()).collect();
-        patch::confine(&before, &after, &allowed).map_err(invalid)?;
+        patch::confine(&before, &after, paths).map_err(invalid)?;
     }
     let review = review.with_object(&after).map_err(invalid)?;
     Ok(Some(Change {

@@ -14,7 +14,7 @@ use super::owners::Reference;
 use super::publish::REPORTER;
 use super::queue::{Item, Queue};
 use crate::logging::Throttle;
-use crate::serve::Snapshots;
+use crate::snapshot::Snapshots;
 use crate::telemetry::metrics;
 
 const QUEUE: &str = "notifications";

@@ -3,7 +3,8 @@
 use admission_gateway_backends::ownership::ObjectId;
 
 use super::trust::Claim;
-use crate::decision::Call;
+use crate::call::Call;
+use crate::text::steers;
 
 /// Some seventy Events. Beyond it a text is a backend's fault, not a message.
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -125,8 +126,6 @@ impl Notice {
 
 /// `flux events` prints a note as it is, so nothing in it may steer a terminal.
 fn one_line(text: &str) -> String {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
     text.replace(steers, " ")
 }
 

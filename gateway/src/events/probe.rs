@@ -21,7 +21,7 @@ use super::trust::Claim;
 use crate::cluster::Cluster;
 use crate::logging::Throttle;
 use crate::routing::rule::{self, RuleFit};
-use crate::serve::Snapshots;
+use crate::snapshot::Snapshots;
 use crate::telemetry::metrics;
 
 const QUEUE: &str = "probes";

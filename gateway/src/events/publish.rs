@@ -16,7 +16,7 @@ use super::owners::{self, Reference};
 use super::queue::{Item, Queue};
 use crate::cluster::Cluster;
 use crate::logging::Throttle;
-use crate::serve::Snapshots;
+use crate::snapshot::Snapshots;
 use crate::telemetry::metrics;
 
 pub(super) const REPORTER: &str = "admission-gateway";

@@ -3,7 +3,7 @@
 use admission_gateway_config::{Backend, Config, Fault, Operation};
 
 use super::Routed;
-use crate::decision::fails_closed;
+use crate::call::fails_closed;
 use crate::registration::Plan;
 use crate::routing::rule::coverage::{
     WRITES, covers, covers_namespace, covers_unlabelled, mentions,

@@ -8,12 +8,12 @@ use std::time::Duration;
 use admission_gateway_config::{Backend, Config, Operation, ReinvocationPolicy, Scope};
 
 use super::{Notes, item_of};
-use crate::decision::Phase;
-use crate::dispatch::{DEADLINE_MARGIN, LONGEST_TIMEOUT};
+use crate::call::Phase;
 use crate::hazards;
 use crate::registration::Plan;
 use crate::routing::rule::coverage::{covers, covers_namespace};
 use crate::routing::rule::split_resource;
+use crate::timeouts::{DEADLINE_MARGIN, LONGEST_TIMEOUT};
 
 const TIME_FOR_CALLS: Duration = LONGEST_TIMEOUT.saturating_sub(DEADLINE_MARGIN);
 

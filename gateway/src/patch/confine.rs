@@ -1,5 +1,6 @@
 //! Keeping a backend's changes inside the paths that it may touch.
 
+use admission_gateway_config::Pointer;
 use serde_json::Value;
 
 use super::{PatchError, pointer::escape};
@@ -11,13 +12,13 @@ use super::{PatchError, pointer::escape};
 pub(crate) fn confine(
     before: &Value,
     after: &Value,
-    allowed: &[Vec<String>],
+    allowed: &[Pointer],
 ) -> Result<(), PatchError> {
     let mut pending = vec![Place {
         path: String::new(),
         before: Some(before),
         after: Some(after),
-        allowed: allowed.iter().map(Vec::as_slice).collect(),
+        allowed: allowed.iter().map(|pointer| &pointer.0[..]).collect(),
     }];
     while let Some(place) = pending.pop() {
         if place.allowed.iter().any(|rest| rest.is_empty()) || place.before == place.after {

@@ -3,6 +3,9 @@
 use admission_gateway_backends::json::{JsonError, MAX_DEPTH};
 
 use super::Operation;
+use crate::text::shortened;
+
+const MAX_QUOTED_CHARS: usize = 400;
 
 /// Names places and never values, which may belong to a Secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -55,23 +58,16 @@ pub(crate) enum Fault {
 
 impl PatchError {
     pub(super) fn in_operation(index: usize, operation: &Operation, fault: Fault) -> Self {
-        let op = shortened(operation.text("op").unwrap_or("unnamed"));
+        let op = shortened(operation.text("op").unwrap_or("unnamed"), MAX_QUOTED_CHARS);
         Self::Operation {
             index,
             op: op.escape_debug().to_string(),
-            path: shortened(operation.text("path").unwrap_or_default()),
+            path: shortened(operation.text("path").unwrap_or_default(), MAX_QUOTED_CHARS),
             fault,
         }
     }
 
     pub(super) fn not_allowed(path: &str) -> Self {
-        Self::NotAllowed(shortened(path))
-    }
-}
-
-fn shortened(text: &str) -> String {
-    match text.char_indices().nth(400) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
+        Self::NotAllowed(shortened(path, MAX_QUOTED_CHARS))
     }
 }

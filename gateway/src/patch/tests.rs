@@ -1,3 +1,4 @@
+use admission_gateway_config::Pointer;
 use serde_json::json;
 
 use super::{error::Fault, *};
@@ -22,9 +23,9 @@ fn nested(levels: usize, leaf: u8) -> Value {
     json::parse(text.as_bytes()).unwrap()
 }
 
-fn pointers(allowed: &[&str]) -> Vec<Vec<String>> {
+fn pointers(allowed: &[&str]) -> Vec<Pointer> {
     let split = |pointer: &&str| pointer.split('/').skip(1).map(String::from).collect();
-    allowed.iter().map(split).collect()
+    allowed.iter().map(split).map(Pointer).collect()
 }
 
 #[test]

@@ -25,9 +25,8 @@ use self::secret::SharedCertificate;
 use self::trust::Trust;
 use self::webhooks::{Wanted, Webhooks};
 use crate::cluster::Cluster;
-use crate::serve::Snapshots;
 use crate::server::{Life, ServingTls};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, Snapshots};
 
 const PASS_AT_REST: Duration = Duration::from_secs(30);
 const PASS_WHILE_WAITING: Duration = Duration::from_secs(1);

@@ -11,9 +11,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::plan::{Entry, Plan};
-use crate::decision::Phase;
-use crate::dispatch::{DEADLINE_MARGIN, LONGEST_TIMEOUT};
+use crate::call::Phase;
 use crate::routing::rule;
+use crate::routing::rule::coverage::NAME_LABEL;
+use crate::timeouts::{DEADLINE_MARGIN, LONGEST_TIMEOUT};
 
 /// Covers reading the body and routing, so that a backend's own timeout comes before the deadline.
 const HEADROOM: Duration = Duration::from_millis(100);
@@ -128,7 +129,7 @@ fn webhook(config: &Config, entry: &Entry) -> Value {
     namespace_selector
         .match_expressions
         .extend((!exempt.is_empty()).then(|| Requirement {
-            key: "kubernetes.io/metadata.name".into(),
+            key: NAME_LABEL.into(),
             operator: Operator::NotIn,
             values: exempt,
         }));

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use admission_gateway_config::{Action, Config, FailurePolicy};
 
-use crate::decision::{Phase, fails_closed};
+use crate::call::{Phase, fails_closed};
 
 pub(crate) struct Plan {
     /// Mutating entries in the order they must run, then validating ones.

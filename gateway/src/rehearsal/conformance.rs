@@ -18,8 +18,8 @@ use self::samples::Sample;
 use super::documents::Document;
 use super::{changed_paths, object_of};
 use crate::caller::{Caller, Reply};
-use crate::decision_log::secrets::Secrets;
 use crate::patch::{self, Patch};
+use crate::secrets::Secrets;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -270,8 +270,7 @@ impl<'a> Trial<'a> {
         let applied = Patch::decode(&verdict.patch).and_then(|patch| {
             let patched = patch.apply(object)?;
             if let Some(paths) = &self.backend.patch_paths {
-                let allowed: Vec<_> = paths.iter().map(|pointer| pointer.0.clone()).collect();
-                patch::confine(object, &patched, &allowed)?;
+                patch::confine(object, &patched, paths)?;
             }
             Ok(patched)
         });

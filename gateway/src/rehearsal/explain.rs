@@ -9,10 +9,10 @@ use tokio::time::Instant;
 
 use crate::conditions::{self, Condition, Input};
 use crate::decision_log::record::CallRecord;
-use crate::decision_log::secrets::Secrets;
-use crate::dispatch::LONGEST_TIMEOUT;
 use crate::routing::{Clause, Fit, NamespaceLabels, Subject, rule};
+use crate::secrets::Secrets;
 use crate::snapshot::Snapshot;
+use crate::timeouts::LONGEST_TIMEOUT;
 
 #[derive(Serialize)]
 pub(crate) struct RouteFit {

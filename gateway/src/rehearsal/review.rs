@@ -12,10 +12,10 @@ use super::explain::{self, RouteFit};
 use super::namespaces::Namespaces;
 use super::requests::Request;
 use super::{calls_of, concurrency, decide, object_of};
-use crate::decision::Phase;
+use crate::call::Phase;
 use crate::decision_log::record::{About, CallRecord, redacted_patch};
-use crate::decision_log::secrets::Secrets;
 use crate::registration::Selection;
+use crate::secrets::Secrets;
 use crate::snapshot::Snapshot;
 
 pub(crate) struct Reviewer {

@@ -11,7 +11,7 @@ use blake3::Hash;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
-use crate::decision::Phase;
+use crate::call::Phase;
 use crate::hazards;
 use crate::registration::{Target, manifest};
 use crate::server::Server;

@@ -11,7 +11,8 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 
-use super::{Response, Server, listener, plain_text};
+use super::{Server, listener};
+use crate::response::{Response, plain_text};
 
 const MAX_CONNECTIONS: usize = 256;
 const BUFFER_BYTES: usize = 32 << 10;

@@ -11,13 +11,15 @@ use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::body::{self, Refusal};
-use super::{Response, Server, plain_text, reply, response};
-use crate::decision::Phase;
-use crate::dispatch::{self, LONGEST_TIMEOUT, Question};
+use super::{Server, reply};
+use crate::call::Phase;
+use crate::dispatch::{self, Question};
 use crate::logging::Throttle;
 use crate::registration::Selection;
+use crate::response::{Response, plain_text, response};
 use crate::routing::NamespaceLabels;
 use crate::telemetry::metrics;
+use crate::timeouts::LONGEST_TIMEOUT;
 
 pub(super) async fn respond(server: &Arc<Server>, request: Request<Incoming>) -> Response {
     static REFUSALS: Throttle = Throttle::new();

@@ -26,10 +26,11 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::{Activity, Watched};
-use super::{Response, Server, admission};
-use crate::dispatch::LONGEST_TIMEOUT;
+use super::{Server, admission};
 use crate::logging::Throttle;
+use crate::response::Response;
 use crate::telemetry::metrics;
+use crate::timeouts::LONGEST_TIMEOUT;
 
 /// What one connection may buffer beyond the reviews that count as in flight.
 const BUFFER_BYTES: u32 = 128 << 10;

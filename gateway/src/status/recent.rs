@@ -6,7 +6,8 @@ use std::cmp::Reverse;
 use parking_lot::Mutex;
 
 use super::summary::{Summary, is_ordinary};
-use crate::decision::{Decision, Effect};
+use crate::call::Effect;
+use crate::decision::Decision;
 
 /// Of each sort.
 const KEPT: usize = 200;

@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use admission_gateway_config::Action;
 use serde::Serialize;
 
-use crate::decision::{Call, Decision, Effect};
-use crate::decision_log::secrets::Secrets;
-use crate::telemetry::clip;
+use crate::call::{Call, Effect};
+use crate::decision::Decision;
+use crate::secrets::Secrets;
 use crate::telemetry::tally::Outcome;
+use crate::text::clip;
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_CALLS: usize = 16;

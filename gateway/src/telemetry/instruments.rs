@@ -11,7 +11,7 @@ use opentelemetry_sdk::metrics::{Instrument, InstrumentKind, Stream};
 use super::catalogue::{BACKEND_DURATION, Kind, METRICS, Metric, REVIEW_DURATION};
 use super::readings::Emit;
 use super::tally::Tally;
-use crate::decision::Phase;
+use crate::call::Phase;
 
 /// From a cached verdict to the longest that the API server waits.
 const BUCKETS: [f64; 16] = [

@@ -8,8 +8,8 @@ use admission_gateway_config::{Action, Backend};
 
 use super::metrics::{self, Series};
 use super::tally::{BackendTotals, CAUSES, EFFECTS, LOOKUPS, OTHER, OUTCOMES, Tally};
+use crate::call::{Effect, Phase, fails_closed};
 use crate::caller::{Caller, Health};
-use crate::decision::{Effect, Phase, fails_closed};
 
 /// Takes one series: its labels' values and its own. Repeats add up.
 pub(super) type Emit<'a> = &'a mut dyn FnMut(&[&str], u64);

@@ -16,9 +16,9 @@ use opentelemetry::KeyValue;
 use parking_lot::Mutex;
 
 use super::counts::{Counts, Samples};
-use crate::decision::{CacheUse, Call, Decision, Effect};
-use crate::serve::Snapshots;
-use crate::snapshot::Snapshot;
+use crate::call::{CacheUse, Call, Effect};
+use crate::decision::Decision;
+use crate::snapshot::{Snapshot, Snapshots};
 
 /// Stands for the names that got no series of their own. No real name has brackets.
 pub(super) const OTHER: &str = "(other)";

@@ -10,9 +10,10 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, Span};
 use parking_lot::Mutex;
 
-use super::clip;
 use super::tally::Outcome;
-use crate::decision::{Call, Decision, Phase};
+use crate::call::{Call, Phase};
+use crate::decision::Decision;
+use crate::text::clip;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const MAX_TEXT_BYTES: usize = 256;

@@ -15,7 +15,7 @@ use super::certificate::Certificate;
 use super::digest;
 use super::lease::Standing;
 use super::trust::{self, Trust};
-use crate::decision::Phase;
+use crate::call::Phase;
 use crate::registration::{Target, manifest};
 use crate::snapshot::Snapshot;
 

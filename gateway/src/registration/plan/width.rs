@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use admission_gateway_config::{Config, LabelSelector, Match, Operation, Rule, Scope};
 
 use super::{Entry, Plan};
-use crate::decision::fails_closed;
+use crate::call::fails_closed;
 use crate::registration::manifest::shared;
 use crate::routing::rule::coverage::combinations;
 use crate::routing::rule::split_resource;

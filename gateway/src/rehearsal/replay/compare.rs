@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::rerun::Rerun;
 use super::writes::Write;
-use crate::decision::Effect;
+use crate::call::Effect;
 use crate::decision_log::record::CallRecord;
-use crate::decision_log::secrets::REDACTED;
 use crate::rehearsal::changed_paths;
+use crate::secrets::REDACTED;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -6,13 +6,13 @@ use admission_gateway_backends::{Labels, Review};
 use serde_json::Value;
 
 use super::writes::{Part, Write};
-use crate::decision::{Effect, Phase};
+use crate::call::{Effect, Phase};
 use crate::decision_log::record::CallRecord;
-use crate::decision_log::secrets::REDACTED;
 use crate::patch::{self, Patch};
 use crate::registration::Selection;
 use crate::rehearsal::namespaces::Namespaces;
 use crate::rehearsal::{calls_of, decide, object_of};
+use crate::secrets::REDACTED;
 use crate::snapshot::Snapshot;
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use admission_gateway_backends::Review;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::decision::Phase;
+use crate::call::Phase;
 use crate::decision_log::record::{CallRecord, Record};
 
 /// The API server gives a whole request a minute.

@@ -1,0 +1,24 @@
+//! The replies of both listeners.
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
+use http_body_util::Full;
+
+pub(crate) type Response = http::Response<Full<Bytes>>;
+
+pub(crate) fn response(
+    status: StatusCode,
+    content_type: HeaderValue,
+    body: impl Into<Bytes>,
+) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, content_type);
+    response
+}
+
+pub(crate) fn plain_text(status: StatusCode, text: impl std::fmt::Display) -> Response {
+    let content_type = HeaderValue::from_static("text/plain; charset=utf-8");
+    response(status, content_type, format!("{text}\n"))
+}
