@@ -2,21 +2,22 @@
 
 mod namespaces;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use admission_gateway_config::Config;
 use anyhow::Context;
+use arc_swap::ArcSwapOption;
 
 pub(crate) use self::namespaces::Namespaces;
 
 #[derive(Default)]
 pub(crate) struct Cluster {
     client: OnceLock<kube::Client>,
-    namespaces: OnceLock<Namespaces>,
+    namespaces: ArcSwapOption<Namespaces>,
 }
 
 impl Cluster {
-    /// Sets up what this configuration needs, before it serves. Whatever is set up stays.
+    /// Sets up what this configuration needs, before it serves.
     pub(crate) async fn prepare_for(&self, config: &Config) -> anyhow::Result<()> {
         if config.needs_cluster() && self.client().is_none() {
             let client = connect().await.context(
@@ -25,11 +26,20 @@ impl Cluster {
             )?;
             self.client.get_or_init(|| client);
         }
-        if let Some(client) = self.client().filter(|_| config.selects_namespaces()) {
+        if let Some(client) = self.client().filter(|_| config.selects_namespaces())
+            && self.namespaces().is_none()
+        {
             self.namespaces
-                .get_or_init(|| Namespaces::watch(client.clone()));
+                .store(Some(Arc::new(Namespaces::watch(client.clone()))));
         }
         Ok(())
+    }
+
+    /// Ends the watch if the configuration that now serves has no use for it, nor perhaps the right.
+    pub(crate) fn settle_on(&self, config: &Config) {
+        if !config.selects_namespaces() {
+            self.namespaces.store(None);
+        }
     }
 
     /// Present whenever a configuration that needs a cluster is serving.
@@ -37,8 +47,8 @@ impl Cluster {
         self.client.get()
     }
 
-    pub(crate) fn namespaces(&self) -> Option<&Namespaces> {
-        self.namespaces.get()
+    pub(crate) fn namespaces(&self) -> Option<Arc<Namespaces>> {
+        self.namespaces.load_full()
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::Instant;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::call::Effect;
@@ -30,6 +30,8 @@ pub(crate) enum Format {
 pub(crate) fn start(level: Level, format: Format) {
     let filter = Targets::new()
         .with_target("admission_gateway", level)
+        // It logs every failed try, and whoever made the request says what that means.
+        .with_target("kube_client", LevelFilter::OFF)
         .with_default(level.min(Level::WARN));
     let terminal = std::io::stderr().is_terminal();
     let layer = tracing_subscriber::fmt::layer()

@@ -99,8 +99,14 @@ impl Gateway {
 
 async fn become_ready(server: Arc<Server>) {
     server.tls.installed().await;
-    if let Some(namespaces) = server.cluster.namespaces() {
-        namespaces.synced().await;
+    // A reload may take away the need to wait.
+    while let Some(namespaces) = server.cluster.namespaces() {
+        if tokio::time::timeout(Duration::from_secs(1), namespaces.synced())
+            .await
+            .is_ok()
+        {
+            break;
+        }
     }
     server.life.ready.cancel();
     tracing::info!("ready");

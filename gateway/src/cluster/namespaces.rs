@@ -13,6 +13,7 @@ use kube::runtime::watcher::{self, Event};
 use parking_lot::RwLock;
 use tokio::sync::{Semaphore, SetOnce};
 use tokio::time::{Instant, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 const MAX_LIVE_READS: usize = 64;
 /// Labels go stale while the watch is down, so this does not grow as kube's own backoff does.
@@ -27,6 +28,7 @@ pub(crate) struct Namespaces {
     api: Api<Metadata>,
     store: Arc<Store>,
     live_reads: Semaphore,
+    _watching: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
@@ -38,8 +40,8 @@ struct Store {
 impl Namespaces {
     pub(super) fn watch(client: kube::Client) -> Self {
         let (api, store) = (Api::all(client), Arc::<Store>::default());
-        tokio::spawn(store.clone().follow(api.clone()));
         Self {
+            _watching: AbortOnDropHandle::new(tokio::spawn(store.clone().follow(api.clone()))),
             api,
             store,
             live_reads: Semaphore::new(MAX_LIVE_READS),

@@ -162,6 +162,7 @@ impl Reloader {
 
     fn publish(&self, next: Arc<Snapshot>) {
         self.server.snapshot.store(next.clone());
+        self.server.cluster.settle_on(&next.config);
         self.announce.send_replace(next);
     }
 

@@ -55,8 +55,10 @@ async fn answer(server: &Arc<Server>, request: Request<Incoming>) -> Result<Resp
     let body = body::read(body, &server.settings.limits, &server.budget).await?;
     let review = Arc::new(Review::parse(body)?);
 
-    let snapshot = server.snapshot.load_full();
+    // A reload starts the watch before it swaps the snapshot and ends it after, so one look finds it.
     let namespaces = server.cluster.namespaces();
+    let snapshot = server.snapshot.load_full();
+    let namespaces = namespaces.or_else(|| server.cluster.namespaces());
     let question = Question {
         phase,
         selection: if server.observers.events.is_own_probe(&review) {
@@ -64,7 +66,9 @@ async fn answer(server: &Arc<Server>, request: Request<Incoming>) -> Result<Resp
         } else {
             snapshot.plan.selection(path)
         },
-        namespace_labels: namespaces.map_or(NamespaceLabels::Unknown, NamespaceLabels::Cluster),
+        namespace_labels: namespaces
+            .as_deref()
+            .map_or(NamespaceLabels::Unknown, NamespaceLabels::Cluster),
         arrived,
         timeout: timeout(head.uri.query()),
         trace: server.observers.telemetry.trace(&head.headers, phase),
