@@ -1,5 +1,6 @@
 //! What is valid in a configuration, yet likely to hurt. Every hazard says what to do about it.
 
+mod clauses;
 mod gaps;
 mod idle;
 mod outage;
@@ -36,6 +37,7 @@ pub(crate) fn of(config: &Config) -> Vec<Fault> {
         found.extend(gaps::exempted(config, route));
         found.extend(gaps::unlabelled_subresources(route));
         found.extend(idle::of(route));
+        found.extend(clauses::of(route));
         found.extend(secrets::sent_by_wildcard(config, route));
     }
     found

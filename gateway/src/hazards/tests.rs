@@ -373,3 +373,49 @@ fn settings_that_do_nothing_or_trust_anyone_are_named() {
     let events = with(&on(pods()), "", json!({"events": {"enabled": true}}));
     assert_hazard(&events, "forge a review", &[("", client_ca)]);
 }
+
+#[test]
+fn a_condition_may_not_compare_with_the_wrong_letter_case() {
+    let clauses = |text: &str| json!({"matchConditions": [{"name": "c", "expression": text}]});
+    for (wrong, right) in [
+        (
+            "request.operation == 'create'",
+            "request.operation == 'CREATE'",
+        ),
+        (
+            "request.operation in ['CREATE', \"PATCH\"]",
+            "request.operation in ['CREATE', 'UPDATE']",
+        ),
+        ("object.kind == 'pod'", "object.kind == 'Pod'"),
+        (
+            "request.resource.resource != 'Pod'",
+            "request.resource.resource != 'pods'",
+        ),
+    ] {
+        let config = single(json!({"failurePolicy": "Ignore"}), pods(), clauses(wrong));
+        assert_hazard(&config, "is never", &[(MATCH, clauses(right))]);
+    }
+}
+
+#[test]
+fn a_selector_may_not_contradict_itself() {
+    let term = |operator: &str, values: &[&str]| json!({"key": "env", "operator": operator, "values": values});
+    let clauses = |term| json!({"objectSelector": {"matchLabels": {"env": "prod"}, "matchExpressions": [term]}});
+    for wrong in [
+        term("In", &["test"]),
+        term("NotIn", &["prod"]),
+        term("DoesNotExist", &[]),
+    ] {
+        let remedies = [
+            term("In", &["test", "prod"]),
+            term("NotIn", &["test"]),
+            term("Exists", &[]),
+        ];
+        let remedies = remedies.map(|term| (MATCH, clauses(term)));
+        assert_hazard(
+            &single(json!({}), pods(), clauses(wrong)),
+            "matches nothing",
+            &remedies,
+        );
+    }
+}

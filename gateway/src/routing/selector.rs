@@ -2,21 +2,15 @@
 
 use admission_gateway_backends::json::JsonError;
 use admission_gateway_backends::{Cause, Failure, Labels, Review};
-use admission_gateway_config::{LabelSelector, Operator};
+use admission_gateway_config::LabelSelector;
 
 pub(super) fn matches(selector: &LabelSelector, labels: &Labels) -> bool {
     let mut pairs = selector.match_labels.iter();
     pairs.all(|(key, value)| labels.get(key) == Some(value))
-        && selector.match_expressions.iter().all(|requirement| {
-            let value = labels.get(&requirement.key);
-            let listed = || value.is_some_and(|value| requirement.values.contains(value));
-            match requirement.operator {
-                Operator::In => listed(),
-                Operator::NotIn => !listed(),
-                Operator::Exists => value.is_some(),
-                Operator::DoesNotExist => value.is_none(),
-            }
-        })
+        && selector
+            .match_expressions
+            .iter()
+            .all(|term| term.admits(labels.get(&term.key)))
 }
 
 /// Either object may match. One that is null or has no metadata never does, not even `NotIn`.

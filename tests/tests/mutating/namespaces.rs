@@ -114,3 +114,21 @@ async fn the_watch_outlives_a_restart_of_the_api_server() {
     .await;
     assert!(review_in(&gateway, "shop").await.allowed());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn a_reload_that_needs_no_labels_stops_waiting_for_them() {
+    let cluster = Cluster::builder()
+        .user("gateway", &["gateways"])
+        .start()
+        .await;
+    let backend = Backend::http(|_| Reply::deny("in prod")).await;
+    let mut gateway = denying_in_prod(&backend, &cluster, "gateway").spawn();
+    gateway.wait_for("/healthz").await;
+    assert_eq!(gateway.admin("/readyz").await.status, 503);
+
+    let routes = [route_all(&["policy"])];
+    gateway.write_config(json!({"backends": [backend.config("policy")], "routes": routes}));
+    gateway.wait_for("/readyz").await;
+    assert_eq!(review_in(&gateway, "any").await.message(), DENIED);
+}
