@@ -14,6 +14,8 @@ use crate::{Position, Problems};
 pub const MAX_FILE_BYTES: usize = 64 << 20;
 /// The deepest nesting in a file.
 pub const MAX_DEPTH: usize = 128;
+/// The most keys and values in a file. Each takes about a hundred bytes once read.
+const MAX_VALUES: usize = 4_000_000;
 /// The most values, those that aliases repeat included, that aliases may add to a file.
 pub const MAX_ALIASED_VALUES: usize = 500_000;
 
@@ -54,7 +56,7 @@ fn parse(file: &str, text: &str) -> Result<Vec<Node>, Problems> {
             max_depth: MAX_DEPTH,
             max_documents: usize::MAX,
             max_events: usize::MAX,
-            max_nodes: MAX_FILE_BYTES / 8,
+            max_nodes: MAX_VALUES,
             max_aliases: MAX_ALIASED_VALUES,
             max_anchors: MAX_ALIASED_VALUES,
             max_merge_keys: MAX_ALIASED_VALUES,
@@ -110,6 +112,12 @@ fn describe(error: &Error) -> String {
             ..
         } => {
             format!("aliases expand to more than {MAX_ALIASED_VALUES} values")
+        }
+        Error::Budget {
+            breach: BudgetBreach::Nodes { .. },
+            ..
+        } => {
+            format!("more than {MAX_VALUES} keys and values; split the file")
         }
         Error::Budget { breach, .. } => format!("the file is too large to read ({breach:?})"),
         other => {

@@ -18,6 +18,7 @@ use crate::server::Server;
 use crate::snapshot::{self, Checked, Snapshot};
 use crate::telemetry::metrics;
 
+const MAX_LOGGED_HAZARDS: usize = 50;
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A file may be invalid only because another that it names has not arrived yet.
 const LOOKS_BETWEEN_RETRIES: u32 = 20;
@@ -195,8 +196,15 @@ impl Reloader {
 }
 
 pub(super) fn log_hazards(checked: &Checked) {
-    for hazard in checked.source.locate(hazards::of(&checked.config)).0 {
+    let hazards = checked.source.locate(hazards::of(&checked.config)).0;
+    for hazard in hazards.iter().take(MAX_LOGGED_HAZARDS) {
         tracing::warn!(%hazard, "the configuration has a hazard");
+    }
+    if let more @ 1.. = hazards.len().saturating_sub(MAX_LOGGED_HAZARDS) {
+        tracing::warn!(
+            more,
+            "the configuration has more hazards; `check` lists them all"
+        );
     }
 }
 
