@@ -4,6 +4,7 @@
 //! about to use fails a write. A healthy connection is only ever closed by saying so in a reply.
 
 mod activity;
+mod in_place;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -26,6 +27,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::{Activity, Watched};
+use self::in_place::in_place;
 use super::{Server, admission};
 use crate::logging::Throttle;
 use crate::response::Response;
@@ -134,7 +136,7 @@ impl Connection {
         let watching = AbortOnDropHandle::new(tokio::spawn(self.clone().watch()));
         tokio::select! {
             biased;
-            _ = &mut serving => return,
+            _ = in_place(serving.as_mut()) => return,
             ending = watching => if !matches!(ending, Ok(Ending::Graceful)) {
                 return;
             },
