@@ -12,6 +12,9 @@ use crate::grpc::Grpc;
 use crate::http::{Http, reply};
 use crate::{Failure, Review, Verdict, image_policy, ownership};
 
+/// BLAKE3 hashes 4, 8 or 16 chunks of 1 KiB in about the time of two, but any left over in turn.
+const WORTH_PADDING: Range<usize> = 2 << 10..16 << 10;
+
 /// Calls one backend. It keeps connections, but knows nothing of timeouts, retries or caching.
 pub struct Client {
     protocol: Protocol,
@@ -96,16 +99,57 @@ impl Client {
 impl Payload {
     /// Equal only for payloads that differ in nothing but the uid.
     pub fn digest(&self) -> blake3::Hash {
+        // JSON holds no zero byte, so zeros can part and pad it without making two bodies one.
+        let (before, after) = (&self.body[..self.uid.start], &self.body[self.uid.end..]);
         // The long part goes first: only there can several chunks be hashed at once.
-        blake3::Hasher::new()
-            .update(&self.body[self.uid.end..])
-            .update(&self.body[..self.uid.start])
-            .update(&self.uid.start.to_le_bytes())
-            .finalize()
+        let parts = [after, &[0], before];
+        if !WORTH_PADDING.contains(&self.body.len()) {
+            let mut hasher = blake3::Hasher::new();
+            for part in parts {
+                hasher.update(part);
+            }
+            return hasher.finalize();
+        }
+        let mut padded = parts.concat();
+        padded.resize(padded.len().next_power_of_two(), 0);
+        blake3::hash(&padded)
     }
 
     /// The memory that it keeps alive.
     pub fn size(&self) -> usize {
         self.review.body().len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest(before: &str, uid: &str, after: &str) -> blake3::Hash {
+        let body = format!(
+            r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{{
+            "name":"{before}","uid":"{uid}","operation":"CREATE",
+            "resource":{{"version":"v1","resource":"pods"}},"object":{{"text":"{after}"}}}}}}"#
+        );
+        let review = Arc::new(Review::parse(body.into()).unwrap());
+        let (body, uid) = review.body_in(review.version);
+        Payload { review, body, uid }.digest()
+    }
+
+    #[test]
+    fn a_digest_follows_everything_but_the_uid_at_any_size() {
+        for length in (1..20_000).step_by(97) {
+            let text = "a".repeat(length);
+            let original = digest("n", "one", &text);
+            assert_eq!(original, digest("n", "two", &text));
+            for other in [
+                digest("m", "one", &text),
+                digest("n", "one", &format!("{text}a")),
+                digest("n", "one", &format!("{}b", &text[1..])),
+                digest("na", "one", &text[1..]),
+            ] {
+                assert_ne!(original, other, "{length}");
+            }
+        }
     }
 }
