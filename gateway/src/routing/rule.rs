@@ -23,7 +23,10 @@ pub(crate) fn fit(rules: &[Rule], policy: MatchPolicy, review: &Review) -> RuleF
     };
     let (original, sent) = (&review.request_resource, &review.resource);
     if names(original) {
-        return if names(sent) && (original == sent || policy == MatchPolicy::Equivalent) {
+        let unconverted = same(&original.group, &sent.group)
+            && original.version == sent.version
+            && original.resource == sent.resource;
+        return if unconverted || (policy == MatchPolicy::Equivalent && names(sent)) {
             RuleFit::Matches
         } else {
             RuleFit::OtherVersion
@@ -46,20 +49,28 @@ pub(crate) fn split_resource(written: &str) -> (&str, &str) {
 
 /// Whether a rule's list holds the value or the wildcard.
 pub(crate) fn lists(values: &[String], wanted: &str) -> bool {
-    values.iter().any(|value| value == wanted || value == "*")
+    values
+        .iter()
+        .any(|value| same(value, wanted) || value == "*")
 }
 
 /// Whether the rule's `resources` take this one. As upstream, `pods/*` takes plain `pods` too.
 pub(crate) fn lists_resource(rule: &Rule, resource: &str, subresource: &str) -> bool {
     rule.resources.iter().any(|written| {
         let (name, sub) = split_resource(written);
-        (name == resource || name == "*") && (sub == subresource || sub == "*")
+        (name == resource || name == "*") && (same(sub, subresource) || sub == "*")
     })
 }
 
 pub(crate) fn lists_operation(rule: &Rule, operation: Operation) -> bool {
     let mut listed = rule.operations.iter();
     listed.any(|listed| [operation, Operation::Any].contains(listed))
+}
+
+/// `==` hands an empty string's dangling pointer to `memcmp`, whose AVX-512 form then stalls.
+/// The core group is empty, and so is the subresource of most requests.
+fn same(one: &str, other: &str) -> bool {
+    one.bytes().eq(other.bytes())
 }
 
 /// Everything but the group and the version.
