@@ -54,7 +54,7 @@ Exit status: 0 fine, 1 a finding (denied, invalid, changed), 2 could not run.";
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the gateway with two example backends on loopback, and send it sample reviews
+    /// Run the gateway with five example policies on loopback, and send it sample reviews
     Demo(demo::Args),
     /// Serve POST /validate and POST /mutate
     Serve(serve::Args),
