@@ -15,7 +15,7 @@ pub async fn beside_nginx(bench: &Bench, report: &mut Report) {
         Contender::gateway("gateway", backends, config([http(backends, "check")]), 1).await,
     ];
     // The 99.9th percentile needs a few thousand.
-    let count = 3 * bench.turn.as_millis() as u32;
+    let count = 6 * bench.turn.as_millis() as u32;
     let mut all = [(); 2].map(|()| [0.5, 0.99, 0.999].map(|rank| (rank, Series::default())));
     for _ in 0..bench.rounds {
         for (contender, percentiles) in contenders.iter().zip(&mut all) {

@@ -31,10 +31,10 @@ struct Options {
     #[arg(long)]
     quick: bool,
     /// How often each contender is measured
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
+    #[arg(long, default_value_t = 25, value_parser = clap::value_parser!(u32).range(1..=100))]
     rounds: u32,
     /// How long one turn lasts
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(10..=60_000))]
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u64).range(10..=60_000))]
     milliseconds: u64,
     /// Another build of the gateway to measure in the part `proxy`
     #[arg(long, value_name = "EXECUTABLE")]
