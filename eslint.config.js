@@ -3,10 +3,10 @@ import { defineConfig, globalIgnores } from "eslint/config";
 import globals from "globals";
 import typescript from "typescript-eslint";
 
-const browserScripts = ["gateway/src/status/**"];
+const browserScripts = ["gateway/src/observe/status/**"];
 
 export default defineConfig(
-  globalIgnores(["target/", ".tools/"]),
+  globalIgnores(["target/", ".tools/", "gateway/templates/"]),
   js.configs.recommended,
   { files: browserScripts, languageOptions: { globals: globals.browser } },
   { ignores: browserScripts, languageOptions: { globals: globals.node } },

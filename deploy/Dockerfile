@@ -1,15 +1,14 @@
 # From the root of the repository: docker build --file deploy/Dockerfile --tag IMAGE .
-FROM rust:1.95-bookworm AS build
+# scripts/image makes the same image without Docker.
+FROM rust:1.95-trixie AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --bin admission-gateway \
-    && strip target/release/admission-gateway
+RUN scripts/image --directory /image
 
-# glibc, libgcc and the public CAs, with no shell. musl's allocator is slow across threads.
-FROM gcr.io/distroless/cc-debian12:nonroot
-COPY LICENSE /usr/share/doc/admission-gateway/
-COPY --from=build /source/target/release/admission-gateway /usr/local/bin/
+FROM scratch
+COPY --from=build /image /
 USER 65532:65532
+ENV PATH=/usr/local/bin
 EXPOSE 8443 9090
 ENTRYPOINT ["/usr/local/bin/admission-gateway"]
 CMD ["--help"]

@@ -73,10 +73,13 @@ metadata:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # When this changes too, the running gateway lets keys pass that it does not know.
+    admission-gateway.internal/image: "admission-gateway:0.1.0"
 data:
   gateway.yaml: |
     admin:
-      listen: 0.0.0.0:9090
+      listen: :9090
     backends: []
     registration:
       manage: true
@@ -84,8 +87,19 @@ data:
       service: admission-gateway/admission-gateway:443
     routes: []
     server:
-      listen: 0.0.0.0:8443
+      listen: :8443
 
+---
+# Source: admission-gateway/templates/registration.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: admission-gateway-last-good
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
 ---
 # Source: admission-gateway/templates/registration.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -138,11 +152,31 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["admission-gateway"]
-    verbs: ["get","list","watch","update"]
+    verbs: ["get","list","watch","update","create"]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [admission-gateway-last-good]
+    verbs: [get, update]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: ["admission-gateway-certificate"]
     verbs: ["get","list","watch","update"]
+---
+# Source: admission-gateway/templates/role-for-overrides.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: admission-gateway-overrides
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [admission-gateway-overrides]
+    verbs: [get]
 ---
 # Source: admission-gateway/templates/registration.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -157,6 +191,21 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: admission-gateway}
 subjects:
   - {kind: ServiceAccount, namespace: "admission-gateway", name: admission-gateway}
+---
+# Source: admission-gateway/templates/role-for-overrides.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: admission-gateway-overrides
+  namespace: "admission-gateway"
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: admission-gateway-overrides}
+subjects:
+  - {kind: ServiceAccount, namespace: "admission-gateway", name: admission-gateway}
+
 ---
 # Source: admission-gateway/templates/service.yaml
 apiVersion: v1
@@ -204,17 +253,17 @@ spec:
         app.kubernetes.io/name: admission-gateway
       annotations:
         # These settings are read once, so a change to them replaces the Pods.
-        admission-gateway.internal/start-settings: "ef631f5306477512"
+        admission-gateway.internal/start-settings: "ce99a521b1a89d26"
     spec:
       serviceAccountName: admission-gateway
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 45
       securityContext:
         runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      terminationGracePeriodSeconds: 45
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -236,23 +285,6 @@ spec:
         - name: gateway
           image: "admission-gateway:0.1.0"
           imagePullPolicy: IfNotPresent
-          args:
-            - serve
-            - --config=/etc/admission-gateway/config/gateway.yaml
-          env:
-            - {name: ADMISSION_GATEWAY_LOG_LEVEL, value: info}
-            - {name: TOKIO_WORKER_THREADS, value: "4"}
-          ports:
-            - {name: https, containerPort: 8443}
-            - {name: admin, containerPort: 9090}
-          readinessProbe:
-            httpGet: {path: /readyz, port: admin}
-            periodSeconds: 2
-            timeoutSeconds: 2
-          livenessProbe:
-            httpGet: {path: /healthz, port: admin}
-            timeoutSeconds: 5
-            failureThreshold: 6
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             limits:
@@ -266,11 +298,35 @@ spec:
               drop:
               - ALL
             readOnlyRootFilesystem: true
+          args:
+            - serve
+            - --config=/etc/admission-gateway/config/gateway.yaml
+          env:
+            - {name: ADMISSION_GATEWAY_LOG_LEVEL, value: info}
+            # Variables, since an older image would refuse the flags.
+            - {name: ADMISSION_GATEWAY_CONFIG_MAP, value: admission-gateway}
+            - {name: ADMISSION_GATEWAY_LAST_GOOD, value: /etc/admission-gateway/last-good/gateway.yaml}
+            - {name: TOKIO_WORKER_THREADS, value: "4"}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: admin, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
           volumeMounts:
             - {name: config, mountPath: /etc/admission-gateway/config, readOnly: true}
+            - {name: last-good, mountPath: /etc/admission-gateway/last-good, readOnly: true}
       volumes:
         - name: config
-          configMap: {name: admission-gateway}
+          # If it is deleted, Pods still start, on the last good configuration.
+          configMap: {name: admission-gateway, optional: true}
+        - name: last-good
+          configMap: {name: admission-gateway-last-good, optional: true}
 
 ---
 # Source: admission-gateway/templates/registration.yaml

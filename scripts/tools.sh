@@ -4,11 +4,14 @@
 #   provide etcd kubectl || echo "could not get one of them"
 #
 # A tool on PATH or in KUBEBUILDER_ASSETS is used as it is. Others are installed under .tools,
-# except for browsers, which come from apt and only when running as root.
+# except for browsers and network tools, which come from apt and only when running as root.
+# TEST_KUBERNETES=1.30 asks for that version of the cluster's programs, whatever is on PATH.
 
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$repository/.tools
 PATH=$PATH${KUBEBUILDER_ASSETS:+:$KUBEBUILDER_ASSETS}
+# The commit of the last release, which the tests upgrade from.
+released=87f42325bc6d034487b92ddcd8c361ab92cf4b40
 
 # provide TOOL...: puts each on PATH, and fails if any can't be had.
 provide() {
@@ -21,19 +24,30 @@ provide() {
 
 provide_one() {
     case $1 in
-        kube-apiserver) from_conda "$1" kubernetes-server=1.34 ;;
+        kube-apiserver | kube-controller-manager | kube-proxy | kube-scheduler | kubelet)
+            [[ ! ${TEST_KUBERNETES:-} ]] && usable "$1" && return
+            conda_environment "kubernetes-server=${TEST_KUBERNETES:-1.34}" && usable "$1"
+            ;;
         kubectl) from_conda "$1" kubernetes-client=1.34 ;;
         helm) from_conda "$1" kubernetes-helm ;;
-        etcd | flux | kustomize | nginx | opa | prometheus | shellcheck) from_conda "$1" "$1" ;;
+        cargo-deny | etcd | flux | kustomize | nginx | opa | prometheus | shellcheck) from_conda "$1" "$1" ;;
         promtool) from_conda "$1" prometheus ;;
         go | gofmt) from_conda "$1" go ;;
-        node) from_conda "$1" nodejs=24 ;;
+        node | npm) from_conda "$1" nodejs=24 ;;
         python3) from_conda "$1" python=3.13 ;;
-        grpcio) from_pip backends/examples/python-grpc/requirements.txt ;;
+        grpcio) from_pip backends/examples/python/grpc/requirements.txt ;;
+        report-parsers) from_pip tests/requirements.txt ;;
         mypy | ruff) from_pip scripts/requirements.txt ;;
         eslint | tsc) from_npm ;;
         chromium) alias_chromium || from_apt "$1" chromium ;;
         chromedriver) from_apt "$1" chromium-driver ;;
+        conntrack | curl | iptables | socat) from_apt "$1" "$1" ;;
+        dnsmasq) from_apt "$1" dnsmasq-base ;;
+        ip) from_apt "$1" iproute2 ;;
+        nft) from_apt "$1" nftables ;;
+        openssl) from_conda "$1" "$1" ;;
+        cluster-node) [[ ${TEST_KUBECONFIG:-} ]] || local_node ;;
+        released-gateway) from_history ;;
         *) usable "$1" ;;
     esac
 }
@@ -43,6 +57,8 @@ usable() {
     case $1 in
         # Older versions can't run TypeScript.
         node) node -e 'process.exit(process.features.typescript ? 0 : 1)' ;;
+        # LibreSSL and OpenSSL 1 lack `req -CA`.
+        openssl) [[ $(openssl version) == "OpenSSL "[3-9]* ]] ;;
         # Debian ships Python without the means to make a virtual environment.
         python3) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
     esac
@@ -68,18 +84,20 @@ run_installer() {
 
 # from_conda TOOL PACKAGE: one environment for each package, so one failure costs one tool.
 from_conda() {
-    usable "$1" && return
-    local prefix=$tools/conda/${2/=/-} conda
+    usable "$1" || { conda_environment "$2" && usable "$1"; }
+}
+
+conda_environment() {
+    local prefix=$tools/conda/${1/=/-} conda
     if [[ ! -e $prefix/.complete ]]; then
         conda=$(type -P micromamba || type -P mamba || type -P conda) || return
         rm -rf "$prefix"
-        run_installer "$2 from conda-forge" \
-            "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" ||
+        run_installer "$1 from conda-forge" \
+            "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge "$1" ||
             return
         touch "$prefix/.complete"
     fi
     add_to_path "$prefix/bin"
-    usable "$1"
 }
 
 # from_pip REQUIREMENTS: installs a requirements file into the one virtual environment.
@@ -105,14 +123,73 @@ from_npm() {
     add_to_path "$repository/node_modules/.bin"
 }
 
+update_apt() {
+    [[ $EUID == 0 ]] && usable apt-get || return
+    [[ ${apt_is_updated:-} ]] || run_installer "apt's package lists" apt-get update || return
+    apt_is_updated=true
+}
+
 # from_apt TOOL PACKAGE
 from_apt() {
     usable "$1" && return
-    [[ $EUID == 0 ]] && usable apt-get || return
-    run_installer "apt's package lists" apt-get update &&
+    update_apt &&
         run_installer "$2 from apt" \
             env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$2" &&
         usable "$1"
+}
+
+# What tests/node/start needs.
+local_node() {
+    if [[ $EUID != 0 || ! -d /sys/fs/cgroup/memory ]] || ! unshare --net --mount --cgroup --pid --fork true; then
+        echo "A local node needs root, namespaces and cgroup v1. Or name a cluster in TEST_KUBECONFIG." >&2
+        return 1
+    fi
+    PATH=$PATH:/usr/sbin
+    provide etcd kube-apiserver kube-controller-manager kube-proxy kube-scheduler kubelet kubectl \
+        conntrack dnsmasq ip iptables nft openssl socat && container_runtime
+}
+
+# Unpacked, since installing containerd would start it for the whole machine, or replace Docker's.
+container_runtime() {
+    local prefix=$tools/container-runtime package
+    if [[ ! -e $prefix/.complete ]]; then
+        update_apt && rm -rf "$prefix" && mkdir -p "$prefix" || return
+        run_installer "containerd from apt" env --chdir "$prefix" \
+            apt-get download containerd containernetworking-plugins runc || return
+        for package in "$prefix"/*.deb; do
+            dpkg --extract "$package" "$prefix" && rm "$package" || return
+        done
+        touch "$prefix/.complete"
+    fi
+    export CONTAINER_RUNTIME=$prefix
+}
+
+has_history() {
+    git -C "$repository" cat-file -e "$released" 2>/dev/null
+}
+
+# Builds the last release, unoptimised, as bin/released-gateway beside its source.
+from_history() {
+    local prefix=$tools/released-${released:0:7} crate apart=()
+    if [[ ! -x $prefix/bin/released-gateway ]]; then
+        if ! has_history; then
+            echo "The upgrade test needs commit $released. Use a full clone, or run: git fetch --unshallow" >&2
+            return 1
+        fi
+        rm -rf "$prefix" && mkdir -p "$prefix/bin" || return
+        git -C "$repository" archive "$released" | tar --extract --directory "$prefix" || return
+        # Dependencies are shared with today's build. A setting of their own keeps the project's
+        # crates, which have the same names, from taking the place of today's.
+        for crate in admission-gateway{,-backends,-config}; do
+            apart+=(--config "profile.dev.package.$crate.codegen-units=15")
+        done
+        run_installer "the release ${released:0:7}" env --chdir "$prefix" \
+            CARGO_BUILD_BUILD_DIR="$(realpath -m "${CARGO_TARGET_DIR:-$repository/target}")" CARGO_INCREMENTAL=0 \
+            cargo build --workspace --locked --bin admission-gateway --target-dir target "${apart[@]}" &&
+            cp "$prefix/target/debug/admission-gateway" "$prefix/built" &&
+            mv "$prefix/built" "$prefix/bin/released-gateway" && rm -r "$prefix/target" || return
+    fi
+    add_to_path "$prefix/bin"
 }
 
 alias_chromium() {

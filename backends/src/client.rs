@@ -3,17 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use admission_gateway_config::{Backend, Fault, Ownership, ReviewVersion};
+use admission_gateway_config::{Backend, BackendKind, Fault, Ownership, ReviewVersion};
 use bytes::Bytes;
-use http::HeaderMap;
-use tokio::time::Instant;
+use parking_lot::Mutex;
 
 use crate::grpc::Grpc;
 use crate::http::{Http, reply};
-use crate::{Failure, Review, Verdict, image_policy, ownership};
-
-/// BLAKE3 hashes 4, 8 or 16 chunks of 1 KiB in about the time of two, but any left over in turn.
-const WORTH_PADDING: Range<usize> = 2 << 10..16 << 10;
+use crate::{
+    Attempt, AttemptError, CallState, Cause, Failure, Review, Verdict, image_policy, ownership,
+};
 
 /// Calls one backend. It keeps connections, but knows nothing of timeouts, retries or caching.
 pub struct Client {
@@ -26,6 +24,8 @@ enum Protocol {
     Grpc(Grpc),
     ImagePolicy(Http),
     Ownership(Ownership),
+    /// The gateway evaluates it, and needs only the payload.
+    Cel,
 }
 
 /// What a backend is sent.
@@ -36,30 +36,26 @@ pub struct Payload {
     uid: Range<usize>,
 }
 
-/// What travels beside a payload.
-#[derive(Debug, Clone)]
-pub struct Attempt {
-    /// When the answer stops being of use. The backend is told; the caller enforces it.
-    pub deadline: Instant,
-    /// The trace context.
-    pub headers: HeaderMap,
-}
-
 impl Client {
     /// Reads the backend's certificate and token files. A fault's place is relative to the backend.
     pub fn new(backend: &Backend) -> Result<Self, Fault> {
         let within = |key: &'static str| {
             move |fault: Fault| Fault::new(format!("{key}.{}", fault.place), fault.message)
         };
-        let protocol = if let Some(connection) = &backend.http {
-            let http = Http::new(backend, connection).map_err(within("http"))?;
-            Protocol::Http(http, backend.review_version)
-        } else if let Some(connection) = &backend.grpc {
-            Protocol::Grpc(Grpc::new(backend, connection).map_err(within("grpc"))?)
-        } else if let Some(connection) = &backend.image_policy {
-            Protocol::ImagePolicy(Http::new(backend, connection).map_err(within("imagePolicy"))?)
-        } else {
-            Protocol::Ownership(backend.ownership.clone().unwrap_or_default())
+        let protocol = match backend.kind() {
+            Some(BackendKind::Http(connection)) => {
+                let http = Http::new(backend, connection).map_err(within("http"))?;
+                Protocol::Http(http, backend.review_version)
+            }
+            Some(BackendKind::Grpc(connection)) => {
+                Protocol::Grpc(Grpc::new(backend, connection).map_err(within("grpc"))?)
+            }
+            Some(BackendKind::ImagePolicy(connection)) => Protocol::ImagePolicy(
+                Http::new(backend, connection).map_err(within("imagePolicy"))?,
+            ),
+            Some(BackendKind::Ownership(settings)) => Protocol::Ownership(settings.clone()),
+            Some(BackendKind::Cel(_)) => Protocol::Cel,
+            None => return Err(Fault::new("name", "the backend has no kind")),
         };
         Ok(Self {
             protocol,
@@ -71,7 +67,9 @@ impl Client {
     pub fn prepare(&self, review: Arc<Review>) -> Result<Option<Payload>, Failure> {
         let (body, uid) = match &self.protocol {
             Protocol::Http(_, version) => review.body_in(*version),
-            Protocol::Grpc(_) | Protocol::Ownership(_) => review.body_in(review.version),
+            Protocol::Grpc(_) | Protocol::Ownership(_) | Protocol::Cel => {
+                review.body_in(review.version)
+            }
             Protocol::ImagePolicy(_) => match image_policy::request(&review)? {
                 Some(body) => (body, 0..0),
                 None => return Ok(None),
@@ -80,18 +78,43 @@ impl Client {
         Ok(Some(Payload { review, body, uid }))
     }
 
-    /// Makes one call.
+    /// Makes one call, with no limit on the memory for its reply but `maxReplyBytes`.
     pub async fn send(&self, payload: &Payload, attempt: &Attempt) -> Result<Verdict, Failure> {
+        let outcome = self.attempt(payload, attempt, &Mutex::default()).await;
+        outcome.map_err(|error| error.failure)
+    }
+
+    /// Makes one attempt at a call that may have several.
+    pub async fn attempt(
+        &self,
+        payload: &Payload,
+        attempt: &Attempt,
+        call: &dyn CallState,
+    ) -> Result<Verdict, AttemptError> {
         let Payload { review, body, .. } = payload;
-        match &self.protocol {
+        Ok(match &self.protocol {
             Protocol::Http(http, version) => {
-                let reply = http.post(body, attempt).await?;
-                reply::decode(&reply, &review.uid, *version, self.mutating)
+                let reply = http.post(body, attempt, call).await?;
+                reply::decode(&reply, &review.uid, *version, self.mutating)?
             }
             // Boxed so that calls of the other kinds don't carry its large state.
-            Protocol::Grpc(grpc) => Box::pin(grpc.review(review, self.mutating, attempt)).await,
-            Protocol::ImagePolicy(http) => image_policy::verdict(&http.post(body, attempt).await?),
-            Protocol::Ownership(settings) => ownership::review(settings, review),
+            Protocol::Grpc(grpc) => {
+                Box::pin(grpc.review(review, self.mutating, attempt, call)).await?
+            }
+            Protocol::ImagePolicy(http) => {
+                image_policy::verdict(&http.post(body, attempt, call).await?)?
+            }
+            Protocol::Ownership(settings) => ownership::review(settings, review)?,
+            Protocol::Cel => Err(Cause::Request.because("a cel backend has no server"))?,
+        })
+    }
+
+    /// How many addresses the backend is known to have.
+    pub fn endpoints(&self) -> usize {
+        match &self.protocol {
+            Protocol::Http(http, _) | Protocol::ImagePolicy(http) => http.endpoints.count(),
+            Protocol::Grpc(grpc) => grpc.endpoints.count(),
+            Protocol::Ownership(_) | Protocol::Cel => 1,
         }
     }
 }
@@ -99,20 +122,15 @@ impl Client {
 impl Payload {
     /// Equal only for payloads that differ in nothing but the uid.
     pub fn digest(&self) -> blake3::Hash {
-        // JSON holds no zero byte, so zeros can part and pad it without making two bodies one.
-        let (before, after) = (&self.body[..self.uid.start], &self.body[self.uid.end..]);
-        // The long part goes first: only there can several chunks be hashed at once.
-        let parts = [after, &[0], before];
-        if !WORTH_PADDING.contains(&self.body.len()) {
-            let mut hasher = blake3::Hasher::new();
-            for part in parts {
-                hasher.update(part);
-            }
-            return hasher.finalize();
-        }
-        let mut padded = parts.concat();
-        padded.resize(padded.len().next_power_of_two(), 0);
-        blake3::hash(&padded)
+        // JSON holds no zero byte, so one can part the halves without making two bodies one.
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&self.body[self.uid.end..]).update(&[0]);
+        hasher.update(&self.body[..self.uid.start]).finalize()
+    }
+
+    /// The review, as the backend's view left it.
+    pub fn review(&self) -> &Arc<Review> {
+        &self.review
     }
 
     /// The memory that it keeps alive.

@@ -1,5 +1,6 @@
 //! Why a call gave no verdict.
 
+use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
@@ -7,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// The most of a backend's or a library's own words that a failure quotes.
 const MAX_DETAIL_CHARS: usize = 400;
+/// `ENFILE` and `EMFILE`, which are the gateway's trouble and not the backend's.
+const OUT_OF_DESCRIPTORS: [i32; 2] = [23, 24];
 
 /// A call that gave no verdict. What that means for the request is `failurePolicy`'s to say.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -42,7 +45,7 @@ pub enum Cause {
     Labels,
     /// The call could not be put together.
     Request,
-    /// Too many calls are in flight or waiting.
+    /// The gateway reached one of its own limits on calls, memory or time.
     Overload,
     /// The breaker is open, so no call was made.
     Breaker,
@@ -93,13 +96,19 @@ impl Failure {
         Cause::Deadline.because("timed out: no answer before the request's deadline")
     }
 
+    /// The reply does not echo the request's uid.
+    pub fn wrong_uid() -> Self {
+        Self::bad_reply("`response.uid` must equal `request.uid`")
+    }
+
     /// Quotes only the innermost error: the outer ones repeat it, or name the URL.
-    pub(crate) fn connection(error: &(dyn std::error::Error + 'static)) -> Self {
-        let root = std::iter::successors(Some(error), |error| error.source()).last();
-        Cause::Connection.because(format_args!(
-            "the connection failed: {}",
-            root.unwrap_or(error)
-        ))
+    pub(crate) fn connection(error: &(dyn Error + 'static)) -> Self {
+        let root = causes(error).last().unwrap_or(error);
+        let code = root.downcast_ref().and_then(std::io::Error::raw_os_error);
+        if code.is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code)) {
+            return Cause::Overload.because(format_args!("overloaded: {root}"));
+        }
+        Cause::Connection.because(format_args!("the connection failed: {root}"))
     }
 
     pub(crate) fn bad_reply(why: impl fmt::Display) -> Self {
@@ -109,8 +118,11 @@ impl Failure {
     pub(crate) fn patch_from_validator() -> Self {
         Self::bad_reply("a validator may not return a patch; is `mutating: true` missing?")
     }
+}
 
-    pub(crate) fn reply_too_large(limit: usize) -> Self {
-        Self::bad_reply(format_args!("larger than maxReplyBytes ({limit})"))
-    }
+/// The error, its source, the source of that, and so on.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
 }

@@ -1,5 +1,6 @@
 //! Backends that implement `admission.gateway.v1.AdmissionBackend`.
 
+mod exchange;
 mod frames;
 
 use std::error::Error;
@@ -11,24 +12,29 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use hyper_util::rt::TokioIo;
 use tokio::time::Instant;
+use tonic::body::Body;
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
-use tower::ServiceExt;
 use url::Position;
 
 use self::frames::Frames;
+use crate::failure::causes;
 use crate::proto::admission_backend_client::AdmissionBackendClient;
-use crate::remote::{Dialer, Endpoints, Headers};
-use crate::{Attempt, Cause, Denial, Failure, Kind, Resource, Review, Verdict, proto};
+use crate::remote::{Dialer, Endpoints, Headers, ReplyBuffer};
+use crate::{
+    Attempt, AttemptError, CallState, Cause, Denial, Failure, FailureClass, Kind, Resource, Review,
+    Verdict, proto,
+};
 
 /// All calls share one connection, so a dead one must be noticed. Pings go out only during a call.
 const PING_EVERY: Duration = Duration::from_secs(10);
 /// A server that gives up at the deadline it was told may do so a moment early by our clock.
 const DEADLINE_SLACK: Duration = Duration::from_millis(20);
+const STREAM_WINDOW: u32 = 128 << 10;
 
 pub(crate) struct Grpc {
-    endpoints: Arc<Endpoints<Link>>,
+    pub(crate) endpoints: Arc<Endpoints<Link>>,
     headers: Headers,
     max_reply_bytes: usize,
 }
@@ -47,50 +53,53 @@ impl Grpc {
         review: &Review,
         mutating: bool,
         attempt: &Attempt,
-    ) -> Result<Verdict, Failure> {
-        let endpoint = self.endpoints.pick().await?;
+        call: &dyn CallState,
+    ) -> Result<Verdict, AttemptError> {
+        let endpoint = self.endpoints.pick(call).await?;
         let mut headers = attempt.headers.clone();
         self.headers.add_to(&mut headers).await;
         let mut message = message(review);
         let mut uncopied = Frames::take_if_large(&mut message);
-        let used = endpoint.link.channel.load_full();
-        let channel = Channel::clone(&used).map_request(move |request: http::Request<_>| {
-            request.map(|encoded| uncopied.take().map_or(encoded, tonic::body::Body::new))
+        let channel = endpoint.link().channel.load_full();
+        let transport = tower::service_fn(|request: http::Request<Body>| {
+            let request = request.map(|encoded| uncopied.take().map_or(encoded, Body::new));
+            let buffer = ReplyBuffer::new(self.max_reply_bytes, call);
+            exchange::send(Channel::clone(&channel), request, buffer)
         });
         let mut request = Request::new(message);
         *request.metadata_mut() = MetadataMap::from_headers(headers);
         request.set_timeout(attempt.deadline.saturating_duration_since(Instant::now()));
-        let response = AdmissionBackendClient::new(channel)
+        let response = AdmissionBackendClient::new(transport)
             .max_decoding_message_size(self.max_reply_bytes)
             .review(request)
             .await
-            .map_err(|status| self.failure(&status, attempt.deadline));
-        if matches!(&response, Err(failure) if failure.cause == Cause::Connection) {
-            endpoint.link.replace(&used);
+            .map_err(|status| failure(&status, attempt.deadline));
+        if matches!(&response, Err(error) if error.failure.cause == Cause::Connection) {
+            endpoint.link().replace(&channel);
         }
-        self.endpoints.report(&endpoint, &response);
-        verdict(response?.into_inner(), mutating)
-    }
-
-    fn failure(&self, status: &Status, deadline: Instant) -> Failure {
-        let code = status.code();
-        if Instant::now() + DEADLINE_SLACK >= deadline {
-            return Failure::deadline();
-        }
-        // Only an error raised on this side has a source; the backend's own come in trailers.
-        match status.source() {
-            Some(source) => Failure::connection(source),
-            None if code == Code::OutOfRange && status.message().contains("length too large") => {
-                Failure::reply_too_large(self.max_reply_bytes)
-            }
-            // Like an HTTP error's body, its text is not quoted: it may repeat a token or a Secret.
-            None => Cause::Status.because(format_args!("it answered gRPC {code:?}")),
-        }
+        endpoint.finish(&response);
+        Ok(verdict(response?.into_inner(), mutating)?)
     }
 }
 
+fn failure(status: &Status, deadline: Instant) -> AttemptError {
+    if Instant::now() + DEADLINE_SLACK >= deadline {
+        return FailureClass::TimedOut.with(Failure::deadline());
+    }
+    if let Some(error) = causes(status).find_map(|cause| cause.downcast_ref::<AttemptError>()) {
+        return error.clone();
+    }
+    let code = status.code();
+    let class = match code {
+        Code::Unavailable | Code::ResourceExhausted => FailureClass::Unavailable,
+        _ => FailureClass::BadAnswer,
+    };
+    // Like an HTTP error's body, its text is not quoted: it may repeat a token or a Secret.
+    class.with(Cause::Status.because(format_args!("it answered gRPC {code:?}")))
+}
+
 /// The one connection to an address, which all its calls share.
-struct Link {
+pub(crate) struct Link {
     dialer: Dialer,
     channel: ArcSwap<Channel>,
 }
@@ -122,6 +131,9 @@ fn channel(dialer: Dialer) -> Result<Channel, Failure> {
                 .parse()
                 .map_err(|error| invalid(&error))?,
         )
+        // A reply that waits for memory holds one stream's window, and must not stall the others.
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(1 << 30)
         .http2_keep_alive_interval(PING_EVERY)
         .keep_alive_timeout(PING_EVERY);
     let connector = tower::service_fn(move |_| {

@@ -13,13 +13,13 @@ use http_body_util::Full;
 use url::{Position, Url};
 
 use self::link::Link;
-use crate::remote::{Endpoints, Headers};
-use crate::{Attempt, Cause, Failure};
+use crate::remote::{Endpoints, Headers, ReplyBuffer};
+use crate::{Attempt, AttemptError, CallState, Cause, Failure, FailureClass};
 
 const MAX_REDIRECTS: usize = 10;
 
 pub(crate) struct Http {
-    endpoints: Arc<Endpoints<Link>>,
+    pub(crate) endpoints: Arc<Endpoints<Link>>,
     headers: Headers,
     max_reply_bytes: usize,
 }
@@ -35,18 +35,33 @@ impl Http {
     }
 
     /// The body of a reply that the API server would go on to decode.
-    pub(crate) async fn post(&self, body: &Bytes, attempt: &Attempt) -> Result<Bytes, Failure> {
-        let endpoint = self.endpoints.pick().await?;
-        let link = &endpoint.link;
+    pub(crate) async fn post(
+        &self,
+        body: &Bytes,
+        attempt: &Attempt,
+        call: &dyn CallState,
+    ) -> Result<Vec<u8>, AttemptError> {
+        let endpoint = self.endpoints.pick(call).await?;
+        let outcome = self.post_to(endpoint.link(), body, attempt, call).await;
+        endpoint.finish(&outcome);
+        outcome
+    }
+
+    async fn post_to(
+        &self,
+        link: &Link,
+        body: &Bytes,
+        attempt: &Attempt,
+        call: &dyn CallState,
+    ) -> Result<Vec<u8>, AttemptError> {
         let mut target = link.target(attempt.deadline);
         for _ in 0..MAX_REDIRECTS {
             let mut request = Request::new(Full::new(body.clone()));
             *request.method_mut() = Method::POST;
             *request.uri_mut() = target.clone();
             *request.headers_mut() = self.request_headers(attempt).await;
-            let response = link.send(request, self.max_reply_bytes).await;
-            self.endpoints.report(&endpoint, &response);
-            let response = response?;
+            let buffer = ReplyBuffer::new(self.max_reply_bytes, call);
+            let response = link.send(request, buffer).await?;
             match response.status() {
                 StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => {
                     target = redirected(link.url(), &target, response.headers())?;
@@ -54,7 +69,7 @@ impl Http {
                 _ => return accepted(response),
             }
         }
-        Err(Cause::Status.because("too many redirects"))
+        Err(Cause::Status.because("too many redirects").into())
     }
 
     async fn request_headers(&self, attempt: &Attempt) -> HeaderMap {
@@ -85,23 +100,26 @@ fn redirected(url: &Url, target: &Uri, headers: &HeaderMap) -> Result<Uri, Failu
     location
         .and_then(|location| url.join(target.path()).ok()?.join(location).ok())
         .filter(|next| next.origin() == url.origin())
-        .and_then(|next| {
-            next[Position::BeforePath..Position::AfterQuery]
-                .parse()
-                .ok()
-        })
+        .and_then(|next| next[..Position::AfterQuery].parse().ok())
         .ok_or_else(|| Cause::Status.because("a redirect to another origin is not followed"))
 }
 
-fn accepted(response: Response<Bytes>) -> Result<Bytes, Failure> {
+fn accepted(response: Response<Vec<u8>>) -> Result<Vec<u8>, AttemptError> {
     let status = response.status();
-    if !(200..=206).contains(&status.as_u16()) {
-        return Err(Cause::Status.because(format_args!("it answered HTTP {status}")));
-    }
-    match response.headers().get(CONTENT_TYPE) {
-        Some(value) if !is_media_type(value) => Err(Failure::bad_reply("malformed Content-Type")),
-        _ => Ok(response.into_body()),
-    }
+    let class = match status.as_u16() {
+        200..=206
+            if response
+                .headers()
+                .get(CONTENT_TYPE)
+                .is_none_or(is_media_type) =>
+        {
+            return Ok(response.into_body());
+        }
+        200..=206 => return Err(Failure::bad_reply("malformed Content-Type").into()),
+        429 | 502..=504 => FailureClass::Unavailable,
+        _ => FailureClass::BadAnswer,
+    };
+    Err(class.with(Cause::Status.because(format_args!("it answered HTTP {status}"))))
 }
 
 /// Go's parser, unlike the `mime` crate's, also takes a bare word and spaces before `;`.

@@ -14,6 +14,8 @@ pub const MAX_TREE_BYTES: usize = 128 << 20;
 /// A B-tree node, and a value with its allocations and its share of spare capacity.
 const OBJECT_BYTES: usize = 640;
 const VALUE_BYTES: usize = 64;
+/// Up to this size, brackets in strings are weighed like any others, which errs on the safe side.
+const ROUGHLY_WEIGHED_BYTES: usize = 16 << 10;
 
 /// Why a document could not be read. It never quotes the document, which may be a Secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -39,24 +41,21 @@ impl JsonError {
 impl From<serde_json::Error> for JsonError {
     fn from(error: serde_json::Error) -> Self {
         let text = error.to_string();
-        // serde words these as `invalid type: string "the value", expected a map`.
-        let quoting = ["invalid type: ", "invalid value: ", "unknown variant "];
-        let quotes_value = quoting.iter().any(|start| text.starts_with(start));
+        if !error.is_data() {
+            return Self::Invalid(text);
+        }
+        // An error about data may quote the value, so only what was expected is kept of it.
+        let (line, column) = (error.line(), error.column());
         Self::Invalid(match text.rsplit_once(", expected ") {
-            Some((_, expected)) if quotes_value => format!("expected {expected}"),
-            _ => text,
+            Some((_, expected)) => format!("expected {expected}"),
+            None => format!("a field is missing or repeated at line {line} column {column}"),
         })
     }
 }
 
 /// Parses a whole document into a tree.
 pub fn parse(json: &[u8]) -> Result<Value, JsonError> {
-    if too_deep(json) {
-        return Err(JsonError::TooDeep);
-    }
-    if json.len() > MAX_TREE_BYTES / OBJECT_BYTES && tree_bytes(json) > MAX_TREE_BYTES {
-        return Err(JsonError::TooMany);
-    }
+    check_limits(json)?;
     let mut deserializer = serde_json::Deserializer::from_slice(json);
     deserializer.disable_recursion_limit();
     let value = Value::deserialize(&mut deserializer)?;
@@ -64,8 +63,22 @@ pub fn parse(json: &[u8]) -> Result<Value, JsonError> {
     Ok(value)
 }
 
+/// Fails for a document that is too deep or too large to become a tree.
+pub fn check_limits(json: &[u8]) -> Result<(), JsonError> {
+    if too_deep(json) {
+        return Err(JsonError::TooDeep);
+    }
+    if json.len() > MAX_TREE_BYTES / OBJECT_BYTES && tree_bytes(json) > MAX_TREE_BYTES {
+        return Err(JsonError::TooMany);
+    }
+    Ok(())
+}
+
 /// Whether brackets outside strings nest past [`MAX_DEPTH`].
 pub fn too_deep(json: &[u8]) -> bool {
+    if json.len() <= MAX_DEPTH || count(b'{', json) + count(b'[', json) <= MAX_DEPTH {
+        return false;
+    }
     let mut depth = 0_usize;
     let mut rest = json;
     while let Some((byte, after)) = rest.split_first() {
@@ -83,18 +96,29 @@ pub fn too_deep(json: &[u8]) -> bool {
 
 /// About how much memory the document takes once parsed.
 pub fn tree_bytes(json: &[u8]) -> usize {
-    let (mut bytes, mut rest) = (json.len(), json);
+    let weighed = |objects: usize, lists: usize, commas: usize| {
+        json.len() + objects * OBJECT_BYTES + (2 * lists + commas) * VALUE_BYTES
+    };
+    if json.len() <= ROUGHLY_WEIGHED_BYTES {
+        return weighed(count(b'{', json), count(b'[', json), count(b',', json));
+    }
+    let (mut objects, mut lists, mut commas, mut rest) = (0, 0, 0, json);
     while let Some((byte, after)) = rest.split_first() {
         rest = after;
         match byte {
             b'"' => rest = after_string(rest),
-            b'{' => bytes += OBJECT_BYTES,
-            b'[' => bytes += 2 * VALUE_BYTES,
-            b',' => bytes += VALUE_BYTES,
+            b'{' => objects += 1,
+            b'[' => lists += 1,
+            b',' => commas += 1,
             _ => {}
         }
     }
-    bytes
+    weighed(objects, lists, commas)
+}
+
+/// It counts inside strings too, and is many times faster for that.
+fn count(byte: u8, json: &[u8]) -> usize {
+    memchr::memchr_iter(byte, json).count()
 }
 
 fn after_string(mut rest: &[u8]) -> &[u8] {

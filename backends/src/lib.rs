@@ -3,6 +3,7 @@
 //! This crate is a part of that program. Its Rust interface changes without notice; backends are
 //! written against the protocols in the manual.
 
+mod attempt;
 mod client;
 mod failure;
 mod grpc;
@@ -10,6 +11,7 @@ mod http;
 mod image_policy;
 pub mod json;
 pub mod ownership;
+pub mod proxy;
 mod remote;
 mod review;
 pub mod tls;
@@ -21,7 +23,8 @@ pub mod proto {
     tonic::include_proto!("admission.gateway.v1");
 }
 
-pub use self::client::{Attempt, Client, Payload};
+pub use self::attempt::{Attempt, AttemptError, CallState, FailureClass};
+pub use self::client::{Client, Payload};
 pub use self::failure::{Cause, Failure};
 pub use self::http::reply::decode as decode_reply;
 pub use self::review::{Kind, Labels, Metadata, Resource, Review, ReviewError, UserInfo};

@@ -60,7 +60,7 @@ impl fmt::Display for ObjectId {
 /// A write that gives an owned object another owner.
 #[derive(Debug)]
 pub struct Takeover {
-    /// Never empty.
+    /// The owners that lose the object. There is at least one.
     pub previous: Vec<Owner>,
     next: Owner,
     lost: Vec<&'static Protection>,
@@ -91,8 +91,12 @@ impl Takeover {
         let release = old
             .helm_release()
             .filter(|r| Some(r) == new.helm_release().as_ref());
+        let same_installation = old.argo_cd_installation() == new.argo_cd_installation();
+        let is_among = |owner: &Owner, owners: &[Owner]| {
+            owners.contains(owner) && (owner.tool != Tool::ArgoCd || same_installation)
+        };
         let is_known = |owner: &&Owner| match (owner.tool, &release) {
-            _ if before.contains(owner) => true,
+            _ if is_among(owner, &before) => true,
             (Tool::Helm, Some(_)) => true,
             (Tool::FluxHelm, Some(release)) => before.contains(release),
             _ => false,
@@ -100,8 +104,8 @@ impl Takeover {
         let Some(next) = after.iter().find(|owner| !is_known(owner)) else {
             return Ok(None);
         };
-        // Another tool's marks stay on the object, so a change of tool displaces nobody's.
-        let (kept, displaced): (Vec<_>, _) = before.into_iter().partition(|o| after.contains(o));
+        // Each tool leaves the others' marks on the object, so a change of tool removes no mark.
+        let (kept, displaced): (Vec<_>, _) = before.into_iter().partition(|o| is_among(o, &after));
         Ok(Some(Self {
             previous: if displaced.is_empty() {
                 kept
@@ -119,8 +123,12 @@ impl Takeover {
             next,
             lost,
         } = self;
+        let namesake = match previous.contains(next) {
+            true => " of another Argo CD installation",
+            false => "",
+        };
         let mut text = format!(
-            "{object} belongs to {} and is being taken over by {next}; \
+            "{object} belongs to {} and is being taken over by {next}{namesake}; \
              if both deploy it, each will keep undoing the other",
             listed(previous)
         );

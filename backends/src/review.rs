@@ -19,6 +19,7 @@ pub(crate) use self::parse::check_types;
 use crate::json::{self, Cursor, JsonError};
 
 /// One request. The envelope is parsed once, and objects stay raw until something looks inside.
+#[derive(Clone)]
 pub struct Review {
     /// The version of the envelope, which the reply must have too.
     pub version: ReviewVersion,
@@ -48,22 +49,22 @@ pub struct Review {
     pub dry_run: bool,
     body: Bytes,
     spans: Spans,
-    metadata: [OnceLock<Result<Metadata, JsonError>>; 2],
+    metadata: [OnceLock<Result<Option<Metadata>, JsonError>>; 2],
     in_other_version: OnceLock<Bytes>,
 }
 
 /// Where values lie in the body.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Spans {
     api_version: Range<usize>,
     /// Every member of `request`, by name.
     fields: Vec<(parse::FieldName, Range<usize>)>,
-    /// Of the new and of the stored object.
+    /// Of the new and of the stored object, where parsing came across them.
     metadata: [Option<MetadataSpans>; 2],
 }
 
 /// A span is empty where its field is absent.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct MetadataSpans {
     whole: Range<usize>,
     name: Range<usize>,
@@ -216,11 +217,16 @@ impl Review {
     }
 
     fn cached_metadata(&self, slot: usize) -> Result<Option<&Metadata>, JsonError> {
-        let Some(spans) = &self.spans.metadata[slot] else {
-            return Ok(None);
+        let read = || match (
+            &self.spans.metadata[slot],
+            self.field(["object", "oldObject"][slot]),
+        ) {
+            (Some(spans), _) => parse::metadata(&self.body, spans).map(Some),
+            (None, Some(object)) => parse::metadata_of(&object),
+            (None, None) => Ok(None),
         };
-        let metadata = self.metadata[slot].get_or_init(|| parse::metadata(&self.body, spans));
-        metadata.as_ref().map(Some).map_err(Clone::clone)
+        let metadata = self.metadata[slot].get_or_init(read);
+        metadata.as_ref().map(Option::as_ref).map_err(Clone::clone)
     }
 }
 

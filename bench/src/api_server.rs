@@ -1,141 +1,111 @@
-//! On a real API server: the same HTTPS webhooks registered directly and behind the gateway.
+//! Pod creates on a real API server, and the memory for its namespaces.
 
 use std::time::Instant;
 
-use admission_gateway_tests::{Cluster, Gateway, fixture, merged};
+use admission_gateway_tests::{Cluster, Gateway};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 
-use crate::Bench;
-use crate::backend::{self, FORBIDDEN};
-use crate::contender::{config, rule};
-use crate::report::{Report, Series, mebibytes, percentile};
+use crate::contender::config;
+use crate::figures::{Series, mebibytes, percentile};
+use crate::registrations::Registrations;
+use crate::report::Report;
+use crate::{Bench, backend};
 
-const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
-const PODS: &str = "/api/v1/namespaces/shop/pods";
+/// A round with slow backends takes direct registration over ten seconds.
+const MOST_SLOW_ROUNDS: u32 = 3;
 
 pub async fn beside_direct(bench: &Bench, report: &mut Report) {
     let cluster = Cluster::start().await;
     cluster.create_namespace("shop").await;
-    let mut rows = Vec::new();
-    for count in [1, 10, 30] {
-        rows.push((count, compare(bench, &cluster, count).await));
+    quick_backends(bench, &cluster, report).await;
+    report.table("Slow backends", &["", "Direct", "Gateway", "Times faster"]);
+    for (name, [[direct], [gateway]]) in [
+        (
+            "p99 of a create when an endpoint stalls, ms",
+            stalls(bench, &cluster).await,
+        ),
+        (
+            "500 sibling Pods through three 20 ms backends, s",
+            siblings(bench, &cluster).await,
+        ),
+    ] {
+        report.row(&[&name, &direct, &gateway, &direct.over(&gateway)]);
     }
-    for (kind, title) in ["Pod create as a dry run", "Pod create, stored"]
-        .into_iter()
-        .enumerate()
-    {
+    many_namespaces(bench, &cluster, report).await;
+}
+
+async fn quick_backends(bench: &Bench, cluster: &Cluster, report: &mut Report) {
+    let mut rows = Vec::new();
+    for (name, count, path) in [
+        ("1 validator", 1, "check"),
+        ("10 validators", 10, "check"),
+        ("30 validators", 30, "check"),
+        ("5 mutators", 5, "mutate"),
+    ] {
+        let urls = Vec::from_iter(
+            (0..count).map(|n| bench.backends.https_url(0, &format!("{path}/l{n}"))),
+        );
+        let settings = json!({"mutating": path == "mutate"});
+        let both = Registrations::new(cluster, &bench.backends, &urls, settings).await;
+        let median = async |pod: &Value, query| {
+            let (mut times, calls, start) = (Vec::new(), backend::calls(), Instant::now());
+            while times.is_empty() || start.elapsed() < bench.turn {
+                times.push(both.create(pod, query).await);
+            }
+            // A generated name that is taken makes the API server start over, so there may be more.
+            assert!(backend::calls() - calls >= count * times.len() as u64);
+            percentile(&times, 0.5)
+        };
+        let medians = async |pod: &Value| [median(pod, "?dryRun=All").await, median(pod, "").await];
+        rows.push((name, both.in_turns(bench.rounds, medians).await));
+    }
+    for (kind, title) in [(0, "Pod create as a dry run"), (1, "Pod create, stored")] {
         report.table(
             title,
             &["Webhooks", "Direct, ms", "Gateway, ms", "Times faster"],
         );
-        for (count, [direct, gateway]) in &rows {
-            report.row(&[
-                count,
-                &direct[kind],
-                &gateway[kind],
-                &direct[kind].over(&gateway[kind]),
-            ]);
+        for (name, [direct, gateway]) in &rows {
+            let (direct, gateway) = (&direct[kind], &gateway[kind]);
+            report.row(&[name, direct, gateway, &direct.over(gateway)]);
         }
     }
-    let bars = rows.iter().flat_map(|(count, [direct, gateway])| {
+    let bars = rows.iter().flat_map(|(name, [direct, gateway])| {
         [
-            (format!("{count} registered directly"), direct[0].median()),
-            (format!("{count} behind the gateway"), gateway[0].median()),
+            (format!("{name}, directly"), direct[1].median()),
+            (format!("{name}, gateway"), gateway[1].median()),
         ]
     });
-    report.panel("Median dry-run Pod create, ms", bars);
-    many_namespaces(bench, &cluster, report).await;
+    report.panel("Median Pod create, ms", bars);
 }
 
-/// Median milliseconds, for direct and for the gateway, for dry runs and for stored creates.
-async fn compare(bench: &Bench, cluster: &Cluster, count: u64) -> [[Series; 2]; 2] {
-    let backends = &bench.backends;
-    let url = |n| format!("https://127.0.0.1:{}/{n}", backends.https_port);
-    let webhook = |n| {
-        json!({
-            "name": format!("policy-{n}.bench.example.com"),
-            "clientConfig": {"url": url(n), "caBundle": backends.ca.bundle()},
-            "rules": [rule("pods")],
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
-        })
-    };
-    let webhooks: Vec<_> = (0..count).map(webhook).collect();
-    let direct = json!({"metadata": {"name": "admission-gateway"}, "webhooks": webhooks});
-    let backend = |n| json!({"http": {"url": url(n), "caBundle": backends.ca.bundle()}});
-    let (_gateway, through_gateway) =
-        behind_a_service(cluster, config((0..count).map(backend))).await;
-
-    let mut medians: [[Series; 2]; 2] = Default::default();
-    for _ in 0..bench.rounds {
-        for (registration, medians) in [&direct, &through_gateway].into_iter().zip(&mut medians) {
-            assert_eq!(
-                cluster.api().post(REGISTRATIONS, registration).await.status,
-                201
-            );
-            cluster.settle_webhooks().await;
-            for (query, series) in ["?dryRun=All", ""].into_iter().zip(medians) {
-                series
-                    .0
-                    .push(median_create(bench, cluster, query, count).await);
-            }
-            cluster
-                .api()
-                .delete(&format!("{REGISTRATIONS}/admission-gateway"))
-                .await;
-            cluster.api().delete(PODS).await;
-        }
-    }
-    medians
+/// One endpoint of three stalls a tenth of its calls for a second. A webhook has one URL, so the
+/// direct one stalls a thirtieth of its calls, as if they were spread evenly.
+async fn stalls(bench: &Bench, cluster: &Cluster) -> [[Series; 1]; 2] {
+    let (backends, creates) = (&bench.backends, if bench.quick { 5 } else { 300 });
+    let url = |endpoint, path| backends.https_url(endpoint, path);
+    let endpoints = [url(0, "wait/1000/10"), url(1, "check"), url(2, "check")];
+    let settings = json!({"http": {"urls": endpoints}, "hedgeAfter": "20ms"});
+    let both = Registrations::new(cluster, backends, &[url(0, "wait/1000/30")], settings).await;
+    let p99 = async |pod: &Value| [percentile(&in_a_row(&both, pod, creates).await, 0.99)];
+    both.in_turns(bench.rounds.min(MOST_SLOW_ROUNDS), p99).await
 }
 
-/// Through a Service the API server speaks HTTP/1.1, as it does to the direct webhooks here.
-async fn behind_a_service(cluster: &Cluster, config: Value) -> (Gateway, Value) {
-    let service = json!({
-        "apiVersion": "v1", "kind": "Service",
-        "metadata": {"name": "gateway", "namespace": "default"},
-        "spec": {"type": "ExternalName", "externalName": "localhost"},
-    });
-    cluster.apply(service).await;
-    let identity = cluster.ca().server(&["gateway.default.svc"]);
-    let tls = json!({"server": {"tls": {"certFile": "svc.crt", "keyFile": "svc.key"}}});
-    let builder = Gateway::builder(merged(config, tls));
-    let gateway = builder
-        .file("svc.crt", identity.cert)
-        .file("svc.key", identity.key)
-        .start()
-        .await;
-    let registration = gateway
-        .cli("registration")
-        .args([
-            "--output=json",
-            &format!("--service=default/gateway:{}", gateway.port()),
-        ])
-        .arg("--ca-file")
-        .arg(cluster.path("ca.crt"));
-    let registration = registration.run().await.json()["items"][0].take();
-    (gateway, registration)
+async fn siblings(bench: &Bench, cluster: &Cluster) -> [[Series; 1]; 2] {
+    let (backends, creates) = (&bench.backends, if bench.quick { 5 } else { 500 });
+    let urls = [0, 1, 2].map(|endpoint| backends.https_url(endpoint, "wait/20/1"));
+    let view = json!({"only": ["/namespace", "/object/spec/containers/*/image"]});
+    let both =
+        Registrations::new(cluster, backends, &urls, json!({"view": view, "cache": {}})).await;
+    let seconds =
+        async |pod: &Value| [in_a_row(&both, pod, creates).await.iter().sum::<f64>() / 1e3];
+    both.in_turns(bench.rounds.min(MOST_SLOW_ROUNDS), seconds)
+        .await
 }
 
-async fn median_create(bench: &Bench, cluster: &Cluster, query: &str, webhooks: u64) -> f64 {
-    let recorded = fixture("pod-create")["request"]["object"].take();
-    let metadata = json!({"generateName": "web-", "labels": recorded["metadata"]["labels"]});
-    let pod = json!({"metadata": metadata, "spec": recorded["spec"]});
-    let path = format!("{PODS}{query}");
-    let mut forbidden = pod.clone();
-    forbidden["spec"]["containers"][0]["image"] = format!("{FORBIDDEN}/web").into();
-    assert_eq!(cluster.api().post(&path, &forbidden).await.status, 400);
-
-    let (mut times, calls, start) = (Vec::new(), backend::calls(), Instant::now());
-    while times.is_empty() || start.elapsed() < bench.turn {
-        let sent = Instant::now();
-        assert_eq!(cluster.api().post(&path, &pod).await.status, 201);
-        times.push(sent.elapsed().as_secs_f64() * 1e3);
-    }
-    // A generated name that is taken makes the API server start over, so there may be more.
-    assert!(backend::calls() - calls >= webhooks * times.len() as u64);
-    percentile(&times, 0.5)
+async fn in_a_row(both: &Registrations<'_>, pod: &Value, creates: usize) -> Vec<f64> {
+    let times = futures_util::stream::iter(0..creates).then(|_| both.create(pod, ""));
+    times.collect().await
 }
 
 async fn many_namespaces(bench: &Bench, cluster: &Cluster, report: &mut Report) {

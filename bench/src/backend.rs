@@ -1,9 +1,11 @@
-//! Backends that answer at once and count their calls. They refuse any review that holds [`FORBIDDEN`].
+//! Backends that count their calls, and answer at once unless their path says otherwise.
+//! They refuse any review that holds [`FORBIDDEN`].
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use admission_gateway_backends::proto::admission_backend_server::{
     AdmissionBackend, AdmissionBackendServer,
@@ -36,7 +38,8 @@ pub fn calls() -> u64 {
 pub struct Backends {
     pub ca: Ca,
     pub http_port: u16,
-    pub https_port: u16,
+    /// Three endpoints of the same server.
+    https_ports: [u16; 3],
     pub grpc_port: u16,
 }
 
@@ -51,13 +54,16 @@ impl Backends {
             .unwrap();
         let entered = runtime.enter();
         let http_port = listen(serve_http);
-        let https_port = listen(move |stream| {
-            let handshake = tls.accept(stream);
-            async move {
-                if let Ok(stream) = handshake.await {
-                    serve_http(stream).await;
+        let https_ports = [(); 3].map(|()| {
+            let tls = tls.clone();
+            listen(move |stream| {
+                let handshake = tls.accept(stream);
+                async move {
+                    if let Ok(stream) = handshake.await {
+                        serve_http(stream).await;
+                    }
                 }
-            }
+            })
         });
         let grpc_port = listen(async |stream| {
             let service = TowerToHyperService::new(AdmissionBackendServer::new(Grpc));
@@ -72,9 +78,13 @@ impl Backends {
         Self {
             ca,
             http_port,
-            https_port,
+            https_ports,
             grpc_port,
         }
+    }
+
+    pub fn https_url(&self, endpoint: usize, path: &str) -> String {
+        format!("https://127.0.0.1:{}/{path}", self.https_ports[endpoint])
     }
 
     pub fn http_url(&self, path: &str) -> String {
@@ -109,6 +119,16 @@ fn allows(content: &[u8]) -> bool {
     memmem::find(content, FORBIDDEN.as_bytes()).is_none()
 }
 
+/// Under `/wait/MILLISECONDS/N`, every Nth call waits that long.
+fn wait(path: &str) -> Option<Duration> {
+    static SEEN: AtomicU64 = AtomicU64::new(0);
+    let (milliseconds, every) = path.strip_prefix("/wait/")?.split_once('/')?;
+    let is_due = SEEN
+        .fetch_add(1, Relaxed)
+        .is_multiple_of(every.parse().ok()?);
+    is_due.then_some(Duration::from_millis(milliseconds.parse().ok()?))
+}
+
 /// Under `/mutate/NAME` it also adds the label NAME.
 async fn review(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
     let (head, body) = request.into_parts();
@@ -117,6 +137,9 @@ async fn review(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Inf
         .await
         .map(|body| body.to_bytes())
         .unwrap_or_default();
+    if let Some(time) = wait(head.uri.path()) {
+        tokio::time::sleep(time).await;
+    }
     let patch = head
         .uri
         .path()

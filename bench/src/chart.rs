@@ -1,6 +1,6 @@
 //! The main figures as bars, in SVG.
 
-use crate::report::rounded;
+use crate::figures::rounded;
 
 const LABEL_WIDTH: f64 = 190.0;
 const LONGEST_BAR: f64 = 400.0;

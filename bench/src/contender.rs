@@ -83,27 +83,21 @@ impl Contender {
 
     /// One process with no log, keep-alive on both sides: nginx at its cheapest.
     pub async fn nginx(backends: &Backends) -> Self {
-        Self::start(
-            "nginx, plain TLS proxy",
-            backends,
-            "/validate",
-            1,
-            |directory, port| {
-                let settings = include_str!("nginx.conf")
-                    .replace("$PORT", &port.to_string())
-                    .replace("$BACKEND_PORT", &backends.http_port.to_string());
-                fs::write(directory.join("nginx.conf"), settings).unwrap();
-                tool("nginx")
-                    .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
-                    .arg(directory)
-            },
-        )
+        Self::start("nginx", backends, "/validate", 1, |directory, port| {
+            let settings = include_str!("nginx.conf")
+                .replace("$PORT", &port.to_string())
+                .replace("$BACKEND_PORT", &backends.http_port.to_string());
+            fs::write(directory.join("nginx.conf"), settings).unwrap();
+            tool("nginx")
+                .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
+                .arg(directory)
+        })
         .await
     }
 
-    pub async fn opa(backends: &Backends, count: u64) -> Self {
-        let name = format!("OPA http.send, {count} backends");
-        Self::start(&name, backends, "/", count, |directory, port| {
+    /// The policy calls so many backends, which it finds in `data.urls`.
+    pub async fn opa(name: &str, backends: &Backends, policy: &str, count: u64) -> Self {
+        Self::start(name, backends, "/", count, |directory, port| {
             let urls: Vec<_> = (0..count)
                 .map(|n| backends.http_url(&n.to_string()))
                 .collect();
@@ -112,7 +106,7 @@ impl Contender {
                 json!({"urls": urls}).to_string(),
             )
             .unwrap();
-            fs::write(directory.join("policy.rego"), include_str!("policy.rego")).unwrap();
+            fs::write(directory.join("policy.rego"), policy).unwrap();
             tool("opa")
                 .args([
                     "run",

@@ -1,13 +1,17 @@
 //! CPU time for each review, with 16 connections each sending as fast as they are answered.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use admission_gateway_tests::merged;
 
 use crate::Bench;
+use crate::backend::FORBIDDEN;
 use crate::contender::{Contender, config, http, rule};
+use crate::figures::{Series, mebibytes};
 use crate::load::Review;
-use crate::report::{Report, Series, mebibytes};
+use crate::report::Report;
 
 async fn in_turns(bench: &Bench, contenders: &[Contender]) -> Vec<Series> {
     let mut all = vec![Series::default(); contenders.len()];
@@ -27,6 +31,32 @@ fn with_routes(mut config: Value, matcher: impl Fn(usize) -> Value) -> Value {
         .unwrap()
         .extend((0..1000).map(route));
     config
+}
+
+/// Each is for a workload in the Pod's own namespace, so that the namespace rules none out.
+fn with_exceptions(config: Value) -> Value {
+    let exception = |n| {
+        json!({
+            "name": format!("legacy-{n}"), "backends": ["backend-0"], "namespaces": ["shop"],
+            "workloads": [format!("Deployment/legacy-{n}")], "reason": "legacy",
+        })
+    };
+    merged(
+        config,
+        json!({"exceptions": Vec::from_iter((0..1000).map(exception))}),
+    )
+}
+
+/// Each has a policy on the Pods of a namespace of its own.
+fn with_teams(config: Value, directory: &Path) -> Value {
+    let policy = json!({"cel": {"validations": [{"expression": "false"}]}});
+    let file = directory.join("team.yaml");
+    std::fs::write(&file, self::config([policy]).to_string()).unwrap();
+    let team = |n| json!({"name": format!("team-{n}"), "files": file, "namespaces": [format!("team-{n}")]});
+    merged(
+        config,
+        json!({"include": Vec::from_iter((0..40).map(team))}),
+    )
 }
 
 pub async fn beside_nginx(bench: &Bench, report: &mut Report) {
@@ -57,62 +87,80 @@ pub async fn beside_nginx(bench: &Bench, report: &mut Report) {
         |n| json!({"rules": [rule("pods")], "objectSelector": {"matchLabels": {"team": format!("t{n}")}}}),
     );
 
-    let mut contenders = vec![Contender::nginx(backends).await];
-    for (name, config, calls) in [
-        ("1 HTTP backend", plain.clone(), 1),
-        ("cache hit", one(json!({"cache": cache})), 0),
+    let validators = config(["a", "b", "c"].map(|path| http(backends, path)));
+    let mutators = config(["a", "b", "c"].map(mutator));
+
+    let directory = tempfile::tempdir().unwrap();
+    let teams = with_teams(plain.clone(), directory.path());
+
+    let (nginx, http) = ("nginx", "1 HTTP backend");
+    let (mut contenders, mut baselines) = (vec![Contender::nginx(backends).await], vec![nginx]);
+    for (name, config, calls, baseline) in [
+        (http, plain.clone(), 1, nginx),
+        ("cache hit", one(json!({"cache": cache})), 0, nginx),
         (
             "cache hit with a view",
             one(json!({"cache": cache, "view": view})),
             0,
+            nginx,
         ),
-        ("1 gRPC backend", config([grpc]), 1),
-        ("1,000 more routes, on other resources", other_resources, 1),
+        ("1 gRPC backend", config([grpc]), 1, http),
+        (
+            "1,000 more routes, on other resources",
+            other_resources,
+            1,
+            http,
+        ),
         (
             "1,000 more routes, on Pods with other labels",
             other_labels,
             1,
+            http,
         ),
+        (
+            "1,000 exceptions for other workloads",
+            with_exceptions(plain.clone()),
+            1,
+            http,
+        ),
+        ("40 teams in other namespaces", teams, 1, http),
         (
             "CEL on the request",
             with_condition("request.userInfo.username != 'x'"),
             1,
+            http,
         ),
         (
             "CEL over the containers",
             with_condition("object.spec.containers.all(c, c.image != '')"),
             1,
+            http,
         ),
+        ("3 validators", validators, 3, http),
+        ("3 mutators", mutators.clone(), 3, "3 validators"),
+        // Only a denial, a failure or a patch is checked against exceptions.
         (
-            "chain of 3 mutators",
-            config(["a", "b", "c"].map(mutator)),
+            "3 mutators and those exceptions",
+            with_exceptions(mutators),
             3,
+            "3 mutators",
         ),
     ] {
         contenders.push(Contender::gateway(name, backends, config, calls).await);
+        baselines.push(baseline);
     }
     if let Some(executable) = &bench.against {
         let name = "1 HTTP backend, the other build";
         contenders.push(Contender::build_of_gateway(executable, name, backends, plain, 1).await);
+        baselines.push(http);
     }
     let cpu = in_turns(bench, &contenders).await;
 
-    report.table(
-        "Beside nginx",
-        &[
-            "",
-            "CPU per review, µs",
-            "Against nginx",
-            "Against 1 HTTP backend",
-        ],
-    );
-    for (contender, series) in contenders.iter().zip(&cpu) {
-        report.row(&[
-            &contender.name,
-            series,
-            &series.over(&cpu[0]),
-            &series.over(&cpu[1]),
-        ]);
+    report.table("Beside nginx", &["", "CPU per review, µs", "Ratio", "To"]);
+    for ((contender, series), baseline) in contenders.iter().zip(&cpu).zip(baselines) {
+        let other = contenders.iter().position(|other| other.name == baseline);
+        let ratio = series.over(&cpu[other.unwrap()]);
+        report.row(&[&contender.name, series, &ratio, &baseline]);
     }
     let bars = contenders
         .iter()
@@ -125,9 +173,31 @@ pub async fn beside_nginx(bench: &Bench, report: &mut Report) {
 pub async fn beside_opa(bench: &Bench, report: &mut Report) {
     let backends = &bench.backends;
     let five = config((0..5).map(|n| http(backends, &n.to_string())));
+    let rule = format!("object.spec.containers.all(c, !c.image.startsWith('{FORBIDDEN}'))");
+    let cel = config([json!({"cel": {"validations": [{"expression": rule, "message": "no"}]}})]);
     let contenders = [
-        Contender::opa(backends, 5).await,
+        Contender::opa(
+            "OPA http.send, 5 backends",
+            backends,
+            include_str!("policy.rego"),
+            5,
+        )
+        .await,
         Contender::gateway("gateway, 5 backends", backends, five, 5).await,
+        Contender::opa(
+            "OPA, a rule on images",
+            backends,
+            include_str!("images.rego"),
+            0,
+        )
+        .await,
+        Contender::gateway(
+            "gateway, the same rule as a `cel` backend",
+            backends,
+            cel,
+            0,
+        )
+        .await,
     ];
     let cpu = in_turns(bench, &contenders).await;
     report.table(
@@ -139,9 +209,10 @@ pub async fn beside_opa(bench: &Bench, report: &mut Report) {
             "Peak memory, MiB",
         ],
     );
-    for (contender, series) in contenders.iter().zip(&cpu) {
+    for (number, (contender, series)) in contenders.iter().zip(&cpu).enumerate() {
+        let opa = &cpu[number / 2 * 2];
         let memory = mebibytes(contender.process.peak_memory());
-        report.row(&[&contender.name, series, &cpu[0].over(series), &memory]);
+        report.row(&[&contender.name, series, &opa.over(series), &memory]);
     }
 }
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::contender::{Contender, config, http};
-use crate::report::{Report, Series, percentile};
+use crate::figures::{Series, percentile};
+use crate::report::Report;
 use crate::{Bench, backend, load};
 
 const INTERVAL: Duration = Duration::from_millis(1);

@@ -7,9 +7,12 @@ mod backend;
 mod chart;
 mod contender;
 mod cpu;
+mod figures;
 mod latency;
 mod load;
+mod registrations;
 mod report;
+mod scan;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -39,6 +42,9 @@ struct Options {
     /// Another build of the gateway to measure in the part `proxy`
     #[arg(long, value_name = "EXECUTABLE")]
     against: Option<PathBuf>,
+    /// The sizes of the cluster in the part `scan`, in rising order
+    #[arg(long, value_delimiter = ',', default_value = "15000,150000", value_parser = clap::value_parser!(u32).range(100..=1_000_000))]
+    pods: Vec<u32>,
     /// Draw the main figures into this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -46,16 +52,18 @@ struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
-    /// One backend, the cache, gRPC, CEL, mutators and many routes, beside nginx
+    /// One backend, the cache, gRPC, CEL, mutators, and many routes, exceptions and teams, beside nginx
     Proxy,
-    /// Five backends, beside OPA
+    /// Five backends, and a `cel` backend, beside OPA
     FanOut,
     /// Larger reviews and more backends
     Scaling,
     /// Percentiles at a fixed rate, beside nginx
     Latency,
-    /// Pod creates on a real API server, and memory with many namespaces
+    /// Pod creates on a real API server, with quick and slow backends, and memory with many namespaces
     ApiServer,
+    /// `scan` of a large cluster, beside kubectl
+    Scan,
 }
 
 /// What every part needs.
@@ -65,6 +73,7 @@ struct Bench {
     turn: Duration,
     quick: bool,
     against: Option<PathBuf>,
+    pods: Vec<u32>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -80,6 +89,11 @@ async fn main() {
         }),
         quick: options.quick,
         against: options.against,
+        pods: if options.quick {
+            vec![100, 600]
+        } else {
+            options.pods
+        },
     };
     let mut report = Report::start(&bench);
     let chosen = |part: &&Part| options.parts.is_empty() || options.parts.contains(part);
@@ -90,6 +104,7 @@ async fn main() {
             Part::Scaling => cpu::scaling(&bench, &mut report).await,
             Part::Latency => latency::beside_nginx(&bench, &mut report).await,
             Part::ApiServer => api_server::beside_direct(&bench, &mut report).await,
+            Part::Scan => scan::beside_kubectl(&bench, &mut report).await,
         }
     }
     if let Some(path) = options.chart {

@@ -1,26 +1,33 @@
 //! The `backends` section.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{ByteSize, MatchCondition, Pointer, Span};
+use crate::{ByteSize, Cel, MatchCondition, Pointer, Span, Team};
 
-/// One policy. It has exactly one of `http`, `grpc`, `imagePolicy` and `ownership`.
+/// One policy. It has exactly one of `http`, `grpc`, `imagePolicy`, `cel` and `ownership`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(extend("required" = ["name"]))]
 pub struct Backend {
     /// Shown in denials, logs and metrics. Letters, digits, `.`, `_` and `-`.
     pub name: String,
+    /// Whom to ask about it, such as a team or a chat channel. A denial ends with it.
+    pub owner: Option<String>,
+    /// What it is for, as `policies` and the status page show it.
+    pub description: Option<String>,
     /// A server that speaks AdmissionReview over HTTP or HTTPS.
     pub http: Option<Connection>,
     /// A server that implements `admission.gateway.v1.AdmissionBackend`.
     pub grpc: Option<Connection>,
     /// A server that speaks ImageReview, as written for ImagePolicyWebhook.
     pub image_policy: Option<Connection>,
+    /// A policy in CEL, which needs no server.
+    pub cel: Option<Cel>,
     /// The built-in check for two owners of one object.
     #[serde(deserialize_with = "present_even_if_empty")]
     pub ownership: Option<Ownership>,
@@ -28,7 +35,7 @@ pub struct Backend {
     pub timeout: Span,
     /// What a failed call means under the action `Deny`.
     pub failure_policy: FailurePolicy,
-    /// Only a backend without side effects is cached or retried.
+    /// Only a backend without side effects is cached, retried or hedged.
     pub side_effects: SideEffects,
     /// The AdmissionReview version that an `http` backend speaks.
     pub review_version: ReviewVersion,
@@ -47,23 +54,35 @@ pub struct Backend {
     pub dedicated: bool,
     /// Conditions that the API server evaluates, such as those using `authorizer`. Needs `dedicated`.
     pub api_server_conditions: Vec<MatchCondition>,
-    /// Calls in flight at once. Up to four times as many wait their turn, and the rest fail.
+    /// Calls in flight at once. Further ones wait their turn until the review's deadline.
     pub max_concurrency: u32,
     /// A larger reply is a call failure.
     pub max_reply_bytes: ByteSize,
-    /// Repeat a call once when its connection failed.
+    /// Repeat a call without side effects when its connection breaks, or its endpoint is unavailable or hangs.
     pub retry: bool,
-    /// Stop waiting for an `Ignore` backend after ten timeouts or connection failures in a row.
+    /// Send a second copy of a call that has taken this long, to another endpoint if there is one, and take the first verdict. Off unless present.
+    pub hedge_after: Option<Span>,
+    /// Probe a backend that keeps failing, and while it is down skip the calls that can't block.
     pub breaker: bool,
+    /// Another backend. This one is then in no route: it gets that one's calls as dry runs, and their answers are compared.
+    pub shadow_of: Option<String>,
+    /// Whether `scan` asks this backend.
+    pub scan: bool,
+    /// The team whose file holds it.
+    #[serde(skip)]
+    pub team: Option<Arc<Team>>,
 }
 
 impl Default for Backend {
     fn default() -> Self {
         Self {
             name: String::new(),
+            owner: None,
+            description: None,
             http: None,
             grpc: None,
             image_policy: None,
+            cel: None,
             ownership: None,
             timeout: Span::seconds(10),
             failure_policy: FailurePolicy::Fail,
@@ -79,21 +98,64 @@ impl Default for Backend {
             max_concurrency: 256,
             max_reply_bytes: ByteSize::mebibytes(8),
             retry: true,
+            hedge_after: None,
             breaker: true,
+            shadow_of: None,
+            scan: true,
+            team: None,
         }
     }
 }
 
+/// What a backend is, with the settings of that kind.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[allow(missing_docs)]
+pub enum BackendKind<'a> {
+    Http(&'a Connection),
+    Grpc(&'a Connection),
+    ImagePolicy(&'a Connection),
+    Cel(&'a Cel),
+    Ownership(&'a Ownership),
+}
+
 impl Backend {
+    /// `None` only in a configuration that is not valid.
+    pub fn kind(&self) -> Option<BackendKind<'_>> {
+        self.kinds().next()
+    }
+
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = BackendKind<'_>> {
+        let written = [
+            self.http.as_ref().map(BackendKind::Http),
+            self.grpc.as_ref().map(BackendKind::Grpc),
+            self.image_policy.as_ref().map(BackendKind::ImagePolicy),
+            self.cel.as_ref().map(BackendKind::Cel),
+            self.ownership.as_ref().map(BackendKind::Ownership),
+        ];
+        written.into_iter().flatten()
+    }
+
+    pub(crate) fn resolve_paths(&mut self, directory: &Path) {
+        let connections = [&mut self.http, &mut self.grpc, &mut self.image_policy];
+        let paths = connections.into_iter().flatten().flat_map(|connection| {
+            [
+                &mut connection.ca_file,
+                &mut connection.cert_file,
+                &mut connection.key_file,
+                &mut connection.token_file,
+            ]
+        });
+        crate::file::resolve(paths, directory);
+    }
+
     /// The key and the settings of a backend that is reached over the network.
     pub fn connection(&self) -> Option<(&'static str, &Connection)> {
-        [
-            ("http", &self.http),
-            ("grpc", &self.grpc),
-            ("imagePolicy", &self.image_policy),
-        ]
-        .into_iter()
-        .find_map(|(key, connection)| Some((key, connection.as_ref()?)))
+        match self.kind()? {
+            BackendKind::Http(connection) => Some(("http", connection)),
+            BackendKind::Grpc(connection) => Some(("grpc", connection)),
+            BackendKind::ImagePolicy(connection) => Some(("imagePolicy", connection)),
+            BackendKind::Cel(_) | BackendKind::Ownership(_) => None,
+        }
     }
 }
 

@@ -15,6 +15,9 @@ pub struct Resource {
     pub namespaced: bool,
 }
 
+/// The API group of Roles and their bindings.
+pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
 /// The subresources that are reviewed as CONNECT, whatever the HTTP method.
 pub(crate) const CONNECT_SUBRESOURCES: [&str; 4] = ["attach", "exec", "portforward", "proxy"];
 

@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Admin, Backend, ByteSize, Events, Registration, Route, Server};
+use crate::{
+    AcceptedHazard, Admin, Backend, ByteSize, Events, Exception, Include, PodTemplate,
+    Registration, Route, Server,
+};
 
 /// The configuration of admission-gateway.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +25,15 @@ pub struct Config {
     pub backends: Vec<Backend>,
     /// Which requests go to which backends. Every matching route counts.
     pub routes: Vec<Route>,
+    /// More files with backends and routes: the admin's own, or those of confined teams.
+    #[serde(default)]
+    pub include: Vec<Include>,
+    /// Custom resources that `workloads` judges, beyond the built-in kinds.
+    #[serde(default)]
+    pub pod_templates: Vec<PodTemplate>,
+    /// Objects for which a backend's verdict is not enforced.
+    #[serde(default)]
+    pub exceptions: Vec<Exception>,
     /// Warnings as Events on the Kustomization, HelmRelease or Application that owns the object.
     #[serde(default)]
     pub events: Events,
@@ -31,6 +43,9 @@ pub struct Config {
     /// A record of every decision, as JSON Lines.
     #[serde(default)]
     pub decision_log: DecisionLog,
+    /// The hazards that `check` is to let pass.
+    #[serde(default)]
+    pub accepted_hazards: Vec<AcceptedHazard>,
 }
 
 /// A record of every decision, as JSON Lines.
@@ -73,39 +88,43 @@ impl Config {
         matchers.any(|matcher| !matcher.namespace_selector.is_empty())
     }
 
+    /// Whether the admin's own settings do. A team's route can't make the gateway depend on them.
+    pub fn depends_on_namespaces(&self) -> bool {
+        let admins = self.routes.iter().filter(|route| route.team.is_none());
+        let of_teams = self.include.iter().map(|one| &one.namespace_selector);
+        let mut selectors = admins
+            .map(|route| &route.matcher.namespace_selector)
+            .chain(of_teams);
+        selectors.any(|selector| !selector.is_empty())
+    }
+
     /// Whether serving needs a connection to the cluster.
     pub fn needs_cluster(&self) -> bool {
-        self.selects_namespaces() || self.events.enabled || self.registration.manage
+        self.depends_on_namespaces() || self.events.enabled || self.registration.manage
     }
 
     pub(crate) fn resolve_paths(&mut self, directory: &Path) {
-        let connections = self.backends.iter_mut().flat_map(|backend| {
-            [
-                &mut backend.http,
-                &mut backend.grpc,
-                &mut backend.image_policy,
-            ]
-        });
-        let tls = &mut self.server.tls;
-        let paths = connections
-            .flatten()
-            .flat_map(|connection| {
-                [
-                    &mut connection.ca_file,
-                    &mut connection.cert_file,
-                    &mut connection.key_file,
-                    &mut connection.token_file,
-                ]
-            })
-            .chain([
-                &mut tls.cert_file,
-                &mut tls.key_file,
-                &mut tls.client_ca_file,
-                &mut self.registration.ca_file,
-                &mut self.decision_log.path,
-            ]);
-        for path in paths.flatten().filter(|path| **path != Path::new("-")) {
-            *path = directory.join(&path);
+        for backend in &mut self.backends {
+            backend.resolve_paths(directory);
         }
+        let tls = &mut self.server.tls;
+        let paths = [
+            &mut tls.cert_file,
+            &mut tls.key_file,
+            &mut tls.client_ca_file,
+            &mut self.registration.ca_file,
+            &mut self.decision_log.path,
+        ];
+        resolve(paths, directory);
+    }
+}
+
+pub(crate) fn resolve<'a>(
+    paths: impl IntoIterator<Item = &'a mut Option<PathBuf>>,
+    directory: &Path,
+) {
+    let paths = paths.into_iter().flatten();
+    for path in paths.filter(|path| **path != Path::new("-")) {
+        *path = directory.join(&path);
     }
 }

@@ -4,8 +4,13 @@
 
 mod backend;
 pub mod builtin;
+mod cel;
 mod events;
+mod exception;
 mod file;
+mod hazard;
+mod include;
+mod load;
 mod overrides;
 mod pointer;
 mod problem;
@@ -18,14 +23,19 @@ mod validate;
 pub mod yaml;
 
 pub use backend::*;
+pub use cel::{Cel, CelVariable, DenialReason, Validation};
 pub use events::*;
+pub use exception::{Exception, Until};
 pub use file::{Config, DecisionLog};
+pub use hazard::{AcceptedHazard, HazardName};
+pub use include::{Allow, Include, IncludedFile, Team};
+pub use load::{Loaded, ReadIncluded};
 pub use overrides::Overrides;
 pub use pointer::Pointer;
 pub use problem::{Fault, Position, Problem, Problems, did_you_mean};
 pub use registration::*;
 pub use route::*;
 pub use server::*;
-pub use source::{Loaded, Source};
+pub use source::{Rejected, Source};
 pub use units::{ByteSize, Span};
 pub use validate::rule_faults;

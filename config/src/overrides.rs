@@ -1,4 +1,4 @@
-//! Process settings from the environment and the command line.
+//! The layers of process settings: defaults, then the file, the environment and the flags.
 
 use std::path::PathBuf;
 
@@ -7,6 +7,16 @@ use figment::providers::{Env, Serialized};
 use serde::{Deserialize, Serialize};
 
 use crate::{Address, Config, Span};
+
+/// Each field of [`Overrides`], and the key in the file that it replaces.
+const KEYS: [(&str, &str); 6] = [
+    ("listen", "server.listen"),
+    ("admin_listen", "admin.listen"),
+    ("cert_file", "server.tls.certFile"),
+    ("key_file", "server.tls.keyFile"),
+    ("client_ca_file", "server.tls.clientCaFile"),
+    ("shutdown_delay", "server.shutdownDelay"),
+];
 
 /// Settings that win over the file's. Each is also `ADMISSION_GATEWAY_<NAME>`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -44,17 +54,17 @@ impl Overrides {
             .map_err(|error| error.to_string())
     }
 
-    pub(crate) fn apply(&self, config: &mut Config) {
-        let server = &mut config.server;
-        server.listen = self.listen.unwrap_or(server.listen);
-        server.shutdown_delay = self.shutdown_delay.unwrap_or(server.shutdown_delay);
-        config.admin.listen = self.admin_listen.unwrap_or(config.admin.listen);
-        for (setting, wanted) in [
-            (&mut server.tls.cert_file, &self.cert_file),
-            (&mut server.tls.key_file, &self.key_file),
-            (&mut server.tls.client_ca_file, &self.client_ca_file),
-        ] {
-            *setting = wanted.clone().or(setting.take());
+    /// Layers these settings over the file's, in which the defaults are already filled in.
+    pub(crate) fn apply(&self, config: &mut Config) -> Result<(), String> {
+        let overrides = Figment::from(Serialized::defaults(self));
+        let mut layers = Figment::from(("server", &config.server)).merge(("admin", &config.admin));
+        for (name, key) in KEYS {
+            if let Ok(value) = overrides.find_value(name) {
+                layers = layers.merge((key, value));
+            }
         }
+        config.server = layers.extract_inner("server").map_err(|e| e.to_string())?;
+        config.admin = layers.extract_inner("admin").map_err(|e| e.to_string())?;
+        Ok(())
     }
 }

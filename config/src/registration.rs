@@ -143,6 +143,17 @@ pub struct Service {
     pub port: u16,
 }
 
+impl Service {
+    /// The Service that a host such as `name.namespace.svc` stands for.
+    pub fn in_url(url: &url::Url) -> Option<Self> {
+        let host = url.domain()?.trim_end_matches('.');
+        let host = host.strip_suffix(".cluster.local").unwrap_or(host);
+        let (name, namespace) = host.strip_suffix(".svc")?.split_once('.')?;
+        let port = url.port_or_known_default()?;
+        format!("{namespace}/{name}:{port}").parse().ok()
+    }
+}
+
 impl FromStr for Service {
     type Err = String;
 
@@ -175,3 +186,27 @@ written_as_text!(Service, {
     "description": "A Service, as namespace/name or namespace/name:port.",
     "type": "string",
 });
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_name_of_a_service_stands_for_one() {
+        for (url, service) in [
+            ("https://policy.shop.svc/check", Some("shop/policy:443")),
+            (
+                "http://policy.shop.svc.cluster.local.",
+                Some("shop/policy:80"),
+            ),
+            ("https://Policy.shop.SVC:8443", Some("shop/policy:8443")),
+            ("https://policy.shop.svc.example.com", None),
+            ("https://pod.policy.shop.svc", None),
+            ("https://shop.svc", None),
+            ("https://127.0.0.1", None),
+        ] {
+            let found = Service::in_url(&url.parse().unwrap()).map(|found| found.to_string());
+            assert_eq!(found.as_deref(), service, "{url}");
+        }
+    }
+}

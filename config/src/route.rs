@@ -1,9 +1,12 @@
 //! The `routes` section. The matching fields are Kubernetes' own.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::{Pointer, Team};
 
 /// Sends the requests that match to some backends.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,6 +15,10 @@ use serde::{Deserialize, Serialize};
 pub struct Route {
     /// Shown in logs and metrics. Letters, digits, `.`, `_` and `-`.
     pub name: String,
+    /// Whom to ask about it, such as a team or a chat channel. A denial ends with it, unless the backend has an owner.
+    pub owner: Option<String>,
+    /// What it is for, as `policies` and the status page show it.
+    pub description: Option<String>,
     /// Which requests. Everything given must match.
     #[serde(rename = "match")]
     pub matcher: Match,
@@ -19,6 +26,40 @@ pub struct Route {
     pub backends: Vec<String>,
     /// What their verdicts do.
     pub action: Action,
+    /// `Warn` or `Deny`: also judge a workload by the Pod that it will make. Never stricter than `action`.
+    pub workloads: Option<Action>,
+    /// `Deny` or `Warn`. With `Warn`, what already breaks the policy can still be updated and keeps its Pods.
+    pub existing_violations: Action,
+    /// The team whose file holds it.
+    #[serde(skip)]
+    pub team: Option<Arc<Team>>,
+}
+
+impl Route {
+    /// Whether a rule takes the creation of a Pod.
+    pub fn takes_pods(&self) -> bool {
+        let lists =
+            |values: &[String], wanted: &[&str]| values.iter().any(|v| wanted.contains(&&**v));
+        self.matcher.rules.iter().any(|rule| {
+            lists(&rule.api_groups, &["", "*"])
+                && lists(&rule.api_versions, &["v1", "*"])
+                && lists(&rule.resources, &["pods", "pods/*", "*", "*/*"])
+                && rule.scope != Scope::Cluster
+                && (rule.operations.iter()).any(|o| matches!(o, Operation::Create | Operation::Any))
+        })
+    }
+}
+
+/// A custom resource that makes Pods from a template.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PodTemplate {
+    /// Its API group, such as `argoproj.io`.
+    pub group: String,
+    /// Its plural name, such as `rollouts`.
+    pub resource: String,
+    /// Where the template, with its `metadata` and `spec`, lies in the object.
+    pub pointer: Pointer,
 }
 
 /// What a backend's verdict does. Later ones are stricter.

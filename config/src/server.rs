@@ -15,7 +15,7 @@ use crate::{ByteSize, Span};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Server {
-    /// The address for `/validate` and `/mutate`.
+    /// The address for `/validate` and `/mutate`. `:8443` is every address, IPv4 and IPv6.
     pub listen: Address,
     /// The serving certificate. `registration.manage` makes one if there are no files.
     pub tls: Tls,
@@ -101,12 +101,12 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let spelt_out = match text.split_once(':') {
-            Some(("", port)) => format!("0.0.0.0:{port}"),
+            Some(("", port)) => format!("[::]:{port}"),
             Some(("localhost", port)) => format!("127.0.0.1:{port}"),
             _ => text.to_owned(),
         };
         spelt_out.parse().map(Self).map_err(|_| {
-            format!("{text:?} is not an IP address and a port, such as 0.0.0.0:8443 or [::]:8443")
+            format!("{text:?} is not an IP address and a port, such as 127.0.0.1:8443, or :8443 for every address")
         })
     }
 }
@@ -118,6 +118,6 @@ impl fmt::Display for Address {
 }
 
 written_as_text!(Address, {
-    "description": "An IP address and a port, such as 0.0.0.0:8443.",
+    "description": "An IP address and a port, such as 127.0.0.1:8443. :8443 is every address, IPv4 and IPv6.",
     "type": "string",
 });

@@ -1,103 +1,79 @@
-//! Loading a configuration, and pointing back into its file.
+//! Points from a configuration back into the files that it was made of.
 
-use std::path::Path;
+use std::collections::HashMap;
 
-use crate::yaml::{self, Node};
-use crate::{Config, Fault, Overrides, Problem, Problems, validate};
+use crate::yaml::Node;
+use crate::{Fault, Problem, Problems};
 
-/// A valid configuration and where it came from.
-#[derive(Debug)]
-pub struct Loaded {
-    /// The configuration, with relative paths resolved and overrides applied.
-    pub config: Config,
-    /// For the positions of what is found wrong later.
-    pub source: Source,
-}
-
-/// A configuration file as it was written.
+/// The files of a configuration as they were written.
 #[derive(Debug)]
 pub struct Source {
-    file: String,
-    document: Node,
+    /// The main file comes first.
+    pub(crate) files: Vec<File>,
+    /// For each list that several files add to, each item's file and its index there.
+    pub(crate) items: HashMap<&'static str, Vec<(usize, usize)>>,
+    /// The entries of `include` whose files were out of reach.
+    pub unread: Vec<Fault>,
+    /// Those that match no file.
+    pub unmatched: Vec<Fault>,
+}
+
+#[derive(Debug)]
+pub(crate) struct File {
+    pub(crate) name: String,
+    pub(crate) team: Option<String>,
+    pub(crate) document: Node,
+}
+
+/// Why a configuration is invalid: each problem, and the team whose files are to blame if one's are.
+#[derive(Debug)]
+pub struct Rejected(pub Vec<(Option<String>, Problem)>);
+
+impl From<Problems> for Rejected {
+    fn from(problems: Problems) -> Self {
+        Self(problems.0.into_iter().map(|one| (None, one)).collect())
+    }
+}
+
+impl From<Rejected> for Problems {
+    fn from(rejected: Rejected) -> Self {
+        Self(rejected.0.into_iter().map(|(_, one)| one).collect())
+    }
+}
+
+impl Rejected {
+    pub(crate) fn sorted(mut problems: Vec<(Option<String>, Problem)>) -> Self {
+        problems.sort_by(|(_, a), (_, b)| (&a.file, a.position).cmp(&(&b.file, b.position)));
+        Self(problems)
+    }
 }
 
 impl Source {
-    /// Gives each fault its position, and sorts them by it.
+    /// Gives each fault its file and position, and sorts them by these.
     pub fn locate(&self, faults: impl IntoIterator<Item = Fault>) -> Problems {
-        let located = faults.into_iter().map(|fault| Problem {
-            file: self.file.clone(),
-            position: Some(self.document.locate(&fault.place)),
-            place: fault.place,
-            message: fault.message,
+        self.blame(faults).into()
+    }
+
+    /// The same, with the team of each.
+    pub fn blame(&self, faults: impl IntoIterator<Item = Fault>) -> Rejected {
+        let located = faults.into_iter().map(|Fault { place, message }| {
+            let (file, place) = self.as_written(&place).unwrap_or((&self.files[0], place));
+            let problem = Problem {
+                file: file.name.clone(),
+                position: Some(file.document.locate(&place)),
+                place,
+                message,
+            };
+            (file.team.clone(), problem)
         });
-        let mut problems: Vec<_> = located.collect();
-        problems.sort_by_key(|problem| problem.position);
-        Problems(problems)
+        Rejected::sorted(located.collect())
     }
-}
 
-impl Loaded {
-    /// Reads the content of the file at `path`.
-    ///
-    /// `further_faults` adds checks that this crate can't make, so that one run reports them all.
-    pub fn parse(
-        path: &Path,
-        content: &[u8],
-        overrides: &Overrides,
-        further_faults: impl FnOnce(&Config) -> Vec<Fault>,
-    ) -> Result<Self, Problems> {
-        let file = path.display().to_string();
-        let document = only_document(&file, content)?;
-        let (config, mut problems) = document.decode::<Config>(&file);
-        let Some(mut config) = config else {
-            return Err(Problems(problems));
-        };
-        config.resolve_paths(path.parent().unwrap_or(Path::new("")));
-        overrides.apply(&mut config);
-
-        let source = Source { file, document };
-        // A list item that could not be decoded shifts the places of those after it.
-        if problems.iter().all(|p| !is_whole_item(&p.place)) {
-            let mut faults = validate::faults(&config);
-            faults.extend(further_faults(&config));
-            // Within an item that lost a value, any other fault may be just its echo.
-            faults.retain(|fault| {
-                problems
-                    .iter()
-                    .all(|p| item(&p.place) != item(&fault.place))
-            });
-            problems.extend(source.locate(faults).0);
-        }
-        if problems.is_empty() {
-            return Ok(Self { config, source });
-        }
-        problems.sort_by_key(|problem| problem.position);
-        Err(Problems(problems))
+    /// The file that a place in a merged list lies in, and what the place is there.
+    fn as_written(&self, place: &str) -> Option<(&File, String)> {
+        let (list, rest) = place.split_once('[')?;
+        let (index, rest) = rest.split_once(']')?;
+        let (file, index) = *self.items.get(list)?.get(index.parse::<usize>().ok()?)?;
+        Some((&self.files[file], format!("{list}[{index}]{rest}")))
     }
-}
-
-/// The section, backend or route that a place lies in.
-fn item(place: &str) -> &str {
-    place.split('.').next().unwrap_or(place)
-}
-
-fn is_whole_item(place: &str) -> bool {
-    place.ends_with(']') && item(place) == place
-}
-
-fn only_document(file: &str, content: &[u8]) -> Result<Node, Problems> {
-    let mut documents = yaml::documents(file, content)?.into_iter();
-    let (position, message) = match (documents.next(), documents.next()) {
-        (Some(only), None) if only.get("kind").is_none() => return Ok(only),
-        (None, _) => (None, "the file is empty; it needs `backends` and `routes`"),
-        (Some(first), _) if first.get("kind").is_some() => (
-            Some(first.position),
-            "this is a Kubernetes manifest, not a configuration; `import` converts webhook configurations",
-        ),
-        (_, second) => (
-            second.map(|second| second.position),
-            "a second document starts here; a configuration is one document",
-        ),
-    };
-    Err(Problems::of_file(file, position, message))
 }

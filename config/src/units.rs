@@ -57,7 +57,7 @@ pub struct Span(pub Duration);
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 impl Span {
-    /// So many seconds.
+    /// A duration in whole seconds.
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
@@ -117,7 +117,7 @@ const SUFFIXES: [(&str, usize); 8] = [
 ];
 
 impl ByteSize {
-    /// So many MiB.
+    /// A size in whole MiB.
     pub const fn mebibytes(count: usize) -> Self {
         Self(count << 20)
     }

@@ -2,51 +2,72 @@
 
 mod backend;
 mod events;
+mod exception;
+mod include;
 mod names;
 mod registration;
 mod route;
 mod rule;
+mod shadow;
+mod team;
 mod view;
+mod workloads;
 
 use std::collections::HashSet;
 use std::fmt::Display;
 
+pub(crate) use self::include::is_sound;
 pub(crate) use self::names::is_dns_label;
-use crate::{Config, Fault, Rule, Server};
+use self::route::Backends;
+use crate::{AcceptedHazard, Config, Fault, Rule, Server};
 
-pub(crate) fn faults(config: &Config) -> Vec<Fault> {
-    let mut faults = Vec::new();
-    let mut root = Checker {
-        place: String::new(),
-        faults: &mut faults,
-    };
-    server(&config.server, root.at("server"));
-    let backend_names = config.backends.iter().map(|backend| backend.name.as_str());
-    let known = unique_names(backend_names, root.at("backends"));
-    root.each("backends", &config.backends, backend::check);
-    let route_names = config.routes.iter().map(|route| route.name.as_str());
-    unique_names(route_names, root.at("routes"));
-    root.each("routes", &config.routes, |item, at| {
-        route::check(item, &known, at);
-    });
-    view::check_against_routes(config, root.at("backends"));
-    events::check(&config.events, root.at("events"));
-    registration::check(config, root.at("registration"));
-    root.at("decisionLog.maxBytes").require(
-        config.decision_log.max_bytes.0 >= 1024,
-        "must be at least 1Ki",
-    );
-    faults
+/// If the configuration `is_partial`, the admin's files may name backends that are not in it.
+pub(crate) fn faults(config: &Config, is_partial: bool) -> Vec<Fault> {
+    faults_of(|mut root| {
+        server(&config.server, root.at("server"));
+        include::check_all(&config.include, &mut root);
+        let backend_names = config.backends.iter().map(|backend| backend.name.as_str());
+        let known = Backends {
+            names: unique_names(backend_names, root.at("backends")),
+            includes: &config.include,
+            is_partial,
+        };
+        root.each("backends", &config.backends, backend::check);
+        let route_names = config.routes.iter().map(|route| route.name.as_str());
+        unique_names(route_names, root.at("routes"));
+        root.each("routes", &config.routes, |item, at| {
+            route::check(item, &known, at);
+        });
+        let exception_names = config.exceptions.iter().map(|one| one.name.as_str());
+        unique_names(exception_names, root.at("exceptions"));
+        root.each("exceptions", &config.exceptions, |item, at| {
+            exception::check(item, &known, at)
+        });
+        team::check(config, &mut root);
+        workloads::check(config, &mut root);
+        shadow::check(config, &known, &mut root);
+        view::check_against_routes(config, root.at("backends"));
+        events::check(&config.events, root.at("events"));
+        registration::check(config, root.at("registration"));
+        root.at("decisionLog.maxBytes").require(
+            config.decision_log.max_bytes.0 >= 1024,
+            "must be at least 1Ki",
+        );
+        root.each("acceptedHazards", &config.accepted_hazards, accepted_hazard);
+    })
 }
 
 /// Why a configuration would refuse this rule. Places are relative to the rule.
 pub fn rule_faults(rule: &Rule) -> Vec<Fault> {
+    faults_of(|at| rule::check(rule, at))
+}
+
+fn faults_of(check: impl FnOnce(Checker<'_>)) -> Vec<Fault> {
     let mut faults = Vec::new();
-    let at = Checker {
+    check(Checker {
         place: String::new(),
         faults: &mut faults,
-    };
-    rule::check(rule, at);
+    });
     faults
 }
 
@@ -69,6 +90,17 @@ fn server(server: &Server, mut at: Checker<'_>) {
     ] {
         at.at(key).require(positive, "must be more than zero");
     }
+}
+
+fn accepted_hazard(accepted: &AcceptedHazard, mut at: Checker<'_>) {
+    at.require(
+        accepted.route.is_none() || accepted.backend.is_none(),
+        "takes `route` or `backend`, not both",
+    );
+    at.at("reason").require(
+        !accepted.reason.trim().is_empty(),
+        "say why the hazard is acceptable",
+    );
 }
 
 fn unique_names<'a>(names: impl Iterator<Item = &'a str>, mut at: Checker<'_>) -> HashSet<&'a str> {
@@ -127,6 +159,21 @@ impl Checker<'_> {
         if !holds {
             self.fault(message);
         }
+    }
+
+    /// The `owner` and the `description` of a backend or a route.
+    fn about(&mut self, owner: Option<&str>, description: Option<&str>) {
+        let is_line = |text: &str| {
+            (1..=100).contains(&text.trim().chars().count()) && !text.contains(char::is_control)
+        };
+        self.at("owner").require(
+            owner.is_none_or(is_line),
+            "must be one line of up to 100 characters",
+        );
+        self.at("description").require(
+            description.is_none_or(|text| text.chars().count() <= 1000),
+            "must be at most 1,000 characters",
+        );
     }
 
     /// The URL, if it is a plain http or https one. Messages never repeat it: it may hold a password.

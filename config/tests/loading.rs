@@ -77,6 +77,32 @@ etc/g.yaml:12:25: server.shutdownDelay: 5 needs a unit: 5s or 5ms?"#
 }
 
 #[test]
+fn hedging_is_refused_where_it_is_unsafe_or_would_never_happen() {
+    let with = |keys: &str| CLEAN.replace("timeout: 90ms", &format!("timeout: 90ms\n    {keys}"));
+    assert!(load(with("hedgeAfter: 89ms")).is_ok());
+    let local = with("hedgeAfter: 5ms").replace(
+        r#"http: {url: "http://images.policy.svc/check"}"#,
+        "ownership: {}",
+    );
+    for (file, hint) in [
+        (with("hedgeAfter: 90ms"), "less than `timeout`"),
+        (with("hedgeAfter: 0ms"), "at least 1ms"),
+        (
+            with("hedgeAfter: 5ms\n    sideEffects: NoneOnDryRun"),
+            "`sideEffects: None`",
+        ),
+        (local, "is for `http`"),
+    ] {
+        let message = errors(file);
+        assert!(
+            message.starts_with("etc/g.yaml:5:17: backends[0].hedgeAfter"),
+            "{message}"
+        );
+        assert!(message.contains(hint), "{message}");
+    }
+}
+
+#[test]
 fn a_rule_that_would_match_nothing_is_refused_with_what_was_meant() {
     for (right, wrong, hint) in [
         ("[pods]}", "[Pod]}", "`pods`"),

@@ -1,4 +1,4 @@
-# No image is published. Build deploy/Dockerfile, push it, and name it here.
+# No image is published. Build one with scripts/image, push it, and name it here.
 image:
   repository: admission-gateway
   # The chart's appVersion if empty.
@@ -12,9 +12,9 @@ image:
 # The chart sets registration.service, and registration.name unless it is given.
 config:
   server:
-    listen: 0.0.0.0:8443
+    listen: ":8443"
   admin:
-    listen: 0.0.0.0:9090
+    listen: ":9090"
   registration:
     manage: true
   backends: []
@@ -22,6 +22,11 @@ config:
 
 # Files beside the configuration, which names them by relative paths: CAs, not keys or tokens.
 files: {}
+
+# Directories beside the configuration, for its `include`. Each holds a ConfigMap of this namespace,
+# as in `teams/shop: {configMap: shop-policies}`, or files given here, as in
+# `platform: {files: {pods.yaml: {backends: [], routes: []}}}`. Adding a directory replaces the Pods.
+directories: {}
 
 tls:
   # gateway: the replicas make and rotate a certificate.
@@ -101,7 +106,8 @@ securityContext:
   capabilities:
     drop: [ALL]
 
-# For API servers that can't reach Pod addresses.
+# For API servers that can't reach Pod addresses. Each replica then needs a node of its own, an
+# upgrade stops one before it starts the next, and no NetworkPolicy applies.
 hostNetwork: false
 
 # If empty, replicas are spread over nodes and zones where that is possible.
@@ -116,3 +122,17 @@ podLabels: {}
 env: []
 volumes: []
 volumeMounts: []
+
+# Runs `scan --publish` as a CronJob, with a service account of its own. It needs the CRDs of openreports.io.
+scan:
+  enabled: false
+  schedule: "17 * * * *"
+  # Scan Secrets too, for which it may then read them all.
+  secrets: false
+  # More that it may read, as {apiGroups, resources}: the custom kinds that a route takes by wildcards alone.
+  rules: []
+  # More flags, such as --rate=20.
+  args: []
+
+# Runs the demo's policies as a Pod, behind the Service <name>-example. For trying the gateway out.
+exampleBackend: false

@@ -1,4 +1,5 @@
 # Prometheus alert rules. For the Prometheus Operator, put `groups` under a PrometheusRule's `spec`.
+# docs/runbook.md says what to do about each.
 groups:
   - name: admission-gateway
     rules:
@@ -24,6 +25,7 @@ groups:
         expr: |
           sum by (job, backend) (rate(admission_gateway_backend_calls_total{effect="failed_open"}[5m]))
             / sum by (job, backend) (rate(admission_gateway_backend_calls_total[5m])) > 0.05
+            unless on (job, backend) admission_gateway_shadow_comparisons_total
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -37,6 +39,37 @@ groups:
         annotations:
           summary: Backend {{ $labels.backend }} is unreachable or keeps timing out.
           description: Under failurePolicy Ignore it is skipped until it answers again.
+
+      - alert: AdmissionGatewayOverrideInForce
+        expr: max by (job, backend, action) (admission_gateway_override_end_timestamp_seconds) - time()
+        labels: {severity: warning}
+        annotations:
+          summary: Backend {{ $labels.backend }} is not enforced, by an override ({{ $labels.action }}).
+          description: It is enforced again in {{ $value | humanizeDuration }}. `admission-gateway override` gives the reason.
+
+      - alert: AdmissionGatewayOverridesIgnored
+        expr: min by (job) (admission_gateway_overrides_current) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An override is malformed, or the gateway can't read the overrides.
+          description: The status page and the log line "an override may not be applied" give the cause.
+
+      - alert: AdmissionGatewayExceptionEnding
+        expr: max by (job, exception) (admission_gateway_exception_end_timestamp_seconds) - time() > 0 < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The exception {{ $labels.exception }} ends in {{ $value | humanizeDuration }}.
+          description: What it covers is denied from then on, replacements of running Pods too. Mend that, or move the date.
+
+      - alert: AdmissionGatewayShadowDisagrees
+        expr: |
+          sum by (job, backend, primary, result) (increase(admission_gateway_shadow_comparisons_total{result!="same"}[1h])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Shadow {{ $labels.backend }} disagrees with {{ $labels.primary }} ({{ $labels.result }}).
+          description: No write is affected. The status page and the decision log have the objects.
 
       - alert: AdmissionGatewaySlow
         expr: |
@@ -62,7 +95,31 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} rejected the {{ $labels.source }} on disk."
-          description: The last good one is in force, but a new replica would not start. The log has the cause.
+          description: The last good one is in force, but a new replica may not start. The log has the cause.
+
+      - alert: AdmissionGatewayRestartRequired
+        expr: admission_gateway_restart_required == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not using all of its configuration."
+          description: Changes to admin, and to server beyond tls, apply only after a restart.
+
+      - alert: AdmissionGatewayRegistrationStale
+        expr: admission_gateway_registration_current == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook configurations do not cover the routes of {{ $labels.instance }}, or can't be read.
+          description: Requests that the API server does not send pass unchecked. The status page has the cause.
+
+      - alert: AdmissionGatewayLabelsStale
+        expr: admission_gateway_namespace_labels_age_seconds > 30
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has had no news of namespaces for {{ $value | humanizeDuration }}."
+          description: It reads labels for each request, and where that fails too, Deny routes with a namespaceSelector refuse writes. The log line "can't watch namespaces" gives the cause.
 
       - alert: AdmissionGatewayConfigurationsDiffer
         expr: count by (job) (count by (job, hash) (admission_gateway_configuration_info)) > 1

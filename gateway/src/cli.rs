@@ -1,25 +1,41 @@
 //! The command line. Results go to standard output, and everything else to standard error.
 
+mod backends;
 mod check;
+mod cluster;
+mod dashboard;
+mod decisions;
 mod demo;
+mod example_backend;
 mod import;
+mod init;
+mod input;
 mod output;
+mod overrides;
+mod policies;
+mod progress;
 mod registration;
 mod replay;
 mod review;
+mod scan;
 mod serve;
+mod test;
 mod test_backend;
+mod verify;
 
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::mpsc;
 
-use admission_gateway_config::{Config, Overrides, Problems};
+use admission_gateway_config::{Config, Problems};
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
-use crate::logging;
-use crate::snapshot::Checked;
+use crate::engine::snapshot::Checked;
+use crate::load;
+use crate::observe::logging;
 
 /// One Kubernetes admission webhook in front of many HTTP and gRPC backends
 #[derive(Parser)]
@@ -54,12 +70,14 @@ Exit status: 0 fine, 1 a finding (denied, invalid, changed), 2 could not run.";
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the gateway with five example policies on loopback, and send it sample reviews
+    /// Run the gateway with example policies on loopback, and send it sample reviews
     Demo(demo::Args),
     /// Serve POST /validate and POST /mutate
     Serve(serve::Args),
     /// Report every error in a configuration, then its hazards
     Check(check::Args),
+    /// List the policies that apply in a namespace
+    Policies(policies::Args),
     /// Print the webhook configurations that the routes need
     Registration(registration::Args),
     /// Turn webhook configurations into backends and routes
@@ -68,8 +86,24 @@ enum Command {
     Review(review::Args),
     /// Show which recorded decisions a configuration would change
     Replay(replay::Args),
+    /// Find the objects in a cluster that break a policy
+    Scan(scan::Args),
+    /// Write a new backend, with its configuration, test cases, Dockerfile and manifests
+    Init(init::Args),
+    /// Run test cases through the routes and backends, and compare with what they expect
+    Test(test::Args),
     /// Check one backend against the protocol
     TestBackend(test_backend::Args),
+    /// Lower or switch off a backend on the installed gateway for a while, or list such overrides
+    Override(overrides::Args),
+    /// Serve the status page for all replicas of the installed gateway
+    Dashboard(dashboard::Args),
+    /// List what was refused or objected to, on all replicas or in decision logs
+    Decisions(decisions::Args),
+    /// Check that the installed gateway runs a configuration, is registered and answers
+    Verify(verify::Args),
+    /// Serve the demo's policies over HTTP, as a backend to try the gateway with
+    ExampleBackend(example_backend::Args),
     /// Print the configuration's JSON Schema
     Schema,
     /// Print a shell's completion script
@@ -108,8 +142,15 @@ struct ConfigFile {
 
 impl ConfigFile {
     fn load(&self) -> anyhow::Result<Checked> {
-        Checked::load(&self.path, &Overrides::default())
+        load::checked(&self.path)
     }
+}
+
+#[derive(clap::Args)]
+struct ShowSecrets {
+    /// Print what backends say about Secrets, which may quote their values
+    #[arg(long = "show-secrets", id = "show-secrets")]
+    shown: bool,
 }
 
 /// Runs the command that the process's arguments name.
@@ -119,19 +160,29 @@ pub fn run() -> ExitCode {
         log_level,
         log_format,
     } = Cli::parse();
-    let usual_level = if matches!(command, Command::Serve(_)) {
-        Level::INFO
-    } else {
-        Level::WARN
-    };
-    logging::start(log_level.unwrap_or(usual_level), log_format);
+    let serves = matches!(command, Command::Serve(_));
+    let usual_level = if serves { Level::INFO } else { Level::WARN };
     // kube and the OTLP exporter take the process's default.
     let provider = admission_gateway_backends::tls::provider();
     (*provider).clone().install_default().ok();
 
-    match block_on(command) {
+    let outcome = logging::start(log_level.unwrap_or(usual_level), log_format)
+        .context("can't start the log")
+        .and_then(|()| block_on(command));
+    logging::flush();
+    match outcome {
         Ok(Status::Fine) => ExitCode::SUCCESS,
         Ok(Status::Finding) => ExitCode::from(1),
+        // A server must end even if nobody reads why.
+        Err(error) if serves => {
+            let (done, reported) = mpsc::channel();
+            std::thread::spawn(move || {
+                report(&error);
+                done.send(())
+            });
+            reported.recv_timeout(logging::LAST_LINES).ok();
+            ExitCode::from(2)
+        }
         Err(error) => {
             report(&error);
             ExitCode::from(2)
@@ -156,11 +207,20 @@ async fn execute(command: Command) -> anyhow::Result<Status> {
         Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Check(args) => check::run(&args),
+        Command::Policies(args) => policies::run(&args),
         Command::Registration(args) => registration::run(args),
         Command::Import(args) => import::run(args).await,
         Command::Review(args) => review::run(args).await,
         Command::Replay(args) => replay::run(args).await,
+        Command::Scan(args) => scan::run(args).await,
+        Command::Init(args) => init::run(&args),
+        Command::Test(args) => test::run(args).await,
         Command::TestBackend(args) => test_backend::run(args).await,
+        Command::Override(args) => overrides::run(args).await,
+        Command::Dashboard(args) => dashboard::run(args).await,
+        Command::Decisions(args) => decisions::run(args).await,
+        Command::Verify(args) => verify::run(args).await,
+        Command::ExampleBackend(args) => example_backend::run(args).await,
         Command::Schema => output::json(&Config::schema()).map(|()| Status::Fine),
         Command::Completions { shell } => {
             let mut script = Vec::new();

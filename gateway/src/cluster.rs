@@ -1,30 +1,46 @@
 //! The connection to the cluster, made only if the configuration needs one.
 
+pub(crate) mod forwarding;
+pub(crate) mod kubeconfig;
 mod namespaces;
+pub(crate) mod overrides;
+pub(crate) mod registrar;
+pub(crate) mod replicas;
 
 use std::sync::{Arc, OnceLock};
 
 use admission_gateway_config::Config;
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use arc_swap::ArcSwapOption;
+use kube::config::Kubeconfig;
+use tokio::sync::OnceCell;
 
 pub(crate) use self::namespaces::Namespaces;
 
 #[derive(Default)]
 pub(crate) struct Cluster {
     client: OnceLock<kube::Client>,
+    /// The gateway's own, once the Events probe has asked for it.
+    pub(crate) username: OnceCell<String>,
     namespaces: ArcSwapOption<Namespaces>,
 }
 
 impl Cluster {
     /// Sets up what this configuration needs, before it serves.
     pub(crate) async fn prepare_for(&self, config: &Config) -> anyhow::Result<()> {
-        if config.needs_cluster() && self.client().is_none() {
+        if (config.needs_cluster() || config.selects_namespaces()) && self.client().is_none() {
             let client = connect().await.context(
                 "a namespaceSelector, Events and registration.manage need a cluster; \
                  set KUBECONFIG, or run in a Pod",
-            )?;
-            self.client.get_or_init(|| client);
+            );
+            match client {
+                Ok(client) => _ = self.client.get_or_init(|| client),
+                Err(error) if config.needs_cluster() => return Err(error),
+                Err(error) => {
+                    let cause = format!("{error:#}");
+                    tracing::error!(cause, "a team's route can't be matched");
+                }
+            }
         }
         if let Some(client) = self.client().filter(|_| config.selects_namespaces())
             && self.namespaces().is_none()
@@ -56,10 +72,18 @@ impl Cluster {
 /// cluster kubectl last pointed at.
 async fn connect() -> anyhow::Result<kube::Client> {
     let config = if std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) {
-        kube::Config::from_kubeconfig(&Default::default()).await?
+        kubeconfig::settings(Kubeconfig::read()?, None).await?
     } else {
         kube::Config::incluster()?
     };
     tracing::info!(cluster = %config.cluster_url, "using a cluster");
     Ok(config.try_into()?)
+}
+
+/// What went wrong, in the API server's own words if it answered.
+pub(crate) fn explain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!("{}", status.message.trim()),
+        other => anyhow!("{}", anyhow::Error::from(other).root_cause()),
+    }
 }

@@ -4,7 +4,7 @@
 #![allow(clippy::unwrap_used, unreachable_pub)]
 
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use admission_gateway_backends::{Review, decode_reply, json};
 use admission_gateway_config::{self as config, ReviewVersion};
@@ -12,9 +12,10 @@ use bytes::Bytes;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::caller::view::View;
-use crate::decision_log::reader::Logs;
-use crate::patch::{self, Patch};
+use crate::engine::caller::view::View;
+use crate::engine::cel::{Declaration, EXPRESSION_COST, Expression, Shape, Variable, to_bool};
+use crate::engine::patch::{self, Patch};
+use crate::observe::decision_log::reader::Logs;
 
 fn is_json(bytes: &[u8]) -> bool {
     serde_json::from_slice::<IgnoredAny>(bytes).is_ok()
@@ -38,6 +39,17 @@ pub fn envelope(input: &[u8]) {
         let object = review.object().map(|raw| json::parse(&raw).unwrap());
         assert_eq!(request["object"], object.unwrap_or_default());
         assert!(review.as_dry_run().is_ok_and(|copy| copy.dry_run));
+    }
+    for object in [r#"{"metadata":{"name":"n","labels":{"a":"b"}}}"#, "{}"] {
+        let Ok(copy) = review.with_raw_object(object.as_bytes()) else {
+            continue;
+        };
+        let parsed = Review::parse(copy.body().clone()).unwrap();
+        assert_eq!(copy.object().unwrap(), object);
+        assert_eq!(copy.old_object(), parsed.old_object());
+        assert_eq!(copy.for_conditions(), parsed.for_conditions());
+        assert_eq!(copy.metadata(), parsed.metadata());
+        assert_eq!(copy.old_metadata().ok(), parsed.old_metadata().ok());
     }
     review.object_name();
     review.for_conditions().ok();
@@ -99,7 +111,8 @@ pub fn view(input: &[u8]) {
     }
 }
 
-/// An object on the first line, then a patch. The combined patch has the effect of the given one.
+/// An object on the first line, then a patch. The combined patch has the effect of the given one,
+/// and an excerpt fares as the whole object does.
 pub fn patch(input: &[u8]) {
     let (object, written) = two_parts(input);
     let (Ok(before @ Value::Object(_)), Ok(written)) =
@@ -107,10 +120,20 @@ pub fn patch(input: &[u8]) {
     else {
         return;
     };
-    let Ok(after) = written.apply(&before) else {
-        return;
+    let places = written.places();
+    let (excerpt, rest) = places.excerpt(object).unwrap();
+    let (after, patched) = match (written.apply(&before), written.apply(&excerpt)) {
+        (Ok(after), Ok(patched)) => (after, patched),
+        (whole, part) => return assert_eq!(whole, part),
     };
+    let mut text = Vec::new();
+    rest.write_with(&patched, &mut text).unwrap();
+    assert_eq!(json::parse(&text).unwrap(), after);
     let combined = patch::diff(&before, &after).unwrap_or_default();
+    assert_eq!(
+        patch::diff(&excerpt, &patched).unwrap_or_default(),
+        combined
+    );
     assert_eq!(
         Patch::decode(&combined).unwrap().apply(&before).unwrap(),
         after
@@ -119,6 +142,22 @@ pub fn patch(input: &[u8]) {
         patch::confine(&before, &after, &[]).is_ok(),
         before == after
     );
+}
+
+/// A document that CEL reads piece by piece equals the one that it is given as a tree.
+pub fn variable(input: &[u8]) {
+    static SAME: LazyLock<Expression> = LazyLock::new(|| {
+        let declared = ["text", "tree"].map(|name| (name, Declaration::Given(Shape::Unknown)));
+        Expression::compile("text == tree && tree == text", &declared, Shape::Bool).unwrap()
+    });
+    let tree = json::parse(input);
+    let variables = [
+        Variable::unparsed("text", Some(Bytes::copy_from_slice(input))),
+        Variable::parsed("tree", tree.clone().unwrap_or_default()),
+    ];
+    let (same, _) = SAME.evaluate(&variables, EXPRESSION_COST, None, to_bool);
+    assert!(tree.is_err() || same == Ok(true));
+    assert!(is_json(input) || same.is_err());
 }
 
 /// No line counts twice, and whatever is read can be written again.
@@ -146,6 +185,7 @@ mod tests {
             ("reply", super::reply),
             ("view", super::view),
             ("patch", super::patch),
+            ("variable", super::variable),
             ("decision_log", super::decision_log),
         ];
         for (name, target) in targets {

@@ -2,38 +2,21 @@
 //!
 //! The product is the `admission-gateway` command; this library only lets it be started.
 
-mod aggregate;
-mod call;
-mod caller;
+mod background;
 mod cli;
 mod cluster;
-mod conditions;
-mod decision;
-mod decision_log;
-mod demo;
-mod dispatch;
-mod events;
+mod engine;
+mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
-mod hazards;
-mod import;
-mod logging;
-mod observers;
-mod patch;
-mod registration;
-mod rehearsal;
-mod response;
-mod room;
-mod routing;
-mod secrets;
+mod lifecycle;
+mod load;
+mod observe;
 mod serve;
-mod server;
-mod snapshot;
-mod status;
-mod telemetry;
 mod text;
-mod timeouts;
+mod throttle;
+mod tools;
 
 pub use self::cli::run;

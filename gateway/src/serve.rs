@@ -1,23 +1,45 @@
 //! The life of a serving process: start, become ready, follow the files, drain.
 
+pub(crate) mod dashboard;
+mod good_files;
+pub(crate) mod guard;
+mod included_files;
+mod initial;
+pub(crate) mod listeners;
 mod reload;
 
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use admission_gateway_config::Overrides;
-use anyhow::ensure;
 use tokio::sync::watch;
 
+use self::good_files::GoodFiles;
+use self::initial::Initial;
+use self::listeners::{Server, ServingTls};
 use self::reload::Reloader;
+use crate::background;
 use crate::cluster::Cluster;
-use crate::observers::Observers;
-use crate::registration::manage;
-use crate::server::{self, Server, ServingTls};
-use crate::snapshot::{self, Checked, Snapshot};
-use crate::timeouts::LONGEST_TIMEOUT;
+use crate::cluster::overrides::OverrideStore;
+use crate::cluster::registrar::{self, InstallCertificate, OwnConfigMap, Registered};
+use crate::engine::exceptions::Override;
+use crate::engine::timeouts::LONGEST_TIMEOUT;
+use crate::observe::Observers;
+use crate::observe::health::Health;
+
+/// How long reviews are held back at the start, while the overrides can't be read.
+const WAIT_FOR_OVERRIDES: Duration = Duration::from_secs(2);
+
+/// How the configuration reaches a Pod.
+#[derive(Default)]
+pub(crate) struct Mounts {
+    /// The ConfigMap that its directory is mounted from.
+    pub(crate) config_map: Option<String>,
+    /// The file to start on if it can't be loaded.
+    pub(crate) last_good: Option<PathBuf>,
+}
 
 /// A gateway that is listening.
 pub(crate) struct Gateway {
@@ -27,50 +49,76 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    pub(crate) async fn start(path: &Path, overrides: Overrides) -> anyhow::Result<Self> {
-        let content = snapshot::read_file(path)?;
-        let checked = Checked::parse(path, &content, &overrides)?;
-        reload::log_hazards(&checked);
-        let snapshot = Snapshot::new(checked, None)?;
-        let config = &snapshot.config;
-        ensure!(
-            config.server.tls.cert_file.is_some() || config.registration.manage,
-            "{}: serving needs a certificate: set server.tls.certFile and keyFile, or registration.manage",
-            path.display()
-        );
+    /// `overrides` are the flags. `fixed_overrides` are the demo's, which has no cluster to keep them.
+    pub(crate) async fn start(
+        path: &Path,
+        overrides: Overrides,
+        mounts: Mounts,
+        fixed_overrides: Vec<Override>,
+    ) -> anyhow::Result<Self> {
         let tls = Arc::<ServingTls>::default();
-        let tls_files = reload::tls_files(&config.server.tls);
-        tls.load(&config.server.tls)?;
-        let listener = server::bind(config.server.listen.0)?;
-        let admin_listener = server::bind(config.admin.listen.0)?;
+        let initial = Initial::load(path, mounts.last_good.as_deref(), &overrides, &tls)?;
+        let snapshot = initial.snapshot.clone();
+        let config = &snapshot.config;
+        let listener = listeners::bind(config.server.listen.0)?;
+        let admin_listener = listeners::bind(config.admin.listen.0)?;
         let (listen, admin) = (listener.local_addr()?, admin_listener.local_addr()?);
         let cluster = Arc::<Cluster>::default();
         cluster.prepare_for(config).await?;
 
         let (announce, snapshots) = watch::channel(snapshot.clone());
-        let observers = Observers::start(&cluster, &snapshots)?;
+        let (registered, registration) = watch::channel(Registered::default());
+        let store = Arc::new(OverrideStore::new(fixed_overrides));
+        let following = store.clone().follow(cluster.clone(), snapshots.clone());
+        background::spawn("overrides", following);
+        let health = Arc::new(Health::new(
+            config,
+            cluster.clone(),
+            store.clone(),
+            registration,
+            tls.expiry(),
+        ));
+        let observers = Observers::start(&cluster, &snapshots, &health)?;
         let server = Arc::new(Server::new(
             snapshot.clone(),
             cluster.clone(),
+            store.clone(),
             observers,
+            health,
             tls.clone(),
         ));
-        tokio::spawn(manage::run(cluster, snapshots, tls, server.life.clone()));
+        let own = mounts.config_map.map(|name| {
+            let (files, good) = GoodFiles::beside(path);
+            (files, OwnConfigMap { name, good })
+        });
+        let (good_files, own) = own.unzip();
+        let install: InstallCertificate = Arc::new(move |chain, key| tls.install(chain, key));
+        let lifecycle = server.lifecycle.clone();
+        let registrar = registrar::run(cluster, snapshots, install, lifecycle, own, registered);
+        background::spawn("registrar", registrar);
         let reloader = Reloader::new(
             server.clone(),
             announce,
             path,
             overrides,
-            &content,
-            tls_files,
+            initial,
+            good_files,
         );
-        tokio::spawn(reloader.follow());
-        tokio::spawn(server::admin::serve(server.clone(), admin_listener));
-        tokio::spawn(become_ready(server.clone()));
-        server
-            .life
-            .work
-            .spawn(server::serve_admission(server.clone(), listener));
+        background::spawn("reloader", reloader.follow());
+        background::spawn(
+            "admin listener",
+            listeners::admin::serve(server.clone(), admin_listener),
+        );
+        background::spawn("readiness", become_ready(server.clone()));
+        let accepting = listeners::serve_admission(server.clone(), listener);
+        // A restarted container is sent reviews before anyone notices that it is not ready.
+        let accepting = async move {
+            tokio::time::timeout(WAIT_FOR_OVERRIDES, store.was_read())
+                .await
+                .ok();
+            accepting.await;
+        };
+        background::spawn("listener", server.lifecycle.work.track_future(accepting));
         tracing::info!(%listen, %admin, configuration = snapshot.hash, "serving");
         Ok(Self {
             listen,
@@ -81,13 +129,13 @@ impl Gateway {
 
     /// Fails readiness but serves on for `shutdownDelay`, then finishes what is in flight.
     pub(crate) async fn drain(self) {
-        let (life, delay) = (&self.server.life, self.server.settings.shutdown_delay);
+        let (lifecycle, delay) = (&self.server.lifecycle, self.server.settings.shutdown_delay);
         tracing::info!(%delay, "draining");
-        life.draining.cancel();
+        lifecycle.draining.enter();
         tokio::time::sleep(delay.0).await;
-        life.stopping.cancel();
-        life.work.close();
-        tokio::time::timeout(LONGEST_TIMEOUT, life.work.wait())
+        lifecycle.stopping.enter();
+        lifecycle.work.close();
+        tokio::time::timeout(LONGEST_TIMEOUT, lifecycle.work.wait())
             .await
             .ok();
         tokio::time::timeout(Duration::from_secs(3), self.server.observers.flush())
@@ -99,8 +147,11 @@ impl Gateway {
 
 async fn become_ready(server: Arc<Server>) {
     server.tls.installed().await;
+    server.overrides.was_read().await;
     // A reload may take away the need to wait.
-    while let Some(namespaces) = server.cluster.namespaces() {
+    while let Some(namespaces) = server.cluster.namespaces()
+        && server.snapshot.load().config.depends_on_namespaces()
+    {
         if tokio::time::timeout(Duration::from_secs(1), namespaces.synced())
             .await
             .is_ok()
@@ -108,6 +159,6 @@ async fn become_ready(server: Arc<Server>) {
             break;
         }
     }
-    server.life.ready.cancel();
+    server.lifecycle.ready.enter();
     tracing::info!("ready");
 }

@@ -17,6 +17,16 @@ pub(crate) fn shortened(text: &str, limit: usize) -> String {
 }
 
 /// Whether the character could forge a line or reorder one in a terminal.
-pub(crate) fn steers(c: char) -> bool {
+pub(crate) fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Whether a list of usernames has this one. An entry that ends in `*` stands for all that start so.
+pub(crate) fn is_listed(patterns: &[String], user: &str) -> bool {
+    patterns
+        .iter()
+        .any(|pattern| match pattern.strip_suffix('*') {
+            Some(start) => user.starts_with(start),
+            None => pattern == user,
+        })
 }

@@ -29,6 +29,7 @@ pub struct BackendBuilder {
     client_ca: Option<Ca>,
     alpn: Option<Vec<Protocol>>,
     unrecorded: bool,
+    calls_per_connection: Option<usize>,
 }
 
 impl BackendBuilder {
@@ -68,6 +69,12 @@ impl BackendBuilder {
         self
     }
 
+    /// Ends each connection gracefully after this many calls, over HTTP/2 with GOAWAY.
+    pub fn retiring_after(mut self, calls: usize) -> Self {
+        self.calls_per_connection = Some(calls);
+        self
+    }
+
     /// Starts serving on the test's runtime.
     pub async fn start(self, script: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Backend {
         let tls = self.ca.as_ref().map(|ca| {
@@ -80,6 +87,7 @@ impl BackendBuilder {
         let state = Arc::new(State {
             grpc: self.grpc,
             tls,
+            calls_per_connection: self.calls_per_connection,
             script: Box::new(script),
             calls: (!self.unrecorded).then(Mutex::default),
             count: AtomicUsize::new(0),
@@ -100,6 +108,7 @@ impl BackendBuilder {
 struct State {
     grpc: bool,
     tls: Option<TlsAcceptor>,
+    calls_per_connection: Option<usize>,
     script: Box<dyn Fn(&Call) -> Reply + Send + Sync>,
     calls: Option<Mutex<Vec<Arc<Call>>>>,
     count: AtomicUsize,

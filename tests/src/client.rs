@@ -4,7 +4,7 @@ use base64::prelude::*;
 use http::{HeaderMap, Version};
 use serde_json::Value;
 
-use crate::{Identity, PATIENCE, client_tls};
+use crate::{Identity, LONGEST_WAIT, client_tls};
 
 /// An HTTP version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl Client {
             .tls_info(true)
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
-            .timeout(PATIENCE);
+            .timeout(LONGEST_WAIT);
         let builder = match protocol {
             Protocol::Http1 => builder.http1_only(),
             Protocol::Http2 => builder.http2_prior_knowledge(),

@@ -1,6 +1,9 @@
-//! A real kube-apiserver and its etcd. There are no controllers and no nodes.
+//! A real kube-apiserver and its etcd. There are no nodes, and controllers only on request.
 
 mod api;
+mod controllers;
+mod etcd;
+mod node;
 mod webhooks;
 
 use std::fs;
@@ -10,6 +13,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 pub use self::api::Api;
+pub use self::node::{Forward, Node};
 use crate::port::Port;
 use crate::{Ca, Process, Program, tool};
 
@@ -83,6 +87,7 @@ impl ClusterBuilder {
             format!("--secure-port={}", ports[0].number),
         ];
         let mut cluster = Cluster {
+            controller_manager: None,
             api_server: None,
             _etcd: etcd,
             admin: Api::new(&url, &ca, &token_of("admin")),
@@ -101,7 +106,7 @@ fn token_of(user: &str) -> String {
     format!("token-of-{user}")
 }
 
-const API_SERVER_FLAGS: [&str; 14] = [
+const API_SERVER_FLAGS: [&str; 13] = [
     "--bind-address=127.0.0.1",
     "--advertise-address=127.0.0.1",
     "--endpoint-reconciler-type=none",
@@ -115,12 +120,14 @@ const API_SERVER_FLAGS: [&str; 14] = [
     "--service-account-issuer=https://localhost",
     "--allow-privileged=true",
     "--profiling=false",
-    // No controller creates the default service account that this plugin waits for.
-    "--disable-admission-plugins=ServiceAccount",
 ];
+
+/// Without controllers, nothing creates the default service account that this plugin waits for.
+const WITHOUT_SERVICE_ACCOUNTS: &str = "--disable-admission-plugins=ServiceAccount";
 
 /// A control plane on loopback, killed on drop. Its user `admin` may do everything.
 pub struct Cluster {
+    controller_manager: Option<Process>,
     api_server: Option<Process>,
     _etcd: Process,
     admin: Api,
@@ -141,7 +148,7 @@ impl Cluster {
     pub fn builder() -> ClusterBuilder {
         let builder = ClusterBuilder {
             directory: TempDir::new().unwrap(),
-            flags: Vec::new(),
+            flags: vec![WITHOUT_SERVICE_ACCOUNTS.into()],
             tokens: String::new(),
         };
         builder.user("admin", &["system:masters"])

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::port::Port;
 use crate::{
-    Ca, Client, Config, Output, Process, Program, Protocol, Response, Signal, Verdict, cli,
+    Ca, Client, Config, Output, Process, Program, Protocol, Response, Signal, Verdict, binary, cli,
 };
 
 /// How a [`Gateway`] is run.
@@ -21,6 +21,7 @@ pub struct GatewayBuilder {
     with_tls_files: bool,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
+    shell_commands: Option<String>,
     port: u16,
     admin_port: u16,
     _claims: [Port; 2],
@@ -36,6 +37,13 @@ impl GatewayBuilder {
     /// Sets an environment variable, such as `KUBECONFIG`.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name.into(), value.as_ref().into()));
+        self
+    }
+
+    /// Has a shell run these in the gateway's directory and then become the gateway, at each start.
+    /// They can set a limit or redirect its output.
+    pub fn after_shell(mut self, commands: &str) -> Self {
+        self.shell_commands = Some(commands.to_owned());
         self
     }
 
@@ -122,13 +130,26 @@ impl GatewayBuilder {
     }
 
     fn cli(&self, command: &str) -> Program {
-        let program = cli([command, "--config"]).arg(self.directory.path().join("gateway.yaml"));
+        self.configured(cli([command]))
+    }
+
+    fn configured(&self, program: Program) -> Program {
+        let program = program
+            .arg("--config")
+            .arg(self.directory.path().join("gateway.yaml"));
         let variables = self.env.iter();
         variables.fold(program, |program, (name, value)| program.env(name, value))
     }
 
     fn serve(&self) -> Process {
-        self.cli("serve")
+        let program = match &self.shell_commands {
+            Some(commands) => Program::new("sh")
+                .args(["-ec", &format!("{commands}\nexec \"$0\" \"$@\"")])
+                .arg(binary())
+                .current_dir(&self.directory),
+            None => Program::new(binary()),
+        };
+        self.configured(program.arg("serve"))
             .args(["--listen", &format!("127.0.0.1:{}", self.port)])
             .args(["--admin-listen", &format!("127.0.0.1:{}", self.admin_port)])
             .args(&self.args)
@@ -162,6 +183,7 @@ impl Gateway {
             with_tls_files: true,
             args: Vec::new(),
             env: Vec::new(),
+            shell_commands: None,
             port: claims[0].number,
             admin_port: claims[1].number,
             _claims: claims,

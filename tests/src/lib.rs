@@ -18,7 +18,8 @@
 //!
 //! Helpers panic when they can't do their job, and whatever they start stops when it is dropped.
 //! A test that needs another program carries `#[ignore = "needs TOOL, TOOL"]` with the names of
-//! the executables, which `scripts/test` reads. A [`Cluster`] needs `etcd, kube-apiserver, kubectl`.
+//! the executables, which `scripts/test` reads. A [`Cluster`] needs `etcd, kube-apiserver, kubectl`,
+//! and a [`Node`], which runs Pods, needs `cluster-node, kubectl, helm`.
 
 #![warn(missing_docs)]
 
@@ -33,20 +34,24 @@ mod poll;
 mod port;
 mod process;
 mod program;
+mod relay;
 mod repository;
 mod scrape;
+mod workdir;
 
 pub use backend::{Backend, BackendBuilder, Call, Reply};
 pub use client::{Client, Protocol, Response, Verdict};
-pub use cluster::{Api, Cluster, ClusterBuilder};
+pub use cluster::{Api, Cluster, ClusterBuilder, Forward, Node};
 pub use config::{Config, merged, route_all};
 pub use fixtures::{fixture, fixture_names, fixture_path};
 pub use gateway::{Gateway, GatewayBuilder};
 pub use pki::{Ca, Identity, client_tls, server_tls};
-pub use poll::{PATIENCE, eventually, eventually_some};
+pub use poll::{LONGEST_WAIT, eventually, eventually_some};
 pub use port::free_port;
 pub use process::Process;
-pub use program::{Output, Program, binary, cli, find_tool, tool};
-pub use repository::{code_blocks, examples, read, repository};
+pub use program::{Output, Program, after_hash, binary, cli, find_tool, tool};
+pub use relay::Relay;
+pub use repository::{code_blocks, examples, read, repository, task_example};
 pub use rustix::process::Signal;
 pub use scrape::{PREFIX, Scrape};
+pub use workdir::Workdir;

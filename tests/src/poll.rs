@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// How long anything may take before a test gives up. Generous, for busy machines.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(90);
 
 /// Polls until `check` holds, as in `eventually("a call", async || backend.count() > 0).await`.
 pub async fn eventually(what: &str, mut check: impl AsyncFnMut() -> bool) {
@@ -18,7 +18,7 @@ pub async fn eventually_some<T>(what: &str, mut check: impl AsyncFnMut() -> Opti
             return found;
         }
         let waited = start.elapsed();
-        assert!(waited < PATIENCE, "gave up waiting for {what}");
+        assert!(waited < LONGEST_WAIT, "gave up waiting for {what}");
         let pause = (waited / 10).clamp(Duration::from_millis(5), Duration::from_millis(250));
         tokio::time::sleep(pause).await;
     }

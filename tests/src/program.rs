@@ -56,6 +56,14 @@ fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// What `check` printed after the hash, which is its first line unless it found something.
+pub fn after_hash(printed: &str) -> &str {
+    let rest = printed
+        .strip_prefix("hash: ")
+        .and_then(|rest| rest.split_once('\n'));
+    rest.unwrap_or_else(|| panic!("{printed}")).1
+}
+
 /// Looks for an executable on `PATH`, then in `KUBEBUILDER_ASSETS`.
 pub fn find_tool(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default())

@@ -27,3 +27,11 @@ pub fn code_blocks(markdown: &str, language: &str) -> Vec<String> {
 pub fn examples(page: &str, language: &str) -> Vec<String> {
     code_blocks(&read(page), language)
 }
+
+/// The first block of a language under a heading of the pages on running the gateway in a cluster.
+pub fn task_example(heading: &str, language: &str) -> String {
+    let pages = ["installing", "certificates", "runbook"];
+    let text = pages.map(|page| read(&format!("docs/{page}.md"))).concat();
+    let (_, section) = text.split_once(&format!("# {heading}\n")).unwrap();
+    code_blocks(section.split("\n##").next().unwrap(), language).remove(0)
+}

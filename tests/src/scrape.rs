@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Gateway;
+use crate::{Gateway, eventually};
 
 /// How the name of every metric starts.
 pub const PREFIX: &str = "admission_gateway_";
@@ -16,6 +16,16 @@ impl Scrape {
         let response = gateway.admin("/metrics").await;
         assert_eq!(response.status, 200);
         Self(response.body)
+    }
+
+    /// Scrapes a gateway once it has counted so many reviews, which it does after each reply.
+    pub async fn after(gateway: &Gateway, reviews: u32) -> Self {
+        eventually("the reviews to be counted", async || {
+            let scrape = Self::of(gateway).await;
+            scrape.sum("review_duration_seconds_count", &[]) >= f64::from(reviews)
+        })
+        .await;
+        Self::of(gateway).await
     }
 
     /// Each series, without the common prefix, and its value.

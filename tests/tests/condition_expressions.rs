@@ -26,7 +26,7 @@ async fn register(api: &Api, case: &str, expression: &str, port: u16) -> bool {
 
 async fn outcome(api: &Api, case: &str) -> &'static str {
     let mut pod: Value =
-        serde_json::from_str(&read("gateway/src/conditions/tests/input.json")).unwrap();
+        serde_json::from_str(&read("gateway/src/engine/conditions/tests/input.json")).unwrap();
     pod["metadata"]["generateName"] = case.into();
     let response = api
         .post("/api/v1/namespaces/default/pods?dryRun=All", &pod)
@@ -46,7 +46,7 @@ async fn the_expected_outcomes_are_the_api_servers() {
     let (api, port, table) = (
         cluster.api(),
         free_port(),
-        read("gateway/src/conditions/tests/expressions.txt"),
+        read("gateway/src/engine/conditions/tests/expressions.txt"),
     );
     let lines = table
         .lines()

@@ -1,7 +1,6 @@
-# go run .
 backends:
   - name: shell-access
-    http: {url: "http://127.0.0.1:8004/"}
+    http: {url: "http://127.0.0.1:8080"}
     timeout: 5s
 
 routes:

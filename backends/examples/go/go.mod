@@ -1,3 +1,3 @@
-module example.com/shell-access
+module example.com/backend
 
 go 1.22

@@ -1,31 +1,31 @@
-// Lets only the on-call group into running Pods, by exec, attach, port-forward or debug container.
 package main
 
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"log"
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"time"
 )
 
-const group = "on-call"
-
-var waysIn = []string{"exec", "attach", "portforward", "ephemeralcontainers"}
-
-// Only the fields that the policy reads.
+// The request of an AdmissionReview. Add the fields that the policy reads.
 type request struct {
 	UID         string `json:"uid"`
+	Operation   string `json:"operation"`
+	Namespace   string `json:"namespace"`
 	Name        string `json:"name"`
 	SubResource string `json:"subResource"`
-	UserInfo    struct {
+	Kind        struct {
+		Kind string `json:"kind"`
+	} `json:"kind"`
+	UserInfo struct {
 		Username string   `json:"username"`
 		Groups   []string `json:"groups"`
 	} `json:"userInfo"`
+	Object    json.RawMessage `json:"object"`
+	OldObject json.RawMessage `json:"oldObject"`
 }
 
 type status struct {
@@ -37,19 +37,11 @@ type response struct {
 	UID              string            `json:"uid"`
 	Allowed          bool              `json:"allowed"`
 	Status           *status           `json:"status,omitempty"`
+	Warnings         []string          `json:"warnings,omitempty"`
 	AuditAnnotations map[string]string `json:"auditAnnotations,omitempty"`
-}
-
-func review(r request) response {
-	switch {
-	case !slices.Contains(waysIn, r.SubResource):
-		return response{UID: r.UID, Allowed: true}
-	case slices.Contains(r.UserInfo.Groups, group):
-		return response{UID: r.UID, Allowed: true, AuditAnnotations: map[string]string{"granted-to": group}}
-	default:
-		message := fmt.Sprintf("%s must be in the group %s to enter Pod %s", r.UserInfo.Username, group, r.Name)
-		return response{UID: r.UID, Status: &status{http.StatusForbidden, message}}
-	}
+	// A JSON Patch, which only a backend with `mutating: true` may return.
+	Patch     []byte `json:"patch,omitempty"`
+	PatchType string `json:"patchType,omitempty"`
 }
 
 func handle(w http.ResponseWriter, r *http.Request) {
@@ -60,8 +52,17 @@ func handle(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+	verdict, err := review(body.Request)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	verdict.UID = body.Request.UID
+	if verdict.Patch != nil {
+		verdict.PatchType = "JSONPatch"
+	}
 	w.Header().Set("Content-Type", "application/json")
-	reply := map[string]any{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": review(body.Request)}
+	reply := map[string]any{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": verdict}
 	if err := json.NewEncoder(w).Encode(reply); err != nil {
 		log.Print(err)
 	}
@@ -69,7 +70,7 @@ func handle(w http.ResponseWriter, r *http.Request) {
 
 func main() {
 	server := http.Server{
-		Addr:              net.JoinHostPort(cmp.Or(os.Getenv("HOST"), "127.0.0.1"), cmp.Or(os.Getenv("PORT"), "8004")),
+		Addr:              net.JoinHostPort(cmp.Or(os.Getenv("HOST"), "127.0.0.1"), cmp.Or(os.Getenv("PORT"), "8080")),
 		Handler:           http.HandlerFunc(handle),
 		ReadHeaderTimeout: 10 * time.Second,
 	}

@@ -1,7 +1,7 @@
-# opa run --server --skip-version-check --addr 127.0.0.1:8005 policy.rego
+# opa run --server --skip-version-check --addr 127.0.0.1:8080 policy.rego
 backends:
   - name: isolation
-    http: {url: "http://127.0.0.1:8005/"}
+    http: {url: "http://127.0.0.1:8080/"}
     timeout: 5s
 
 routes:
@@ -13,3 +13,4 @@ routes:
           operations: [CREATE, UPDATE]
           resources: [pods, pods/ephemeralcontainers]
     backends: [isolation]
+    workloads: Deny

@@ -1,7 +1,6 @@
-# node server.ts    (Node.js 22.18 or later)
 backends:
   - name: protection
-    http: {url: "http://127.0.0.1:8003/"}
+    http: {url: "http://127.0.0.1:8080"}
     timeout: 5s
     # The route covers Secrets, and this keeps their data from the backend.
     view:

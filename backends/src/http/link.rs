@@ -1,72 +1,63 @@
 //! The connections to one address of an HTTP backend.
-//!
-//! A connection has no task of its own: the call that holds it drives it. That saves two handovers
-//! between tasks, and often between threads, on every call.
 
-use std::collections::VecDeque;
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
-use http::header::HOST;
-use http::{HeaderValue, Request, Response, Uri};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
-use parking_lot::Mutex;
-use tokio::task::coop::unconstrained;
+use http::{Request, Response, Uri};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Body;
+use hyper_util::client::legacy::connect::{Connected, Connection};
+use hyper_util::client::legacy::{Client, Error};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::time::Instant;
+use tonic::codegen::BoxFuture;
+use tower::Service;
 use url::{Position, Url};
 
-use crate::remote::{Dialer, Stream};
-use crate::{Cause, Failure};
+use crate::failure::causes;
+use crate::remote::{Dialer, ReplyBuffer, Stream};
+use crate::{AttemptError, Cause, Failure, FailureClass};
 
 /// Below the idle limits of common servers and NAT gateways, which may drop a connection silently.
-const LONGEST_IDLE: Duration = Duration::from_secs(50);
+const LONGEST_IDLE: Duration = Duration::from_secs(45);
+/// The API server keeps as many for each host.
+const MAX_IDLE: usize = 25;
 const LONGEST_TIMEOUT_SECONDS: usize = 30;
 const BUFFER_BYTES: usize = 128 << 10;
 
 pub(crate) struct Link {
-    dialer: Dialer,
-    host: HeaderValue,
-    /// The path and query for each `?timeout=`, from one second up.
+    connector: Connector,
+    /// The URL for each `?timeout=`, from one second up.
     targets: Vec<Uri>,
-    /// The last used at the back. The backend's concurrency limit bounds how many there are.
-    idle: Mutex<VecDeque<(Connection, Instant)>>,
+    pool: ArcSwap<Client<Connector, Full<Bytes>>>,
 }
-
-struct Connection {
-    sender: SendRequest<Full<Bytes>>,
-    /// Absent once it has ended.
-    driver: Option<Box<Driver>>,
-}
-
-type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
 
 impl Link {
     pub(super) fn new(dialer: Dialer) -> Result<Self, Failure> {
-        let authority = &dialer.url[Position::BeforeHost..Position::AfterPort];
-        let separator = if dialer.url.query().is_some() {
-            '&'
-        } else {
-            '?'
+        let url = &dialer.url;
+        let separator = if url.query().is_some() { '&' } else { '?' };
+        // The API server decodes a webhook's path, and does not encode a slash again.
+        let path = url.path().replace("%2F", "/").replace("%2f", "/");
+        let (origin, query) = (&url[..Position::BeforePath], &url[Position::AfterPath..]);
+        let target = |seconds| {
+            Uri::try_from(format!(
+                "{origin}{path}{query}{separator}timeout={seconds}s"
+            ))
         };
-        let configured = &dialer.url[Position::BeforePath..];
-        let target = |seconds| Uri::try_from(format!("{configured}{separator}timeout={seconds}s"));
         let targets: Result<_, _> = (1..=LONGEST_TIMEOUT_SECONDS).map(target).collect();
+        let connector = Connector(Arc::new(dialer));
         Ok(Self {
             targets: targets.map_err(|error| Cause::Request.because(error))?,
-            host: HeaderValue::try_from(authority)
-                .map_err(|error| Cause::Request.because(error))?,
-            dialer,
-            idle: Mutex::default(),
+            pool: ArcSwap::new(pool(&connector)),
+            connector,
         })
     }
 
     pub(super) fn url(&self) -> &Url {
-        &self.dialer.url
+        &self.connector.0.url
     }
 
     /// With the time left rounded up, as the API server rounds it.
@@ -79,113 +70,75 @@ impl Link {
     /// A call that is dropped takes its connection with it.
     pub(super) async fn send(
         &self,
-        mut request: Request<Full<Bytes>>,
-        limit: usize,
-    ) -> Result<Response<Bytes>, Failure> {
-        request
-            .headers_mut()
-            .entry(HOST)
-            .or_insert_with(|| self.host.clone());
-        let mut connection = match self.reusable().await {
-            Some(connection) => connection,
-            None => Box::pin(self.connect()).await?,
-        };
-        let response = connection.exchange(request, limit).await;
-        let (mut idle, now) = (self.idle.lock(), Instant::now());
-        idle.pop_front_if(|(_, since)| now - *since > LONGEST_IDLE);
-        match &response {
-            Ok(_) if connection.driver.is_some() => idle.push_back((connection, now)),
-            // Whatever broke this one has probably broken the others, and a retry deserves a new one.
-            Err(failure) if failure.cause == Cause::Connection => idle.clear(),
-            _ => {}
-        }
-        response
-    }
-
-    async fn reusable(&self) -> Option<Connection> {
-        loop {
-            let (mut connection, since) = self.idle.lock().pop_back()?;
-            if since.elapsed() <= LONGEST_IDLE && unconstrained(connection.is_ready()).await {
-                return Some(connection);
-            }
-        }
-    }
-
-    async fn connect(&self) -> Result<Connection, Failure> {
-        let stream = self
-            .dialer
-            .dial()
-            .await
-            .map_err(|error| Failure::connection(&error))?;
-        let mut builder = http1::Builder::new();
-        // Some servers written for the API server look headers up by Go's spelling.
-        builder.title_case_headers(true).max_buf_size(BUFFER_BYTES);
-        let handshake = builder.handshake(TokioIo::new(stream)).await;
-        let (sender, driver) = handshake.map_err(|error| Failure::connection(&error))?;
-        Ok(Connection {
-            sender,
-            driver: Some(Box::new(driver)),
-        })
-    }
-}
-
-impl Connection {
-    /// Looks, without waiting, whether the backend closed it while it lay idle.
-    async fn is_ready(&mut self) -> bool {
-        drive(&mut self.driver, &mut Context::from_waker(Waker::noop())).ok();
-        self.driver.is_some() && self.sender.is_ready()
-    }
-
-    async fn exchange(
-        &mut self,
         request: Request<Full<Bytes>>,
-        limit: usize,
-    ) -> Result<Response<Bytes>, Failure> {
-        let response = self.sender.send_request(request);
-        // It advances only when the driver has, so it needs no wake-ups. tokio's budget would make
-        // it wait for one all the same.
-        let mut response = pin!(unconstrained(async {
-            let response = response.await.map_err(|error| broken(&error))?;
-            let (head, body) = response.into_parts();
-            match Limited::new(body, limit).collect().await {
-                Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
-                Err(error) if error.is::<LengthLimitError>() => {
-                    Err(Failure::reply_too_large(limit))
-                }
-                Err(error) => Err(Failure::connection(&*error)),
+        mut buffer: ReplyBuffer<'_>,
+    ) -> Result<Response<Vec<u8>>, AttemptError> {
+        let response = self.pool.load().request(request);
+        let (head, mut body) = response
+            .await
+            .map_err(|error| self.failed(&error))?
+            .into_parts();
+        let declared = body.size_hint().exact().and_then(|n| n.try_into().ok());
+        while let Some(frame) = body.frame().await {
+            if let Ok(chunk) = frame.map_err(|error| self.failed(&error))?.into_data() {
+                buffer.push(chunk, declared).await?;
             }
-        }));
-        poll_fn(|cx| {
-            let driven = drive(&mut self.driver, cx);
-            match response
-                .as_mut()
-                .poll(&mut Context::from_waker(Waker::noop()))
-            {
-                Poll::Pending if self.driver.is_none() => Poll::Ready(Err(match driven {
-                    Err(error) => broken(&error),
-                    Ok(()) => Cause::Connection.because("the connection closed before the reply"),
-                })),
-                polled => polled,
-            }
-        })
-        .await
+        }
+        Ok(Response::from_parts(head, buffer.bytes))
+    }
+
+    fn failed(&self, error: &(dyn std::error::Error + 'static)) -> AttemptError {
+        if error.downcast_ref().is_some_and(Error::is_connect) {
+            return FailureClass::NotSent.with(Failure::connection(error));
+        }
+        // What is not HTTP is a bad answer, and not a broken connection.
+        let of_hyper = causes(error).find_map(|cause| cause.downcast_ref::<hyper::Error>());
+        if let Some(error) = of_hyper.filter(|error| error.is_parse()) {
+            return Failure::bad_reply(error).into();
+        }
+        // Whatever broke this connection has probably broken the idle ones, and a retry deserves a new one.
+        self.pool.store(pool(&self.connector));
+        FailureClass::Broken.with(Failure::connection(error))
     }
 }
 
-fn drive(driver: &mut Option<Box<Driver>>, cx: &mut Context<'_>) -> hyper::Result<()> {
-    let polled = driver.as_mut().map(|driver| Pin::new(driver).poll(cx));
-    let Some(Poll::Ready(ended)) = polled else {
-        return Ok(());
-    };
-    *driver = None;
-    ended
+/// It repeats by itself a request that an idle connection closed on before it was written.
+fn pool(connector: &Connector) -> Arc<Client<Connector, Full<Bytes>>> {
+    let client = Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(LONGEST_IDLE)
+        .pool_max_idle_per_host(MAX_IDLE)
+        // Some servers written for the API server look headers up by Go's spelling.
+        .http1_title_case_headers(true)
+        // The API server takes both in a reply.
+        .http1_allow_obsolete_multiline_headers_in_responses(true)
+        .http1_allow_spaces_after_header_name_in_responses(true)
+        .http1_max_buf_size(BUFFER_BYTES)
+        .build(connector.clone());
+    Arc::new(client)
 }
 
-/// What is not HTTP is a bad reply, and says nothing of whether the backend is up.
-fn broken(error: &hyper::Error) -> Failure {
-    if error.is_parse() {
-        Failure::bad_reply(error)
-    } else {
-        Failure::connection(error)
+/// Dials the link's own address, whatever the URL's host resolves to.
+#[derive(Clone)]
+struct Connector(Arc<Dialer>);
+
+impl Service<Uri> for Connector {
+    type Response = TokioIo<Box<dyn Stream>>;
+    type Error = std::io::Error;
+    type Future = BoxFuture<Self::Response, Self::Error>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<std::io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Uri) -> Self::Future {
+        let dialer = self.0.clone();
+        Box::pin(async move { dialer.dial().await.map(TokioIo::new) })
+    }
+}
+
+impl Connection for Box<dyn Stream> {
+    fn connected(&self) -> Connected {
+        Connected::new()
     }
 }

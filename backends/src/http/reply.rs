@@ -47,7 +47,7 @@ pub fn decode(
         _ if !labelled(&reply.kind, "AdmissionReview") => "`kind` must be AdmissionReview",
         None => "`response` is missing",
         Some(response) if !v1 => return Ok(response.into_verdict(mutating)),
-        Some(response) if response.uid != uid => "`response.uid` must equal `request.uid`",
+        Some(response) if response.uid != uid => return Err(Failure::wrong_uid()),
         _ if !mutating && (has_patch || patch_type.is_some()) => {
             return Err(Failure::patch_from_validator());
         }

@@ -45,7 +45,7 @@ impl Tool {
         Self::named(&options.field_manager)
     }
 
-    /// What its owners are called.
+    /// The kind of this tool's owners, such as `Kustomization`.
     pub fn kind(self) -> &'static str {
         match self {
             Self::FluxKustomize => "Kustomization",
@@ -56,10 +56,10 @@ impl Tool {
     }
 }
 
-/// Whom a mark names. Both names are safe in a URL and in a message.
+/// The owner that a mark names. Both names are safe in a URL and in a message.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Owner {
-    /// Whose mark it is.
+    /// The tool that wrote the mark.
     pub tool: Tool,
     /// Empty for an Application in Argo CD's own namespace.
     pub namespace: String,
@@ -82,7 +82,7 @@ impl Owner {
         })
     }
 
-    /// From Argo CD's `name` or `namespace_name`.
+    /// Parses Argo CD's `name` or `namespace_name`.
     fn application(instance: &str) -> Option<Self> {
         match instance.split_once('_') {
             Some((namespace, name)) => Self::new(Tool::ArgoCd, Some(namespace), name),
@@ -114,7 +114,7 @@ struct OwnerReference {
 }
 
 impl Marks {
-    /// Reads them from a whole object.
+    /// Reads the marks from a whole object.
     pub fn read(object: &[u8]) -> Result<Self, JsonError> {
         #[derive(Deserialize)]
         struct Object {
@@ -124,7 +124,7 @@ impl Marks {
         Ok(object.metadata.unwrap_or_default())
     }
 
-    /// Whom this tool's mark names, if the object has a well-formed one.
+    /// The owner that this tool's mark names, if the object has a well-formed one.
     pub fn owner(&self, tool: Tool, object: &ObjectId) -> Option<Owner> {
         let labelled =
             |namespace, name| Owner::new(tool, Some(self.label(namespace)?), self.label(name)?);
@@ -169,11 +169,17 @@ impl Marks {
         let (instance, rest) = id.split_once(':')?;
         let (group_kind, place) = rest.split_once(':')?;
         let (namespace, name) = place.split_once('/')?;
-        // The id of a cluster-scoped object holds the Application's destination namespace.
+        // The id of a cluster-scoped object holds the Application's destination namespace, and
+        // that of a hook with `generateName` has no name.
         let is_its_own = group_kind.split_once('/')? == (&object.group, &object.kind)
-            && name == object.name
+            && (name == object.name || name.is_empty())
             && (object.namespace.is_empty() || namespace == object.namespace);
         Owner::application(instance).filter(|_| is_its_own)
+    }
+
+    /// Tells apart the Argo CD installations that share a cluster.
+    pub(super) fn argo_cd_installation(&self) -> &str {
+        (self.annotation("argocd.argoproj.io/installation-id")).unwrap_or_default()
     }
 
     pub(super) fn is_controlled(&self) -> bool {

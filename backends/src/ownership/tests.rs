@@ -131,6 +131,14 @@ fn a_protection_is_lost_only_if_nothing_takes_its_place() {
         ("helm=r KEEP=keep", "helm=s", "KEEP: keep"),
         ("helm=r KEEP=keep", "ks=a PRUNE=disabled", ""),
         ("argo=a SYNC=Prune=false,Delete=false", "argo=b SYNC=Prune=false", "SYNC: Delete=false"),
+        ("argo=a SYNC=Prune=confirm", "argo=b", "SYNC: Prune=confirm"),
+        ("argo=a SYNC=Delete=confirm", "argo=b SYNC=Prune=false", "SYNC: Delete=confirm"),
+        ("argo=a SYNC=Prune=false", "argo=b SYNC=Prune=confirm", ""),
+        ("argo=a SYNC=Delete=false", "argo=b KEEP=keep", ""),
+        ("argo=a SYNC=Prune=false", "argo=b KEEP=keep", "SYNC: Prune=false"),
+        ("argo=a KEEP=keep", "argo=b SYNC=Prune=false", "KEEP: keep"),
+        ("argo=a KEEP=keep", "argo=b SYNC=Delete=confirm", ""),
+        ("ks=a PRUNE=disabled", "argo=b KEEP=keep", ""),
     ];
     for (old, new, lost) in cases {
         let found = takeover(&expand(old), &expand(new)).unwrap();
@@ -153,4 +161,16 @@ fn only_a_takeover_that_loses_protection_is_denied_and_only_on_request() {
     assert_eq!(verdict(true, protected, "ks=b"), (Some(403), 0));
     assert_eq!(verdict(true, "ks=a", "ks=b"), (None, 1));
     assert_eq!(verdict(true, protected, "ks=a"), (None, 0));
+}
+
+#[test]
+fn applications_of_one_name_in_two_installations_are_two_owners() {
+    let marks = |id| format!("argo=a argocd.argoproj.io/installation-id={id}");
+    assert!(takeover(&marks("east"), &marks("east")).is_none());
+    for old in [marks("east"), "argo=a".into()] {
+        let write = update("Deployment", "", metadata(&old), metadata(&marks("west")));
+        let verdict = review(&Ownership::default(), &write).unwrap();
+        let expected = "taken over by Application a of another Argo CD installation;";
+        assert!(verdict.warnings[0].contains(expected), "{verdict:?}");
+    }
 }

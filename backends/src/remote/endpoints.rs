@@ -1,4 +1,4 @@
-//! Spreads calls over every address of a backend, call by call.
+//! Spreads calls over the healthy addresses of a backend, by their load.
 //!
 //! A name is resolved again every few seconds while in use, which follows a headless Service.
 
@@ -7,30 +7,30 @@ use std::mem::replace;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use admission_gateway_config::{Backend, Connection, Fault};
 use arc_swap::ArcSwap;
-use rustls::pki_types::ServerName;
+use dns_lookup::LookupErrorKind;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
-use url::{Host, Url};
 
 use super::Dialer;
-use crate::{Cause, Failure, tls};
+use super::health::{EndpointHealth, Rank};
+use crate::{AttemptError, CallState, Cause, Failure, FailureClass};
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(5);
 /// While every address fails, a name is resolved again this soon.
 const RESOLVE_AFTER_FAILURE: Duration = Duration::from_millis(200);
-const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The system's resolver repeats a lost query after 5 s. This outlasts two losses.
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(12);
 /// After a quiet spell the addresses may be other Pods', so a call first waits for fresh ones.
 const TRUSTED_FOR: Duration = Duration::from_secs(15);
 const WAIT_FOR_FRESHER: Duration = Duration::from_millis(100);
-/// How long an address that failed is passed over, if there is another.
-const REST_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const MAX_ADDRESSES_PER_NAME: usize = 256;
 
 /// The addresses of one backend, each with a link `L` that keeps its connections.
@@ -39,12 +39,22 @@ pub(crate) struct Endpoints<L> {
     origins: Vec<Dialer>,
     link: fn(Dialer) -> Result<L, Failure>,
     current: ArcSwap<Vec<Arc<Endpoint<L>>>>,
-    turn: AtomicUsize,
+    turn: AtomicU64,
+    thresholds: Thresholds,
     /// Times are kept as milliseconds from here, so that they fit an atomic.
     epoch: Instant,
     resolved_at: AtomicU64,
     resolution: watch::Sender<Resolution>,
     look_up: Box<dyn Fn(String, u16) -> Lookup + Send + Sync>,
+}
+
+/// An attempt that is given up after so long counts against its endpoint.
+#[derive(Clone, Copy)]
+struct Thresholds {
+    hung: Duration,
+    /// Hedges end attempts long before they count as hung. Without this, an endpoint that answers
+    /// nothing would keep its share of the calls, and use up the budget.
+    slow: Option<Duration>,
 }
 
 type Lookup = Pin<Box<dyn Future<Output = io::Result<Vec<SocketAddr>>> + Send>>;
@@ -56,11 +66,48 @@ struct Resolution {
     failure: Option<Failure>,
 }
 
-pub(crate) struct Endpoint<L> {
-    pub(crate) link: L,
+struct Endpoint<L> {
+    link: L,
     origin: usize,
     address: SocketAddr,
-    resting_until: AtomicU64,
+    health: Mutex<EndpointHealth>,
+}
+
+/// An attempt that counts towards an endpoint's load until it is dropped.
+pub(crate) struct InFlight<L> {
+    endpoint: Arc<Endpoint<L>>,
+    started: Instant,
+    /// Absent once the outcome is recorded.
+    thresholds: Option<Thresholds>,
+}
+
+impl<L> InFlight<L> {
+    pub(crate) fn link(&self) -> &L {
+        &self.endpoint.link
+    }
+
+    pub(crate) fn finish<T>(mut self, outcome: &Result<T, AttemptError>) {
+        self.thresholds = None;
+        let failure = outcome.as_ref().err().map(|error| error.class);
+        self.endpoint.health.lock().record(self.started, failure);
+    }
+}
+
+impl<L> Drop for InFlight<L> {
+    /// An attempt that is given up early says nothing about its endpoint.
+    fn drop(&mut self) {
+        let mut health = self.endpoint.health.lock();
+        health.end();
+        let Some(Thresholds { hung, slow }) = self.thresholds else {
+            return;
+        };
+        let elapsed = self.started.elapsed();
+        if elapsed >= hung {
+            health.record(self.started, Some(FailureClass::TimedOut));
+        } else if slow.is_some_and(|slow| elapsed >= slow) {
+            health.record_slow(self.started);
+        }
+    }
 }
 
 impl<L: Send + Sync + 'static> Endpoints<L> {
@@ -70,28 +117,15 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
         protocols: &[&str],
         link: fn(Dialer) -> Result<L, Failure>,
     ) -> Result<Arc<Self>, Fault> {
-        let config = Arc::new(tls::client(connection, protocols)?);
-        let origin = |text: &str| {
-            let url = Url::parse(text).map_err(|error| Fault::new("url", error))?;
-            let name = connection.server_name.clone().unwrap_or_else(|| host(&url));
-            let name = (url.scheme() == "https").then(|| ServerName::try_from(name));
-            let name = name.transpose().map_err(|e| Fault::new("serverName", e))?;
-            Ok(Dialer {
-                url,
-                addresses: Vec::new(),
-                tls: name.map(|name| (config.clone(), name)),
-                patience: (backend.timeout.0 / 3)
-                    .clamp(Duration::from_millis(500), Duration::from_secs(2)),
-            })
-        };
         Ok(Arc::new(Self {
-            origins: connection
-                .all_urls()
-                .map(origin)
-                .collect::<Result<_, _>>()?,
+            origins: Dialer::for_each_url(backend, connection, protocols)?,
             link,
             current: ArcSwap::default(),
-            turn: AtomicUsize::new(0),
+            turn: AtomicU64::new(1),
+            thresholds: Thresholds {
+                hung: backend.timeout.0 / 4,
+                slow: backend.hedge_after.map(|after| after.0),
+            },
             epoch: Instant::now(),
             resolved_at: AtomicU64::new(0),
             resolution: watch::Sender::default(),
@@ -99,27 +133,56 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
         }))
     }
 
-    /// The next address in turn that is not resting, or else the one that failed longest ago.
-    pub(crate) async fn pick(self: &Arc<Self>) -> Result<Arc<Endpoint<L>>, Failure> {
-        let (now, resolved_at) = (self.now(), self.resolved_at.load(Relaxed));
-        let age = Duration::from_millis(now.saturating_sub(resolved_at));
+    pub(crate) fn count(&self) -> usize {
+        self.current.load().len()
+    }
+
+    /// The least busy endpoint that is not ejected, preferring one that the call has not tried.
+    pub(crate) async fn pick(
+        self: &Arc<Self>,
+        call: &dyn CallState,
+    ) -> Result<InFlight<L>, AttemptError> {
+        let resolved_at = self.resolved_at.load(Relaxed);
+        let age = Duration::from_millis(self.now().saturating_sub(resolved_at));
         if age < TRUSTED_FOR
-            && let Some(endpoint) = self.next_in_turn(now)
+            && let Some((endpoint, Rank { ejections: 0, .. })) = self.best(call)
         {
             if age > RESOLVE_EVERY {
                 self.start_resolving();
             }
-            return Ok(endpoint);
+            return Ok(self.begin(endpoint, call));
         }
         if age > RESOLVE_AFTER_FAILURE || resolved_at == 0 {
             self.start_resolving();
         }
         let failure = Box::pin(self.await_resolution()).await;
-        let current = self.current.load();
-        let longest_rested = current.iter().min_by_key(|e| e.resting_until.load(Relaxed));
-        self.next_in_turn(self.now())
-            .or_else(|| longest_rested.cloned())
-            .ok_or_else(|| failure.unwrap_or_else(|| Cause::Connection.because("no address")))
+        let no_address = || failure.unwrap_or_else(|| Cause::Connection.because("no address"));
+        let (endpoint, _) =
+            (self.best(call)).ok_or_else(|| FailureClass::NotSent.with(no_address()))?;
+        Ok(self.begin(endpoint, call))
+    }
+
+    fn best(&self, call: &dyn CallState) -> Option<(Arc<Endpoint<L>>, Rank)> {
+        let (current, tried, now) = (self.current.load(), call.tried().lock(), Instant::now());
+        let ranked = current.iter().map(|endpoint| {
+            let rank = endpoint.health.lock().rank(now);
+            ((tried.contains(&endpoint.address), rank), endpoint)
+        });
+        let ((_, rank), endpoint) = ranked.min_by(|a, b| a.0.cmp(&b.0))?;
+        Some((endpoint.clone(), rank))
+    }
+
+    fn begin(&self, endpoint: Arc<Endpoint<L>>, call: &dyn CallState) -> InFlight<L> {
+        call.tried().lock().push(endpoint.address);
+        endpoint
+            .health
+            .lock()
+            .begin(self.turn.fetch_add(1, Relaxed));
+        InFlight {
+            endpoint,
+            started: Instant::now(),
+            thresholds: Some(self.thresholds),
+        }
     }
 
     /// Waits out slow DNS only while there is no address to try instead.
@@ -131,42 +194,8 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
         resolution.wait_for(usable).await.ok()?.failure.clone()
     }
 
-    /// Lets the address rest if the call's connection failed.
-    pub(crate) fn report<T>(&self, endpoint: &Endpoint<L>, outcome: &Result<T, Failure>) {
-        let until = match outcome {
-            Err(failure) if failure.cause == Cause::Connection => {
-                self.now() + REST_AFTER_FAILURE.as_millis() as u64
-            }
-            _ if endpoint.resting_until.load(Relaxed) == 0 => return,
-            // A dying server's last reply must not draw the retries away from a healthy one.
-            _ if self.rests_behind_another(endpoint) => return,
-            _ => 0,
-        };
-        endpoint.resting_until.store(until, Relaxed);
-    }
-
-    fn rests_behind_another(&self, endpoint: &Endpoint<L>) -> bool {
-        let until = endpoint.resting_until.load(Relaxed);
-        let is_ahead = |other: &Arc<Endpoint<L>>| other.resting_until.load(Relaxed) < until;
-        until > self.now() && self.current.load().iter().any(is_ahead)
-    }
-
     fn now(&self) -> u64 {
         self.epoch.elapsed().as_millis() as u64 + 1
-    }
-
-    fn next_in_turn(&self, now: u64) -> Option<Arc<Endpoint<L>>> {
-        let current = self.current.load();
-        let awake = || {
-            current
-                .iter()
-                .filter(|e| e.resting_until.load(Relaxed) <= now)
-        };
-        let turn = match awake().count() {
-            0 | 1 => 0,
-            count => self.turn.fetch_add(1, Relaxed) % count,
-        };
-        awake().nth(turn).or_else(|| awake().next()).cloned()
     }
 
     /// In a task of its own, so that a caller that gives up does not cancel it for the others.
@@ -181,8 +210,8 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
     async fn resolve(self: Arc<Self>) {
         let mut lookups = JoinSet::new();
         for (index, origin) in self.origins.iter().enumerate() {
-            let port = origin.url.port_or_known_default().unwrap_or(80);
-            let lookup = timeout(RESOLVE_TIMEOUT, (self.look_up)(host(&origin.url), port));
+            let (host, port) = origin.first_hop();
+            let lookup = timeout(RESOLVE_TIMEOUT, (self.look_up)(host, port));
             let silence = |_| Err(io::Error::other("DNS did not answer"));
             lookups.spawn(async move { (index, lookup.await.unwrap_or_else(silence)) });
         }
@@ -203,11 +232,11 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
         let (found, outcome) = match found {
             Ok(found) => (found, Ok(())),
             Err(error) => {
-                let host = host(&self.origins[origin].url);
+                let (host, _) = self.origins[origin].first_hop();
                 let failure = Cause::Connection.because(format!("can't resolve {host}: {error}"));
                 // An outage of DNS is no reason to drop addresses that still work. But those of a
                 // name that is gone may pass to any Pod, whose verdict must not count.
-                if !name_is_gone(&error) {
+                if error.kind() != io::ErrorKind::NotFound {
                     return Err(failure);
                 }
                 (Vec::new(), Err(failure))
@@ -221,13 +250,10 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
             after.push(match known.iter().find(|e| e.address == address) {
                 Some(same) => same.clone(),
                 None => Arc::new(Endpoint {
-                    link: (self.link)(Dialer {
-                        addresses,
-                        ..self.origins[origin].clone()
-                    })?,
+                    link: (self.link)(self.origins[origin].with_addresses(addresses))?,
                     origin,
                     address,
-                    resting_until: AtomicU64::new(0),
+                    health: Mutex::default(),
                 }),
             });
         }
@@ -237,30 +263,21 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
     }
 }
 
-fn host(url: &Url) -> String {
-    match url.host() {
-        Some(Host::Ipv6(address)) => address.to_string(),
-        _ => url.host_str().unwrap_or_default().to_owned(),
-    }
-}
-
+/// A name that no longer exists is an error of the kind `NotFound`.
 fn system_look_up(host: String, port: u16) -> Lookup {
-    Box::pin(async move {
-        let found = tokio::net::lookup_host((host, port)).await?;
-        Ok(found.take(MAX_ADDRESSES_PER_NAME).collect())
-    })
-}
-
-/// `getaddrinfo`'s code reaches us only as text: these are glibc's, musl's and macOS's.
-fn name_is_gone(error: &io::Error) -> bool {
-    let text = error.to_string();
-    let wordings = [
-        "not known",
-        "No address associated",
-        "does not resolve",
-        "no usable address",
-    ];
-    wordings.iter().any(|words| text.contains(words))
+    let look_up = move || match dns_lookup::lookup_host(&host) {
+        Ok(found) => Ok(found
+            .take(MAX_ADDRESSES_PER_NAME)
+            .map(|ip| (ip, port).into())
+            .collect()),
+        Err(error) => match error.kind() {
+            LookupErrorKind::NoName | LookupErrorKind::NoData => {
+                Err(io::Error::new(io::ErrorKind::NotFound, error))
+            }
+            _ => Err(error.into()),
+        },
+    };
+    Box::pin(async { tokio::task::spawn_blocking(look_up).await? })
 }
 
 /// One list for each address of the preferred IP family, ending in a fallback from the other.

@@ -260,6 +260,13 @@ fn find_metadata(
     })
 }
 
+/// For an object that was put into a review after parsing.
+pub(super) fn metadata_of(object: &[u8]) -> Result<Option<Metadata>, JsonError> {
+    let (text, mut found) = (str::from_utf8(object).unwrap_or_default(), None);
+    find_metadata(&mut found, &mut Cursor::new(text))?;
+    found.map(|spans| metadata(object, &spans)).transpose()
+}
+
 pub(super) fn metadata(body: &[u8], spans: &MetadataSpans) -> Result<Metadata, JsonError> {
     if body[spans.whole.start] != b'{' {
         return Err(JsonError::Invalid("metadata: expected an object".into()));

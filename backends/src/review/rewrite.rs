@@ -4,15 +4,47 @@ use std::ops::Range;
 
 use admission_gateway_config::ReviewVersion;
 use bytes::Bytes;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Review, ReviewError};
+use super::{Review, ReviewError, Spans};
 use crate::json;
 
 impl Review {
     /// The review as a later mutator sees it.
     pub fn with_object(&self, object: &Value) -> Result<Self, ReviewError> {
         self.with_field("object", object)
+    }
+
+    /// The same, for an object that is already written as JSON. The caller vouches for that, since
+    /// parsing the review again would cost more than the rest of a patch.
+    pub fn with_raw_object(&self, json: &[u8]) -> Result<Self, ReviewError> {
+        let Some(old) = self.span("object") else {
+            return self.with_raw_field("object", json);
+        };
+        let moved = |span: &Range<usize>| {
+            let moved = |at| {
+                if at < old.end {
+                    at
+                } else {
+                    at - old.len() + json.len()
+                }
+            };
+            moved(span.start)..moved(span.end)
+        };
+        let fields = self.spans.fields.iter();
+        Ok(Self {
+            spans: Spans {
+                api_version: moved(&self.spans.api_version),
+                fields: fields
+                    .map(|(name, span)| (name.clone(), moved(span)))
+                    .collect(),
+                metadata: Default::default(),
+            },
+            body: self.splice(old, json),
+            metadata: Default::default(),
+            in_other_version: Default::default(),
+            ..self.clone()
+        })
     }
 
     /// The review marked as a dry run, the way the API server marks one.
@@ -27,13 +59,33 @@ impl Review {
         }
     }
 
+    /// The old object of an update, as if it were being created in a dry run.
+    pub fn as_creation_of_old_object(&self) -> Result<Self, ReviewError> {
+        let options = json!({"kind": "CreateOptions", "apiVersion": "meta.k8s.io/v1"});
+        let old = self.old_object().unwrap_or(Bytes::from_static(b"null"));
+        let mut review = (self.with_raw_field("object", &old)?)
+            .with_field("oldObject", &Value::Null)?
+            .with_field("operation", &"CREATE".into())?
+            .with_field("options", &options)?;
+        // A subresource has no CREATE. All but `scale` carry the whole object, which has one.
+        if !self.sub_resource.is_empty() && self.sub_resource != "scale" {
+            review = (review.with_field("subResource", &"".into())?)
+                .with_field("requestSubResource", &"".into())?;
+        }
+        review.as_dry_run()
+    }
+
     pub(super) fn with_field(&self, field: &str, value: &Value) -> Result<Self, ReviewError> {
         let json = serde_json::to_vec(value).map_err(json::JsonError::from)?;
+        self.with_raw_field(field, &json)
+    }
+
+    fn with_raw_field(&self, field: &str, json: &[u8]) -> Result<Self, ReviewError> {
         Self::parse(match self.span(field) {
-            Some(span) => self.splice(span, &json),
+            Some(span) => self.splice(span, json),
             None => {
                 let after_uid = self.uid_span().end;
-                let member = [format!(",\"{field}\":").as_bytes(), &json].concat();
+                let member = [format!(",\"{field}\":").as_bytes(), json].concat();
                 self.splice(after_uid..after_uid, &member)
             }
         })

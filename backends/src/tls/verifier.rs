@@ -1,65 +1,141 @@
-//! Verifies a backend's certificate, which may itself be the CA that is trusted.
-//!
-//! `openssl req -x509` marks what it makes as a CA. The API server accepts such a certificate from
-//! a webhook whose `caBundle` holds it, and rustls alone does not.
+//! Has rustls judge a peer, backend or caller, by the API server's rules.
 
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
+
+use super::certificate::{Certificate, Role};
+use super::chain::Trusted;
+use super::errors::refusal;
+use super::names;
 
 #[derive(Debug)]
 pub(super) struct Verifier {
-    pub(super) chains: Arc<WebPkiServerVerifier>,
-    pub(super) bundle: Vec<CertificateDer<'static>>,
+    trusted: Trusted,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+type Proof = Result<HandshakeSignatureValid, Error>;
+
+impl Verifier {
+    pub(super) fn new(trusted: Trusted) -> Arc<Self> {
+        Arc::new(Self {
+            trusted,
+            algorithms: super::provider().signature_verification_algorithms,
+        })
+    }
+
+    fn verify<'a>(
+        &self,
+        leaf: &'a [u8],
+        sent: &[CertificateDer<'_>],
+        role: Role,
+        now: UnixTime,
+    ) -> Result<Certificate<'a>, Error> {
+        let leaf = Certificate::parse(leaf).map_err(refusal)?;
+        let verified = (self.trusted).verify(&leaf, sent, role, now, self.algorithms.all);
+        verified.map(|()| leaf).map_err(refusal)
+    }
+
+    // rustls's own functions for these two read the key only from a version 3 certificate.
+
+    fn tls12(&self, message: &[u8], leaf: &[u8], signed: &DigitallySignedStruct) -> Proof {
+        let leaf = Certificate::parse(leaf).map_err(refusal)?;
+        let algorithms = (self.algorithms.mapping.iter())
+            .filter(|(scheme, _)| *scheme == signed.scheme)
+            .flat_map(|(_, algorithms)| algorithms.iter().copied());
+        if leaf.has_signed(algorithms, message, signed.signature()) {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            Err(CertificateError::BadSignature.into())
+        }
+    }
+
+    fn tls13(&self, message: &[u8], leaf: &[u8], signed: &DigitallySignedStruct) -> Proof {
+        let key = Certificate::parse(leaf)
+            .map_err(refusal)?
+            .x509
+            .subject_pki
+            .raw;
+        verify_tls13_signature_with_raw_key(message, &key.into(), signed, &self.algorithms)
+    }
 }
 
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
+        sent: &[CertificateDer<'_>],
+        host: &ServerName<'_>,
+        _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self
-            .chains
-            .verify_server_cert(leaf, intermediates, name, ocsp, now)
-        {
-            // The dates are checked before this is reported, and the name after.
-            Err(Error::InvalidCertificate(CertificateError::Other(cause)))
-                if cause.to_string() == "CaUsedAsEndEntity" && self.bundle.contains(leaf) =>
-            {
-                verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
-                Ok(ServerCertVerified::assertion())
-            }
-            outcome => outcome,
-        }
+        let leaf = self.verify(leaf, sent, Role::Server, now)?;
+        names::check_host(&leaf, host).map_err(refusal)?;
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
         &self,
         message: &[u8],
         leaf: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls12_signature(message, leaf, signature)
+        signed: &DigitallySignedStruct,
+    ) -> Proof {
+        self.tls12(message, leaf, signed)
     }
 
     fn verify_tls13_signature(
         &self,
         message: &[u8],
         leaf: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls13_signature(message, leaf, signature)
+        signed: &DigitallySignedStruct,
+    ) -> Proof {
+        self.tls13(message, leaf, signed)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
+        self.algorithms.supported_schemes()
+    }
+}
+
+impl ClientCertVerifier for Verifier {
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &self.trusted.subjects
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        sent: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        self.verify(leaf, sent, Role::Client, now)?;
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Proof {
+        self.tls12(message, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Proof {
+        self.tls13(message, leaf, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
     }
 }

@@ -1,9 +1,16 @@
 //! Checks of one backend.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{Checker, names, route, view};
-use crate::{Backend, Connection, ReinvocationPolicy, ReviewVersion, SideEffects};
+use crate::BackendKind::{Grpc, Http};
+use crate::{
+    Backend, Cel, CelVariable, Connection, ReinvocationPolicy, ReviewVersion, SideEffects,
+};
+
+/// Each variable takes some of the stack while the validations are evaluated.
+const MAX_VARIABLES: usize = 100;
 
 /// Headers that belong to the protocol.
 const RESERVED_HEADERS: [&str; 7] = [
@@ -17,16 +24,18 @@ const RESERVED_HEADERS: [&str; 7] = [
 ];
 
 pub(super) fn check(backend: &Backend, mut at: Checker<'_>) {
-    let remote = [&backend.http, &backend.grpc, &backend.image_policy];
-    let kinds = remote.into_iter().flatten().count() + usize::from(backend.ownership.is_some());
     at.require(
-        kinds == 1,
-        "needs exactly one of `http`, `grpc`, `imagePolicy` and `ownership`",
+        backend.kinds().count() == 1,
+        "needs exactly one of `http`, `grpc`, `imagePolicy`, `cel` and `ownership`",
     );
+    at.about(backend.owner.as_deref(), backend.description.as_deref());
     if let Some((key, settings)) = backend.connection() {
         connection(settings, key == "grpc", at.at(key));
     }
-    let can_mutate = backend.image_policy.is_none() && backend.ownership.is_none();
+    if let Some(settings) = &backend.cel {
+        cel(settings, at.at("cel"));
+    }
+    let can_mutate = matches!(backend.kind(), Some(Http(_) | Grpc(_)) | None);
     let whole_request = backend.view.only.is_none() && backend.view.omit.is_empty();
     let timeouts = Duration::from_millis(1)..=Duration::from_secs(30);
     for (key, holds, message) in [
@@ -39,6 +48,22 @@ pub(super) fn check(backend: &Backend, mut at: Checker<'_>) {
             "cache",
             backend.cache.is_none() || backend.side_effects == SideEffects::None,
             "needs `sideEffects: None`: a cached verdict would skip the side effect",
+        ),
+        (
+            "hedgeAfter",
+            backend.hedge_after.is_none() || backend.side_effects == SideEffects::None,
+            "needs `sideEffects: None`: the second copy would repeat the side effect",
+        ),
+        (
+            "hedgeAfter",
+            backend.hedge_after.is_none() || backend.connection().is_some(),
+            "is for `http`, `grpc` and `imagePolicy` backends",
+        ),
+        (
+            "hedgeAfter",
+            (backend.hedge_after)
+                .is_none_or(|after| (*timeouts.start()..backend.timeout.0).contains(&after.0)),
+            "must be at least 1ms, and less than `timeout`",
         ),
         (
             "mutating",
@@ -62,7 +87,7 @@ pub(super) fn check(backend: &Backend, mut at: Checker<'_>) {
         ),
         (
             "reviewVersion",
-            backend.http.is_some() || backend.review_version == ReviewVersion::V1,
+            matches!(backend.kind(), Some(Http(_))) || backend.review_version == ReviewVersion::V1,
             "is for `http` backends",
         ),
         (
@@ -96,6 +121,38 @@ pub(super) fn check(backend: &Backend, mut at: Checker<'_>) {
             pointer.0[0] != "object",
             "patch paths start inside the object: /spec, not /object/spec",
         );
+    });
+}
+
+fn cel(cel: &Cel, mut at: Checker<'_>) {
+    at.at("validations")
+        .require(!cel.validations.is_empty(), "needs at least one validation");
+    at.at("variables").require(
+        cel.variables.len() <= MAX_VARIABLES,
+        format!("takes at most {MAX_VARIABLES} variables"),
+    );
+    let mut seen = HashSet::new();
+    at.each(
+        "variables",
+        &cel.variables,
+        |CelVariable { name, .. }, mut at| {
+            let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            at.at("name").require(
+                is_identifier,
+                "must be letters, digits and `_`, and not start with a digit",
+            );
+            at.at("name").require(
+                seen.insert(name.clone()),
+                format!("{name:?} is already taken"),
+            );
+        },
+    );
+    at.each("validations", &cel.validations, |validation, mut at| {
+        let message = validation.message.as_deref().map(str::trim);
+        let is_one_line = message.is_none_or(|text| !text.is_empty() && !text.contains('\n'));
+        at.at("message")
+            .require(is_one_line, "must be one line of text");
     });
 }
 

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::{Checker, names, rule};
-use crate::{LabelSelector, MatchCondition, Operator, Route, did_you_mean};
+use crate::include::team_in;
+use crate::{Include, LabelSelector, MatchCondition, Operator, Route, Team, did_you_mean};
 
 /// Past this many backends, a suggestion for each unknown name would take quadratic time.
 const MAX_SUGGESTION_CANDIDATES: usize = 500;
@@ -11,18 +12,18 @@ const MAX_SUGGESTION_CANDIDATES: usize = 500;
 /// The label that the API server sets to each namespace's name.
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-pub(super) fn check(route: &Route, backends: &HashSet<&str>, mut at: Checker<'_>) {
-    at.at("backends")
-        .require(!route.backends.is_empty(), "needs at least one backend");
-    at.each("backends", &route.backends, |name, mut at| {
-        if backends.contains(name.as_str()) {
-            return;
-        }
-        let candidates = backends.iter().copied().take(MAX_SUGGESTION_CANDIDATES);
-        at.fault(match did_you_mean(name, candidates) {
-            Some(meant) => format!("no backend is named {name:?}; did you mean `{meant}`?"),
-            None => format!("no backend is named {name:?}"),
-        });
+/// The backends that can be named.
+pub(super) struct Backends<'a> {
+    pub(super) names: HashSet<&'a str>,
+    pub(super) includes: &'a [Include],
+    /// Whether the admin has more in files that are not at hand.
+    pub(super) is_partial: bool,
+}
+
+pub(super) fn check(route: &Route, backends: &Backends<'_>, mut at: Checker<'_>) {
+    at.about(route.owner.as_deref(), route.description.as_deref());
+    backend_names(&route.backends, &mut at, |name, at| {
+        backends.check(name, route.team.as_deref(), at);
     });
     let matcher = &route.matcher;
     let mut at = at.at("match");
@@ -34,6 +35,50 @@ pub(super) fn check(route: &Route, backends: &HashSet<&str>, mut at: Checker<'_>
     selector(&matcher.namespace_selector, at.at("namespaceSelector"));
     selector(&matcher.object_selector, at.at("objectSelector"));
     conditions(&matcher.match_conditions, 64, at.at("matchConditions"));
+}
+
+/// Checks the list under the key `backends`.
+pub(super) fn backend_names(
+    names: &[String],
+    at: &mut Checker<'_>,
+    check: impl Fn(&str, Checker<'_>),
+) {
+    at.at("backends")
+        .require(!names.is_empty(), "needs at least one backend");
+    at.each("backends", names, |name, at| check(name, at));
+}
+
+impl Backends<'_> {
+    pub(super) fn team_of<'a>(&self, name: &'a str) -> Option<&'a str> {
+        team_in(name, self.includes)
+    }
+
+    /// Checks a name in the files of this team, or of the admin. Each can name only their own backends.
+    pub(super) fn check(&self, name: &str, team: Option<&Team>, mut at: Checker<'_>) {
+        let team = team.map(|team| team.name.as_str());
+        if let Some(other) = self.team_of(name).filter(|_| team.is_none()) {
+            return at.fault(format!(
+                "{name} is team {other}'s, and only its own files can use it"
+            ));
+        }
+        if self.names.contains(name) || (self.is_partial && team.is_none()) {
+            return;
+        }
+        let own = self
+            .names
+            .iter()
+            .copied()
+            .filter(|one| self.team_of(one) == team);
+        let hint = match (
+            did_you_mean(name, own.take(MAX_SUGGESTION_CANDIDATES)),
+            team,
+        ) {
+            (Some(meant), _) => format!("; did you mean `{meant}`?"),
+            (None, Some(_)) => "; a team can use only its own".into(),
+            (None, None) => String::new(),
+        };
+        at.fault(format!("no backend is named {name:?}{hint}"));
+    }
 }
 
 pub(super) fn conditions(conditions: &[MatchCondition], most: usize, mut at: Checker<'_>) {
@@ -55,7 +100,7 @@ pub(super) fn conditions(conditions: &[MatchCondition], most: usize, mut at: Che
     }
 }
 
-fn selector(selector: &LabelSelector, mut at: Checker<'_>) {
+pub(super) fn selector(selector: &LabelSelector, mut at: Checker<'_>) {
     for (key, value) in &selector.match_labels {
         label_key(key, at.at("matchLabels"));
         label_value(key, value, at.at("matchLabels").at(key));

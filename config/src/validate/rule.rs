@@ -105,6 +105,10 @@ fn spelling_fault(written: &str) -> Option<String> {
 /// The API server refuses a rule in which a wildcard covers another entry.
 fn overlap_fault(written: &str, all: &[String]) -> Option<String> {
     let (resource, subresource) = split(written);
+    let is_repeated = all.iter().filter(|other| *other == written).count() > 1;
+    if is_repeated && subresource.is_some() && written.contains('*') {
+        return Some(format!("{written:?} is listed twice"));
+    }
     let covering = all.iter().find(|other| {
         *other != written
             && match split(other) {
@@ -117,7 +121,7 @@ fn overlap_fault(written: &str, all: &[String]) -> Option<String> {
     Some(format!("{written:?} is already covered by {covering:?}"))
 }
 
-/// Only where every group of the rule is built in is it known which resources exist.
+/// The resources that exist are known only if every group of the rule is built in.
 fn builtin_fault(written: &str, rule: &Rule) -> Option<String> {
     let (name, subresource) = split(written);
     let any_group = rule.api_groups == ["*"];

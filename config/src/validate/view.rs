@@ -1,4 +1,4 @@
-//! Checks of views. A pointer that can match nothing would hide from a policy just what it is there to check.
+//! Checks of views. A pointer that matches nothing would hide the fields that a policy checks.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -15,7 +15,7 @@ const METADATA: [&str; 15] = [
 ];
 const USER_INFO: [&str; 4] = ["username", "uid", "groups", "extra"];
 const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
-/// Not just any name, since a custom resource may keep its containers in a map.
+/// Only well-known names count, since a custom resource may keep its containers in a map.
 #[rustfmt::skip]
 const CONTAINER: [&str; 11] = [
     "args", "command", "env", "envFrom", "image", "imagePullPolicy", "name", "ports", "resources",

@@ -9,6 +9,7 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 
 use super::node::{Content, Entry, Node};
+use super::scalar::Scalar;
 use crate::{Position, Problem, did_you_mean};
 
 /// Keeps the repeated decoding linear in the size of the file.
@@ -97,6 +98,13 @@ fn unknown(what: &str, written: &str, known: &[&str]) -> String {
     }
 }
 
+impl Problem {
+    /// Whether this is an unknown key that is nearly a known one.
+    pub fn is_misspelt_key(&self) -> bool {
+        self.message.starts_with("unknown key ") && self.message.ends_with("`?")
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Step<'a> {
     Root,
@@ -133,7 +141,7 @@ impl<'a> Decoder<'a> {
     fn mismatch<T>(self, wanted: &str) -> Result<T, Error> {
         let found = match self.node.content {
             Content::Null => "nothing",
-            Content::Text(_) | Content::Typed { .. } => "a single value",
+            Content::Text(_) | Content::Typed { .. } | Content::MergeKey => "a single value",
             Content::List(_) => "a list",
             Content::Map(_) => "a map",
         };
@@ -210,14 +218,10 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
     }
 
     fn deserialize_bool<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
-        let flag = match &self.node.content {
-            Content::Typed { value, .. } => value.as_bool(),
-            Content::Text(text) => text.parse().ok(),
-            _ => None,
-        };
-        self.located(match flag {
-            Some(flag) => visitor.visit_bool(flag),
-            None => self.mismatch("true or false"),
+        let text = self.node.as_text().unwrap_or_default().to_lowercase();
+        self.located(match Scalar::of(&text) {
+            Scalar::Bool(flag) => visitor.visit_bool(flag),
+            _ => self.mismatch("true or false"),
         })
     }
 
@@ -265,9 +269,13 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
         })
     }
 
+    fn deserialize_ignored_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_unit()
+    }
+
     serde::forward_to_deserialize_any! {
         <V: Visitor<'a>>
         i8 i16 i128 u8 u128 f32 f64 char str string bytes byte_buf unit unit_struct
-        newtype_struct tuple tuple_struct identifier ignored_any
+        newtype_struct tuple tuple_struct identifier
     }
 }

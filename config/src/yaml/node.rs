@@ -1,11 +1,8 @@
 //! A parsed document that remembers where each value stood and how it was spelt.
 
-use std::fmt;
-
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use serde_saphyr::Spanned;
 
+use super::scalar::Scalar;
 use crate::Position;
 
 /// One value of a document.
@@ -22,59 +19,40 @@ pub(super) enum Content {
     Text(String),
     /// A boolean or a number. Where text is wanted, `no` and `1.10` are taken as spelt.
     Typed {
-        value: Value,
+        value: Scalar,
         spelling: String,
     },
+    /// An unquoted `<<`. Anywhere but in a key, it is text.
+    MergeKey,
     List(Vec<Node>),
     Map(Vec<Entry>),
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Entry {
+    /// The key as it was spelt.
     pub(super) key: String,
+    /// What kubectl makes of a key that is a boolean or a number: `on` becomes `true`.
+    pub(super) typed_key: Option<String>,
     pub(super) key_position: Position,
     pub(super) value: Node,
 }
 
-/// Kubernetes' maps of text, where an unquoted `no` or `1.10` can only mean that text.
-const TEXT_MAPS: [&str; 4] = ["labels", "annotations", "matchLabels", "nodeSelector"];
-
-impl Node {
-    pub(super) fn new(parsed: Spanned<Parsed>, source: &str) -> Self {
-        let spelling = |value: &Value| {
-            let span = parsed.defined.span();
-            span.byte_offset()
-                .zip(span.byte_len())
-                .and_then(|(start, length)| source.get(start as usize..(start + length) as usize))
-                .map_or_else(|| value.to_string(), str::to_owned)
-        };
-        let content = match parsed.value {
-            Parsed::Scalar(Value::Null) => Content::Null,
-            Parsed::Scalar(Value::String(text)) => Content::Text(text),
-            Parsed::Scalar(value) => Content::Typed {
-                spelling: spelling(&value),
-                value,
-            },
-            Parsed::List(items) => {
-                Content::List(items.into_iter().map(|v| Self::new(v, source)).collect())
-            }
-            Parsed::Map(entries) => Content::Map(
-                entries
-                    .into_iter()
-                    .map(|(key, value)| Entry {
-                        key_position: super::position(key.referenced),
-                        key: key.value,
-                        value: Self::new(value, source),
-                    })
-                    .collect(),
-            ),
-        };
-        Self {
-            position: super::position(parsed.referenced),
-            content,
-        }
+impl Entry {
+    pub(super) fn json_key(&self) -> &str {
+        self.typed_key.as_ref().unwrap_or(&self.key)
     }
 
+    fn at(mut self, position: Position) -> Self {
+        (self.key_position, self.value.position) = (position, position);
+        if let Content::Map(entries) = &mut self.value.content {
+            *entries = entries.drain(..).map(|entry| entry.at(position)).collect();
+        }
+        self
+    }
+}
+
+impl Node {
     /// Whether the value is empty, `~` or `null`.
     pub fn is_null(&self) -> bool {
         matches!(self.content, Content::Null)
@@ -84,6 +62,7 @@ impl Node {
     pub fn as_text(&self) -> Option<&str> {
         match &self.content {
             Content::Text(text) | Content::Typed { spelling: text, .. } => Some(text),
+            Content::MergeKey => Some("<<"),
             _ => None,
         }
     }
@@ -101,11 +80,45 @@ impl Node {
         self.entry(key).map(|entry| &entry.value)
     }
 
+    /// The keys and values of a map. Anything else has none.
+    pub(crate) fn members(&self) -> impl Iterator<Item = (&str, &Node)> {
+        let entries = match &self.content {
+            Content::Map(entries) => &entries[..],
+            _ => &[],
+        };
+        entries.iter().map(|entry| (&*entry.key, &entry.value))
+    }
+
     fn entry(&self, key: &str) -> Option<&Entry> {
         match &self.content {
             Content::Map(entries) => entries.iter().find(|entry| entry.key == key),
             _ => None,
         }
+    }
+
+    /// This value laid over `defaults`, as Helm does it: maps merge, and a null removes its key.
+    /// What comes from `defaults` gets the position of the map that lacks it.
+    pub(crate) fn over(mut self, defaults: &Self) -> Self {
+        if self.is_null() {
+            self.content = Content::Map(Vec::new());
+        }
+        let (Content::Map(entries), Content::Map(defaults)) =
+            (&mut self.content, &defaults.content)
+        else {
+            return self;
+        };
+        for default in defaults {
+            let found = entries.iter().position(|entry| entry.key == default.key);
+            match found.map(|index| entries.remove(index)) {
+                Some(entry) if entry.value.is_null() => {}
+                Some(entry) => entries.push(Entry {
+                    value: entry.value.over(&default.value),
+                    ..entry
+                }),
+                None => entries.push(default.clone().at(self.position)),
+            }
+        }
+        self
     }
 
     /// Where the value at `place` stands, or the nearest one around it that was written.
@@ -125,84 +138,17 @@ impl Node {
         position
     }
 
-    /// The value as kubectl would send it, except that labels and annotations are always text.
+    /// The value as kubectl would send it.
     pub fn to_json(&self) -> Value {
-        self.json(false)
-    }
-
-    fn json(&self, holds_text: bool) -> Value {
         match &self.content {
             Content::Null => Value::Null,
-            Content::Text(text) => text.as_str().into(),
-            Content::Typed { value, .. } => value.clone(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
-            Content::Map(entries) => entries
-                .iter()
-                .map(|Entry { key, value, .. }| match value.as_text() {
-                    Some(text) if holds_text => (key.clone(), text.into()),
-                    _ => (key.clone(), value.json(TEXT_MAPS.contains(&key.as_str()))),
-                })
-                .collect::<serde_json::Map<_, _>>()
-                .into(),
+            Content::Map(entries) => {
+                let member = |entry: &Entry| (entry.json_key().to_owned(), entry.value.to_json());
+                Value::Object(entries.iter().map(member).collect())
+            }
+            Content::Typed { value, spelling } => value.to_json().unwrap_or(spelling[..].into()),
+            Content::Text(_) | Content::MergeKey => self.as_text().into(),
         }
-    }
-}
-
-/// A value as the parser hands it over, before spellings are looked up in the source.
-pub(super) enum Parsed {
-    Scalar(Value),
-    List(Vec<Spanned<Parsed>>),
-    Map(Vec<(Spanned<String>, Spanned<Parsed>)>),
-}
-
-impl<'de> Deserialize<'de> for Parsed {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ParsedVisitor)
-    }
-}
-
-struct ParsedVisitor;
-
-macro_rules! visit_scalars {
-    ($($method:ident($type:ty) => $convert:expr),* $(,)?) => {$(
-        fn $method<E: de::Error>(self, value: $type) -> Result<Parsed, E> {
-            Ok(Parsed::Scalar($convert(value)))
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for ParsedVisitor {
-    type Value = Parsed;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a YAML value")
-    }
-
-    visit_scalars! {
-        visit_bool(bool) => Value::from,
-        visit_i64(i64) => Value::from,
-        visit_u64(u64) => Value::from,
-        visit_f64(f64) => Value::from,
-        visit_str(&str) => Value::from,
-        visit_i128(i128) => |huge| Value::from(huge as f64),
-        visit_u128(u128) => |huge| Value::from(huge as f64),
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<Parsed, E> {
-        Ok(Parsed::Scalar(Value::Null))
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Parsed, E> {
-        self.visit_unit()
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Parsed, A::Error> {
-        let items = std::iter::from_fn(|| access.next_element().transpose());
-        items.collect::<Result<_, _>>().map(Parsed::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Parsed, A::Error> {
-        let entries = std::iter::from_fn(|| access.next_entry().transpose());
-        entries.collect::<Result<_, _>>().map(Parsed::Map)
     }
 }

@@ -24,11 +24,16 @@
 {{- toYaml $config -}}
 {{- end -}}
 
-{{/* Not empty if some route needs the labels of namespaces. */}}
+{{/*
+Not empty if some route needs the labels of namespaces, or has a key that may be a misspelt selector:
+replicas then stay on the last good configuration, which must keep its rights.
+An included file can gain a selector with no upgrade of the release.
+*/}}
 {{- define "gateway.selectsNamespaces" -}}
+{{- if .Values.config.include }}true{{ end -}}
 {{- range .Values.config.routes -}}
-  {{- $selector := (.match).namespaceSelector -}}
-  {{- if or ($selector).matchLabels ($selector).matchExpressions }}true{{ end -}}
+  {{- $rest := omit (.match | default dict) "rules" "objectSelector" "matchConditions" "matchPolicy" -}}
+  {{- if or (not .match) (values $rest | compact) }}true{{ end -}}
 {{- end -}}
 {{- end -}}
 

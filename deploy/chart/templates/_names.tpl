@@ -21,6 +21,17 @@
 {{- end -}}
 {{- end -}}
 
+{{/* The ConfigMap in which replicas keep the last good configuration. */}}
+{{- define "gateway.lastGood" -}}
+{{- include "gateway.name" . }}-last-good
+{{- end -}}
+
+{{- define "gateway.image" -}}
+{{- with .Values.image -}}
+{{- .repository }}{{ ternary (printf ":%s" (.tag | default $.Chart.AppVersion)) (printf "@%s" .digest) (empty .digest) -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "gateway.selector" -}}
 app.kubernetes.io/name: admission-gateway
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

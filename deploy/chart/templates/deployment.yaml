@@ -11,7 +11,12 @@ spec:
   # Time for the Service to start using a new Pod before an old one stops.
   minReadySeconds: 5
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A new Pod needs a node's ports, which an old one must give up if there is no node to spare.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "gateway.selector" . | nindent 6 }}
@@ -27,16 +32,13 @@ spec:
         {{- end }}
     spec:
       serviceAccountName: {{ include "gateway.name" . }}
-      enableServiceLinks: false
+      {{- include "gateway.pod" . | nindent 6 }}
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      {{- $optional := pick .Values "priorityClassName" "affinity" "nodeSelector" "tolerations" }}
-      {{- $_ := set $optional "imagePullSecrets" .Values.image.pullSecrets }}
-      {{- $_ := set $optional "securityContext" .Values.podSecurityContext }}
-      {{- range $key, $value := $optional }}
+      {{- range $key, $value := pick .Values "priorityClassName" "affinity" }}
       {{- if $value }}
       {{- toYaml (dict $key $value) | nindent 6 }}
       {{- end }}
@@ -57,10 +59,7 @@ spec:
         {{- end }}
       containers:
         - name: gateway
-          {{- with .Values.image }}
-          image: {{ printf "%s%s" .repository (ternary (printf ":%s" (.tag | default $.Chart.AppVersion)) (printf "@%s" .digest) (empty .digest)) | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "gateway.container" . | nindent 10 }}
           args:
             - serve
             - --config=/etc/admission-gateway/config/gateway.yaml
@@ -71,6 +70,11 @@ spec:
             {{- end }}
           env:
             - {name: ADMISSION_GATEWAY_LOG_LEVEL, value: {{ .Values.logLevel }}}
+            {{- if $config.registration.manage }}
+            # Variables, since an older image would refuse the flags.
+            - {name: ADMISSION_GATEWAY_CONFIG_MAP, value: {{ include "gateway.name" . }}}
+            - {name: ADMISSION_GATEWAY_LAST_GOOD, value: /etc/admission-gateway/last-good/gateway.yaml}
+            {{- end }}
             {{- with .Values.workerThreads }}
             - {name: TOKIO_WORKER_THREADS, value: {{ . | quote }}}
             {{- end }}
@@ -88,25 +92,29 @@ spec:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5
             failureThreshold: 6
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
-            - {name: config, mountPath: /etc/admission-gateway/config, readOnly: true}
+            {{- include "gateway.configMounts" . | nindent 12 }}
             {{- if $secret }}
             - {name: tls, mountPath: /etc/admission-gateway/tls, readOnly: true}
+            {{- end }}
+            {{- if $config.registration.manage }}
+            - {name: last-good, mountPath: /etc/admission-gateway/last-good, readOnly: true}
             {{- end }}
             {{- with .Values.volumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: config
-          configMap: {name: {{ include "gateway.name" . }}}
+          # If it is deleted, Pods still start, on the last good configuration.
+          configMap: {name: {{ include "gateway.name" . }}, optional: true}
+        {{- with include "gateway.directoryVolumes" . }}{{ trim . | nindent 8 }}{{ end }}
         {{- if $secret }}
         - name: tls
           secret: {secretName: {{ $secret | quote }}}
+        {{- end }}
+        {{- if $config.registration.manage }}
+        - name: last-good
+          configMap: {name: {{ include "gateway.lastGood" . }}, optional: true}
         {{- end }}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}

@@ -47,6 +47,10 @@ spec:
   matchConditions:
     - name: is-the-gateway
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "gateway.name" . }}'
+    - name: is-not-its-own-copy
+      expression: >-
+        !(request.resource.resource == 'configmaps' && request.resource.group == '' && has(request.name)
+        && request.name == '{{ include "gateway.lastGood" . }}' && request.namespace == '{{ .Release.Namespace }}')
   validations:
     - expression: has(request.dryRun) && request.dryRun
       reason: Forbidden

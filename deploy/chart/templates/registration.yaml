@@ -1,6 +1,6 @@
 {{- /*
-The chart owns these objects and the gateway their content. So the gateway needs no right to create
-anything, an upgrade changes nothing in them, and an uninstall removes them with no hook.
+The chart owns these objects and the gateway their content. So an upgrade changes nothing in them, and
+an uninstall removes them with no hook. The gateway may create only the Lease, which Argo CD leaves out.
 */ -}}
 {{- if .Values.config.registration.manage }}
 {{- $name := include "gateway.registrationName" . }}
@@ -29,6 +29,13 @@ metadata:
   name: {{ $name | quote }}
   namespace: {{ .Release.Namespace | quote }}
   {{- include "gateway.labels" . | nindent 2 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "gateway.lastGood" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "gateway.labels" . | nindent 2 }}
 {{- if $secret }}
 ---
 apiVersion: v1
@@ -48,7 +55,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ $name | quote }}]
-    verbs: {{ toJson $verbs }}
+    verbs: {{ toJson (append $verbs "create") }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "gateway.lastGood" . }}]
+    verbs: [get, update]
   {{- if $secret }}
   - apiGroups: [""]
     resources: [secrets]

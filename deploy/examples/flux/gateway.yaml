@@ -4,6 +4,10 @@ backends:
   - name: ownership
     ownership: {denyProtectionLoss: false}
     failurePolicy: Ignore
+  # Stands for your own Pod policy. Once that runs, remove `failurePolicy` to fail closed.
+  - name: images
+    http: {url: "http://images.admission-gateway.svc/check"}
+    failurePolicy: Ignore
 
 routes:
   - name: ownership
@@ -11,6 +15,13 @@ routes:
       rules:
         - {apiGroups: ["*"], apiVersions: ["*"], operations: [UPDATE], resources: ["*"]}
     backends: [ownership]
+  - name: pods
+    match:
+      rules:
+        - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/ephemeralcontainers]}
+    backends: [images]
+    # Warns when the workload is applied, and tells its owner when its Pods are denied.
+    workloads: Warn
 
 events:
   enabled: true

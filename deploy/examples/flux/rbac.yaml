@@ -48,10 +48,14 @@ kind: ClusterRole
 metadata:
   name: admission-gateway-events
 rules:
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, get, patch]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, get, patch]}
   - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [get]}
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [get]}
   - {apiGroups: [argoproj.io], resources: [applications], verbs: [get]}
+  # For a route with `workloads`. Add the resources of `podTemplates` too.
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,18 +2,27 @@
 
 use std::io::Write;
 
-use admission_gateway_config::Problems;
 use serde_json::json;
 
-use super::output::{self, BAD, CAUTION, Format, GOOD, Output, inert};
-use super::{ConfigFile, Status};
-use crate::hazards;
+use super::Status;
+use super::input::{Configuration, RELEASE_NAMESPACE};
+use super::output::{self, BAD, CAUTION, FAINT, Format, GOOD, Output, counted, inert};
+use crate::load;
+use crate::tools::hazards::Report;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    config: ConfigFile,
-    /// Exit 1 on hazards too
+    config: Configuration,
+    /// The namespace of the release, with --values
+    #[arg(
+        long,
+        short = 'n',
+        default_value = RELEASE_NAMESPACE,
+        requires = "values"
+    )]
+    namespace: String,
+    /// Exit 1 on hazards too, unless the file accepts them
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -21,16 +30,34 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
-    let (errors, hazards) = match args.config.load() {
-        Ok(checked) => (
-            Vec::new(),
-            checked.source.locate(hazards::of(&checked.config)).0,
-        ),
-        Err(error) => (error.downcast::<Problems>()?.0, Vec::new()),
+    let loaded = args.config.parse(&args.namespace)?;
+    let (errors, report, hash) = match loaded.and_then(load::check_teams_clients) {
+        Ok(checked) => {
+            // The chart writes the file anew, so values don't tell its hash.
+            let hash = Some(checked.hash).filter(|_| !args.config.is_values());
+            (
+                Vec::new(),
+                Report::of(&checked.config, &checked.source),
+                hash,
+            )
+        }
+        Err(problems) => (problems.0, Report::default(), None),
     };
+    let Report {
+        hazards,
+        accepted,
+        notes,
+    } = report;
     let status = Status::finding_if(!errors.is_empty() || (args.strict && !hazards.is_empty()));
     if args.output.format == Format::Json {
-        output::json(&json!({"valid": errors.is_empty(), "errors": errors, "hazards": hazards}))?;
+        output::json(&json!({
+            "valid": errors.is_empty(),
+            "hash": hash,
+            "errors": errors,
+            "hazards": hazards,
+            "accepted": accepted,
+            "notes": notes,
+        }))?;
         return Ok(status);
     }
     let mut out = output::stdout();
@@ -40,13 +67,25 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
     for hazard in &hazards {
         writeln!(out, "{CAUTION}hazard{CAUTION:#}: {}", inert(hazard))?;
     }
+    for hazard in &accepted {
+        writeln!(out, "{FAINT}accepted{FAINT:#}: {}", inert(hazard))?;
+    }
+    for note in &notes {
+        writeln!(out, "{CAUTION}note{CAUTION:#}: {}", inert(note))?;
+    }
+    if let Some(hash) = hash {
+        writeln!(out, "{FAINT}hash{FAINT:#}: {hash}")?;
+    }
     if errors.is_empty() {
-        let file = inert(args.config.path.display());
-        match hazards.len() {
-            0 => writeln!(out, "{file} is {GOOD}valid{GOOD:#}")?,
-            1 => writeln!(out, "{file} is {GOOD}valid{GOOD:#}, with 1 hazard")?,
-            count => writeln!(out, "{file} is {GOOD}valid{GOOD:#}, with {count} hazards")?,
-        }
+        let with = match hazards.len() {
+            0 => String::new(),
+            count => format!(", with {}", counted(count, "hazard")),
+        };
+        writeln!(
+            out,
+            "{} is {GOOD}valid{GOOD:#}{with}",
+            inert(args.config.path().display())
+        )?;
     }
     Ok(status)
 }

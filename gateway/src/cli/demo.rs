@@ -1,12 +1,18 @@
 //! `demo`.
 
+mod api_server;
+pub(super) mod backends;
+mod policies;
+mod setup;
+
 use std::io::Write;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::api_server::Admission;
+use self::setup::Demo;
 use super::Status;
 use super::output::{self, BAD, CAUTION, FAINT, GOOD, STRONG};
-use crate::demo::{Admission, Demo};
 
 const AFTER_HELP: &str = "\
 It needs no cluster, listens on loopback only, and removes its files when it ends.
@@ -42,7 +48,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     )?;
     writeln!(
         out,
-        "{INTRODUCTION}\n\nWhat kubectl would show for three Pods:"
+        "{INTRODUCTION}\n\nWhat kubectl would show for three Pods and a Deployment:"
     )?;
     for (name, admission) in demo.apply_samples().await? {
         print_as_kubectl(&mut out, &name, &admission)?;
@@ -52,6 +58,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
             out,
             "\nWithout --once it keeps serving, with a status page and commands to try."
         )?;
+        demo.stop().await;
         return Ok(Status::Fine);
     }
     print_next_steps(&mut out, &demo)?;
@@ -61,6 +68,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
         _ = interrupt.recv() => {}
         _ = hangup.recv() => {}
     }
+    demo.stop().await;
     Ok(Status::Fine)
 }
 
@@ -113,6 +121,7 @@ fn print_next_steps(out: &mut impl Write, demo: &Demo) -> std::io::Result<()> {
         "  {program} review -c gateway.yaml --explain pods.yaml"
     )?;
     writeln!(out, "  {program} replay -c stricter.yaml decisions.jsonl")?;
+    writeln!(out, "  {program} decisions --log decisions.jsonl")?;
     writeln!(out, "  {program} test-backend -c gateway.yaml images")?;
     writeln!(
         out,

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 
 use super::{Status, output};
-use crate::import::{self, Manifests};
-use crate::snapshot::read_file;
+use crate::files::read_file;
+use crate::tools::import::{self, Manifests};
 
 const USAGE: &str = "name files, or pipe in \
-`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o yaml`";
+`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o yaml --show-managed-fields`";
 
 #[derive(clap::Args)]
 pub(super) struct Args {

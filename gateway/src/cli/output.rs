@@ -1,12 +1,12 @@
-//! Writing for people and for programs.
+//! Prints results as text, JSON or CSV.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::text::steers;
+use crate::text::is_terminal_control;
 
 pub(super) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -33,22 +33,43 @@ pub(super) enum Format {
     Json,
 }
 
+/// For a result that has rows.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum TableFormat {
+    Text,
+    Json,
+    Csv,
+}
+
 /// Standard output, where styles show only on a terminal.
 pub(super) fn stdout() -> impl Write {
     anstream::stdout()
 }
 
-/// Others' text, with whatever could steer a terminal or forge a line spelt out instead.
+/// The text with every character escaped that could control a terminal or forge a line.
 pub(super) fn inert(text: impl Display) -> String {
     let mut shown = String::new();
     for c in text.to_string().chars() {
-        if steers(c) {
+        if is_terminal_control(c) {
             shown.extend(c.escape_default())
         } else {
             shown.push(c)
         }
     }
     shown
+}
+
+/// Prints a diff, indented and in colour.
+pub(super) fn diff(out: &mut impl Write, diff: &str) -> std::io::Result<()> {
+    for line in diff.lines() {
+        let style = match line.as_bytes().first() {
+            Some(b'+') => AnsiColor::Green.on_default(),
+            Some(b'-') => AnsiColor::Red.on_default(),
+            _ => FAINT,
+        };
+        writeln!(out, "    {style}{}{style:#}", inert(line))?;
+    }
+    Ok(())
 }
 
 /// `1 request` or `2 requests`.
@@ -62,6 +83,26 @@ pub(super) fn json(result: &impl Serialize) -> anyhow::Result<()> {
         "{}",
         serde_json::to_string_pretty(result)?
     )?)
+}
+
+pub(super) fn csv<const N: usize>(
+    header: &str,
+    rows: impl Iterator<Item = [String; N]>,
+) -> std::io::Result<()> {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    writeln!(out, "{header}")?;
+    for row in rows {
+        writeln!(out, "{}", row.map(|text| cell(&text)).join(","))?;
+    }
+    out.flush()
+}
+
+/// A spreadsheet would run a cell that starts like a formula, unless an apostrophe comes first.
+fn cell(text: &str) -> String {
+    let text = inert(text);
+    let is_formula = (text.trim_start()).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let guard = if is_formula { "'" } else { "" };
+    format!("\"{guard}{}\"", text.replace('"', "\"\""))
 }
 
 pub(super) fn error(message: impl Display) {

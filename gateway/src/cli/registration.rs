@@ -10,9 +10,10 @@ use serde_json::json;
 
 use super::output::{self, Format, Output};
 use super::{ConfigFile, Status};
-use crate::call::Phase;
-use crate::registration::{Plan, Target, manifest};
-use crate::snapshot::read_file;
+use crate::engine::decision::Phase;
+use crate::engine::manifest::{Target, manifest};
+use crate::engine::plan::Plan;
+use crate::files::read_file;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

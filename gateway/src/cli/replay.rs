@@ -1,19 +1,22 @@
-//! `replay`.
+//! The `replay` command: its arguments and its report.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use serde_json::json;
 
+use super::backends::BackendAccess;
+use super::input::{Clock, Configuration};
 use super::output::{self, BAD, CAUTION, FAINT, Format, GOOD, Output, STRONG, counted, inert};
-use super::{ConfigFile, Status};
-use crate::decision_log::reader::{Damage, Logs};
-use crate::rehearsal::documents::Documents;
-use crate::rehearsal::namespaces::Namespaces;
-use crate::rehearsal::replay::{Change, Group, Replay, Summary};
-use crate::snapshot::Snapshot;
+use super::progress::Progress;
+use super::{ShowSecrets, Status};
+use crate::load;
+use crate::observe::decision_log::reader::{Damage, Logs};
+use crate::tools::manifests::documents::Documents;
+use crate::tools::manifests::namespaces::KnownNamespaces;
+use crate::tools::replay::{Change, Group, Replay, ReplayCounts};
+use crate::tools::review::offline::Simulation;
 
 const AFTER_HELP: &str = "\
 The log must have been recorded with `decisionLog.requests: true`. The backends are called again,
@@ -28,7 +31,7 @@ Exit status: 0 nothing would change, 1 something would, 2 could not tell.";
 #[command(after_help = AFTER_HELP)]
 pub(super) struct Args {
     #[command(flatten)]
-    config: ConfigFile,
+    config: Configuration,
     /// Decision logs, of all replicas if there are several, or - for standard input
     #[arg(value_name = "LOG", required = true)]
     logs: Vec<PathBuf>,
@@ -39,22 +42,35 @@ pub(super) struct Args {
     #[arg(long, value_name = "COUNT")]
     limit: Option<usize>,
     #[command(flatten)]
+    clock: Clock,
+    #[command(flatten)]
+    backends: BackendAccess,
+    #[command(flatten)]
+    secrets: ShowSecrets,
+    #[command(flatten)]
     output: Output,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let snapshot = Snapshot::new(args.config.load()?, None)?;
-    let namespaces = Documents::read(&args.namespaces, &args.config.path).into_result()?;
+    let mut checked = args.config.load()?;
+    args.backends.apply(&mut checked.config).await?;
+    let snapshot = load::snapshot(checked, None)?;
+    let namespaces = Documents::read(&args.namespaces, args.config.path()).into_result()?;
     let as_json = args.output.format == Format::Json;
     let replay = Replay {
-        namespaces: Namespaces::new(&snapshot.config, &namespaces, None),
+        namespaces: KnownNamespaces::new(&snapshot.config, &namespaces, None),
         listed: args.limit.unwrap_or(if as_json { usize::MAX } else { 20 }),
+        shows_secrets: args.secrets.shown,
+        simulation: Simulation::at(args.clock.now()),
         snapshot,
     };
     let mut logs = Logs::open(&args.logs)?;
     let mut progress = Progress::new();
     let outcome = replay
-        .run(&mut logs, |done, percent| progress.show(done, percent))
+        .run(&mut logs, |done, percent| {
+            let read = percent.map_or(String::new(), |p| format!(", {p}%"));
+            progress.show(format_args!("{done} replayed{read}"))
+        })
         .await;
     progress.clear();
     let (summary, groups) = outcome?;
@@ -80,7 +96,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::finding_if(summary.changed > 0))
 }
 
-fn print(summary: &Summary, groups: &[Group], damage: &Damage) -> std::io::Result<()> {
+fn print(summary: &ReplayCounts, groups: &[Group], damage: &Damage) -> std::io::Result<()> {
     let mut out = output::stdout();
     for section in groups.chunk_by(|a, b| (a.change, &a.backend) == (b.change, &b.backend)) {
         let (style, title) = match section[0].change {
@@ -90,6 +106,7 @@ fn print(summary: &Summary, groups: &[Group], damage: &Damage) -> std::io::Resul
             Change::NoLongerWarned => (GOOD, "No longer warned of by"),
             Change::PatchedDifferently => (CAUTION, "Patched differently by"),
             Change::NewlyFlagged => (CAUTION, "Newly flagged under Audit by"),
+            Change::ShadowDiffers => (CAUTION, "Answered differently by the shadow"),
             Change::Undecided => (BAD, "Undecided, for want of an answer from"),
         };
         let total = counted(section.iter().map(|group| group.count).sum(), "request");
@@ -128,6 +145,9 @@ fn print(summary: &Summary, groups: &[Group], damage: &Damage) -> std::io::Resul
     if summary.undecided > 0 {
         write!(out, ", {} undecided", summary.undecided)?;
     }
+    if summary.shadows_differ > 0 {
+        write!(out, ", {} where a shadow differs", summary.shadows_differ)?;
+    }
     let skipped = [
         (summary.records.redacted, "redacted"),
         (summary.records.without_request, "no request"),
@@ -154,10 +174,10 @@ fn note_damage(damage: &Damage) {
     }
 }
 
-fn note_limits(summary: &Summary) {
+fn note_limits(summary: &ReplayCounts) {
     if summary.partly_compared > 0 {
         output::note(format_args!(
-            "for {} a backend was left out: it had failed, or another replica's log has its answer",
+            "for {} a backend was left out: it had failed or was overridden, or another replica's log has its answer",
             counted(summary.partly_compared, "request")
         ));
     }
@@ -166,39 +186,5 @@ fn note_limits(summary: &Summary) {
             "userInfo.extra is not recorded, which matters for {} if a policy reads it",
             counted(summary.without_user_extra, "changed request")
         ));
-    }
-}
-
-/// One line on standard error that is drawn over itself, on a terminal only.
-struct Progress {
-    drawn: Option<Instant>,
-}
-
-impl Progress {
-    const INTERVAL: Duration = Duration::from_millis(100);
-    const ERASE: &str = "\r\x1b[K";
-
-    fn new() -> Self {
-        Self {
-            drawn: std::io::stderr().is_terminal().then(Instant::now),
-        }
-    }
-
-    fn show(&mut self, done: usize, percent: Option<u64>) {
-        if let Some(drawn) = self
-            .drawn
-            .as_mut()
-            .filter(|at| at.elapsed() >= Self::INTERVAL)
-        {
-            *drawn = Instant::now();
-            let read = percent.map_or(String::new(), |p| format!(", {p}%"));
-            write!(std::io::stderr(), "{}{done} replayed{read}", Self::ERASE).ok();
-        }
-    }
-
-    fn clear(&self) {
-        if self.drawn.is_some() {
-            write!(std::io::stderr(), "{}", Self::ERASE).ok();
-        }
     }
 }

@@ -1,4 +1,7 @@
-//! `review`.
+//! The `review` command: its arguments and its report.
+
+mod sarif;
+mod text;
 
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
@@ -7,20 +10,21 @@ use std::pin::pin;
 
 use admission_gateway_backends::Labels;
 use admission_gateway_config::{Action, Problem, Problems};
-use anstyle::{AnsiColor, Style};
 use anyhow::ensure;
 use futures_util::StreamExt;
 use serde::Serialize;
 
-use super::output::{self, BAD, CAUTION, FAINT, Format, GOOD, Output, counted, inert};
-use super::{ConfigFile, Status};
-use crate::call::Effect;
-use crate::decision_log::record::CallRecord;
-use crate::rehearsal::documents::Documents;
-use crate::rehearsal::namespaces::Namespaces;
-use crate::rehearsal::requests::{Requester, Requests};
-use crate::rehearsal::review::{Reviewed, Reviewer};
-use crate::snapshot::Snapshot;
+use super::backends::{BackendAccess, suggest_port_forward};
+use super::input::{Clock, Configuration};
+use super::output::{self, counted};
+use super::{ShowSecrets, Status};
+use crate::engine::decision::{Agreement, Effect};
+use crate::load;
+use crate::tools::manifests::documents::Documents;
+use crate::tools::manifests::namespaces::KnownNamespaces;
+use crate::tools::manifests::requests::{RequestBuilder, RequestDefaults};
+use crate::tools::review::offline::Simulation;
+use crate::tools::review::{Reviewed, Reviewer};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -33,7 +37,7 @@ Exit status: 0 all allowed, 1 something denied, 2 something could not be reviewe
 #[command(after_help = AFTER_HELP)]
 pub(super) struct Args {
     #[command(flatten)]
-    config: ConfigFile,
+    config: Configuration,
     /// Files or directories of manifests or AdmissionReviews [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -55,11 +59,28 @@ pub(super) struct Args {
     /// Objects as they are now; a manifest of the same kind, namespace and name is an UPDATE
     #[arg(long, value_name = "FILE")]
     old: Vec<PathBuf>,
+    /// Exit 2 if a call fails, whatever its action and failure policy
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
-    output: Output,
+    clock: Clock,
+    #[command(flatten)]
+    backends: BackendAccess,
+    #[command(flatten)]
+    secrets: ShowSecrets,
+    /// The form of the result
+    #[arg(long, short = 'o', value_name = "FORMAT", default_value = "text")]
+    output: Format,
 }
 
-fn labels(written: &str) -> Result<Labels, String> {
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+}
+
+pub(super) fn labels(written: &str) -> Result<Labels, String> {
     let pairs = written.split(',').filter(|pair| !pair.trim().is_empty());
     pairs
         .map(|pair| match pair.split_once('=') {
@@ -74,23 +95,38 @@ fn labels(written: &str) -> Result<Labels, String> {
 #[derive(Serialize)]
 struct Report<'a> {
     allowed: bool,
-    summary: &'a Summary,
+    summary: &'a ReviewCounts,
     results: Vec<Reviewed>,
     notes: BTreeSet<String>,
     errors: &'a [Problem],
 }
 
+/// Each is a number of requests.
 #[derive(Default, Serialize)]
-struct Summary {
+#[serde(rename_all = "camelCase")]
+struct ReviewCounts {
     reviewed: usize,
+    /// By a backend's verdict.
     denied: usize,
+    /// With a call that failed.
+    failed: usize,
+    /// That an `Audit` route would deny.
+    audited: usize,
+    /// Denied, or refused because a call failed.
+    #[serde(skip)]
+    refused: usize,
+    /// That a shadow answers differently from its primary, or not at all.
+    shadows_differ: usize,
     warned: usize,
     patched: usize,
     unrouted: usize,
 }
 
 pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
-    let snapshot = Snapshot::new(args.config.load()?, None)?;
+    let now = args.clock.now();
+    let mut checked = args.config.load()?;
+    args.backends.apply(&mut checked.config).await?;
+    let snapshot = load::snapshot(checked, None)?;
     if args.files.is_empty() {
         let piped = !std::io::stdin().is_terminal();
         ensure!(piped, "name a file or a directory, or pipe manifests in");
@@ -99,7 +135,8 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
     let Documents {
         found,
         mut problems,
-    } = Documents::read(&args.files, &args.config.path);
+        notes: repeated_keys,
+    } = Documents::read(&args.files, args.config.path());
     // An empty pipe is what a failed `kustomize build` leaves.
     ensure!(
         found.len() + problems.len() > 0,
@@ -108,59 +145,87 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
     let common = args.namespace_labels.into_iter();
     let common = common.reduce(|all, more| all.into_iter().chain(more).collect());
     let reviewer = Reviewer {
-        namespaces: Namespaces::new(&snapshot.config, &found, common),
+        namespaces: KnownNamespaces::new(&snapshot.config, &found, common),
+        labels_option: "--namespace-labels",
+        simulation: Simulation::at(now),
         explains: args.explain,
+        shows_secrets: args.secrets.shown,
         snapshot,
     };
-    let requester = Requester {
+    let defaults = RequestDefaults {
         user: args.user,
         groups: args.group,
         namespace: args.namespace,
+        now,
     };
-    let mut requests = Requests::new(&reviewer.snapshot.config, &found, requester);
-    requests.store(Documents::read(&args.old, &args.config.path).into_result()?)?;
+    let mut requests = RequestBuilder::new(&reviewer.snapshot.config, &found, defaults);
+    requests.store(Documents::read(&args.old, args.config.path()).into_result()?)?;
 
-    let (mut summary, mut results) = (Summary::default(), Vec::new());
-    let mut out = output::stdout();
+    let (mut summary, mut results) = (ReviewCounts::default(), Vec::new());
+    let (mut out, mut failures) = (output::stdout(), Vec::new());
     {
         let built = found.into_iter().map(|document| requests.build(document));
         let mut outcomes = pin!(reviewer.review_all(built));
         while let Some(outcome) = outcomes.next().await {
+            let calls = outcome.iter().flat_map(|reviewed| &reviewed.calls);
+            failures.extend(
+                calls
+                    .filter(|call| call.cause.is_some())
+                    .map(|call| call.message.clone()),
+            );
             match outcome.inspect(|reviewed| summary.add(reviewed)) {
-                Ok(reviewed) if args.output.format == Format::Json => results.push(reviewed),
-                Ok(reviewed) => print(&mut out, &reviewed, args.explain)?,
+                Ok(reviewed) if args.output != Format::Text => results.push(reviewed),
+                Ok(reviewed) => text::print(&mut out, &reviewed, args.explain)?,
                 Err(problem) => problems.push(problem),
             }
         }
     }
-    let notes = requests.notes();
-    if args.output.format == Format::Json {
+    let mut notes = requests.notes();
+    notes.extend(repeated_keys);
+    if args.output == Format::Json {
         output::json(&Report {
-            allowed: summary.denied == 0 && problems.is_empty(),
+            allowed: summary.refused == 0 && problems.is_empty(),
             summary: &summary,
             results,
             notes,
             errors: &problems,
         })?;
-    } else if summary.reviewed > 0 {
-        writeln!(out, "\n{summary}")?;
+    } else {
+        if args.output == Format::Sarif {
+            output::json(&sarif::log(&results, &problems))?;
+        } else if summary.reviewed > 0 {
+            writeln!(out, "\n{summary}")?;
+        }
         notes.iter().for_each(output::note);
     }
+    suggest_port_forward(failures);
     ensure!(problems.is_empty(), Problems(problems));
-    Ok(Status::finding_if(summary.denied > 0))
+    ensure!(
+        !args.strict || summary.failed == 0,
+        "a call failed for {}",
+        counted(summary.failed, "request")
+    );
+    Ok(Status::finding_if(summary.refused > 0))
 }
 
-impl Summary {
+impl ReviewCounts {
     fn add(&mut self, reviewed: &Reviewed) {
         self.reviewed += 1;
-        self.denied += usize::from(!reviewed.allowed);
+        let calls = || reviewed.calls.iter();
+        let mut audits = calls().filter(|call| call.action == Action::Audit);
+        self.denied += usize::from(calls().any(|call| call.effect == Effect::Denied));
+        self.failed += usize::from(calls().any(|call| call.cause.is_some()));
+        self.audited += usize::from(audits.any(|call| call.effect == Effect::WouldDeny));
+        let mut shadows = reviewed.shadows.iter();
+        self.shadows_differ += usize::from(shadows.any(|one| one.result != Agreement::Same));
+        self.refused += usize::from(!reviewed.allowed);
         self.warned += usize::from(reviewed.calls.iter().any(|c| !c.warnings.is_empty()));
         self.patched += usize::from(reviewed.patch.is_some());
         self.unrouted += usize::from(reviewed.calls.is_empty());
     }
 }
 
-impl std::fmt::Display for Summary {
+impl std::fmt::Display for ReviewCounts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
             f,
@@ -169,94 +234,14 @@ impl std::fmt::Display for Summary {
             self.denied
         )?;
         let others = [
+            (self.failed, "with a failed call"),
+            (self.audited, "flagged under Audit"),
             (self.warned, "with warnings"),
             (self.patched, "patched"),
+            (self.shadows_differ, "where a shadow differs"),
             (self.unrouted, "that no route matches"),
         ];
         let mut others = others.into_iter().filter(|(count, _)| *count > 0);
         others.try_for_each(|(count, what)| write!(f, ", {count} {what}"))
     }
-}
-
-fn print(out: &mut impl Write, reviewed: &Reviewed, explain: bool) -> std::io::Result<()> {
-    let (style, verdict) = match reviewed.allowed {
-        false => (BAD, "denied "),
-        true if reviewed.calls.is_empty() => (FAINT, "allowed"),
-        true => (GOOD, "allowed"),
-    };
-    let unrouted = if reviewed.calls.is_empty() {
-        ", no route matches"
-    } else {
-        ""
-    };
-    let (about, file, line) = (inert(&reviewed.about), inert(&reviewed.file), reviewed.line);
-    writeln!(
-        out,
-        "{style}{verdict}{style:#} {about} {FAINT}({file}:{line}{unrouted}){FAINT:#}"
-    )?;
-    for call in &reviewed.calls {
-        print_findings(out, call)?;
-    }
-    for line in reviewed.diff.iter().flat_map(|diff| diff.lines()) {
-        let style = match line.as_bytes().first() {
-            Some(b'+') => AnsiColor::Green.on_default(),
-            Some(b'-') => AnsiColor::Red.on_default(),
-            _ => FAINT,
-        };
-        writeln!(out, "    {style}{}{style:#}", inert(line))?;
-    }
-    for note in &reviewed.notes {
-        writeln!(out, "  {CAUTION}note{CAUTION:#}: {}", inert(note))?;
-    }
-    if explain {
-        print_explanation(out, reviewed)?;
-    }
-    Ok(())
-}
-
-fn print_findings(out: &mut impl Write, call: &CallRecord) -> std::io::Result<()> {
-    let finding = match call.effect {
-        Effect::Denied => Some((BAD, "denied by")),
-        Effect::FailedClosed => Some((BAD, "denied by a failed call to")),
-        Effect::FailedOpen => Some((CAUTION, "not checked by")),
-        Effect::WouldDeny if call.action == Action::Audit => Some((CAUTION, "would be denied by")),
-        Effect::Patched => Some((Style::new(), "patched by")),
-        Effect::WouldPatch => Some((Style::new(), "would be patched by")),
-        // Under `Warn` a denial is among the warnings.
-        Effect::Allowed | Effect::WouldDeny => None,
-    };
-    if let Some((style, finding)) = finding {
-        let colon = if call.message.is_empty() { "" } else { ": " };
-        let (backend, message) = (&call.backend, inert(&call.message));
-        writeln!(out, "  {style}{finding}{style:#} {backend}{colon}{message}")?;
-    }
-    for warning in &call.warnings {
-        writeln!(out, "  {CAUTION}warning{CAUTION:#}: {}", inert(warning))?;
-    }
-    Ok(())
-}
-
-fn print_explanation(out: &mut impl Write, reviewed: &Reviewed) -> std::io::Result<()> {
-    for fit in &reviewed.routes {
-        let (style, standing) = match fit.clause {
-            None if fit.matched => (GOOD, "matches".into()),
-            None => (CAUTION, "can't be decided".into()),
-            Some(clause) => (FAINT, format!("misses on {clause}")),
-        };
-        let (route, reason) = (&fit.route, inert(&fit.reason));
-        writeln!(out, "  route {route} {style}{standing}{style:#}: {reason}")?;
-    }
-    for call in &reviewed.calls {
-        writeln!(
-            out,
-            "  backend {} ({:?}, by {}): {} in {:.1} ms, cache {}",
-            call.backend,
-            call.action,
-            call.routes.join(", "),
-            call.effect.as_str().replace('_', " "),
-            call.elapsed_ms,
-            call.cache.as_str()
-        )?;
-    }
-    Ok(())
 }

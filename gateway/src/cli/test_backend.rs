@@ -1,17 +1,19 @@
-//! `test-backend`.
+//! The `test-backend` command: its arguments and its report.
 
 use std::io::Write;
 use std::path::PathBuf;
 
-use admission_gateway_config::{Backend, Config, did_you_mean};
-use anyhow::{anyhow, ensure};
+use admission_gateway_config::Backend;
+use anyhow::ensure;
 use serde_json::json;
 
+use super::backends::{self, BackendAccess};
+use super::input::Configuration;
 use super::output::{self, BAD, CAUTION, FAINT, Format, GOOD, Output, counted, inert};
-use super::{ConfigFile, Status};
-use crate::decision_log::record::milliseconds;
-use crate::rehearsal::conformance::{self, Check, Grade, Report};
-use crate::rehearsal::documents::Documents;
+use super::{ShowSecrets, Status};
+use crate::observe::decision_log::record::milliseconds;
+use crate::tools::manifests::documents::Documents;
+use crate::tools::test_backend::{self, Check, Grade, Report};
 
 const AFTER_HELP: &str = "\
 Each object is sent under every operation, as a dry run. A denial is not a fault.
@@ -20,14 +22,14 @@ Example:
   admission-gateway test-backend --config gateway.yaml images good-pod.yaml bad-pod.yaml
 
 Exit status: 0 it conforms, 1 a check failed, 2 it could not be reached.";
-/// One fault tends to show in every sample.
+/// The most findings printed for a check, since one fault tends to show in every sample.
 const MAX_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub(super) struct Args {
     #[command(flatten)]
-    config: ConfigFile,
+    config: Configuration,
     /// The backend's name in the configuration
     name: String,
     /// Manifests or AdmissionReviews to send [default: built-in objects that its routes take]
@@ -37,19 +39,26 @@ pub(super) struct Args {
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
+    backends: BackendAccess,
+    #[command(flatten)]
+    secrets: ShowSecrets,
+    #[command(flatten)]
     output: Output,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let config = args.config.load()?.config;
-    let backend = find(&config, &args.name)?;
-    let given = Documents::read(&args.files, &args.config.path).into_result()?;
+    let mut config = args.config.load()?.config;
+    args.backends.apply(&mut config).await?;
+    let backend = &config.backends[backends::position(&config, &args.name)?];
+    let given = Documents::read(&args.files, args.config.path()).into_result()?;
     ensure!(
         args.files.is_empty() || !given.is_empty(),
         "the input holds no manifests"
     );
-    let report = conformance::run(&config, backend, given).await?;
-    let too_bad = if args.strict {
+    let report = test_backend::run(&config, backend, given, args.secrets.shown).await;
+    let report =
+        report.inspect_err(|error| backends::suggest_port_forward([format!("{error:#}")]))?;
+    let failing_grade = if args.strict {
         Grade::Warn
     } else {
         Grade::Fail
@@ -57,7 +66,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     let failed = report
         .checks
         .values()
-        .filter(|c| c.grade >= too_bad)
+        .filter(|c| c.grade >= failing_grade)
         .count();
     if args.output.format == Format::Json {
         output::json(&json!({
@@ -71,17 +80,6 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
         print(backend, &report, failed)?;
     }
     Ok(Status::finding_if(failed > 0))
-}
-
-fn find<'a>(config: &'a Config, name: &str) -> anyhow::Result<&'a Backend> {
-    let found = config.backends.iter().find(|backend| backend.name == name);
-    found.ok_or_else(|| {
-        let names: Vec<_> = config.backends.iter().map(|b| b.name.as_str()).collect();
-        match did_you_mean(name, names.iter().copied()) {
-            Some(meant) => anyhow!("there is no backend {name:?}; did you mean {meant}?"),
-            None => anyhow!("there is no backend {name:?}, only {}", names.join(", ")),
-        }
-    })
 }
 
 fn print(backend: &Backend, report: &Report, failed: usize) -> std::io::Result<()> {

@@ -1,27 +1,28 @@
-//! The labels of every namespace, from a watch, with a live read for one not seen yet.
+//! The labels of every namespace, from a watch. They are read live for a namespace not seen yet,
+//! and for all once the API server has not confirmed them for too long.
+
+mod watch;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use admission_gateway_backends::Labels;
-use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
 use kube::core::PartialObjectMeta;
-use kube::runtime::watcher::{self, Event};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, SetOnce};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-const MAX_LIVE_READS: usize = 64;
-/// Labels go stale while the watch is down, so this does not grow as kube's own backoff does.
-const RETRY_EVERY: Duration = Duration::from_secs(1);
-/// A connection that died without a sign is noticed only when the watch is due to end.
-const WATCH_SECONDS: u32 = 30;
+use crate::background;
+use crate::engine::routing::NamespaceReader;
 
-type ByName = HashMap<String, Arc<Labels>>;
+const MAX_LIVE_READS: usize = 64;
+const MAX_AGE: Duration = Duration::from_secs(30);
+
 type Metadata = PartialObjectMeta<Namespace>;
 
 pub(crate) struct Namespaces {
@@ -31,20 +32,28 @@ pub(crate) struct Namespaces {
     _watching: AbortOnDropHandle<()>,
 }
 
-#[derive(Default)]
 struct Store {
-    labels: RwLock<ByName>,
+    /// By name, and as JSON, since even the smallest map takes several times its text.
+    labels: RwLock<HashMap<Box<str>, Box<str>>>,
+    /// When the labels were last known to be current. Before the first list, when the watch began.
+    confirmed: Mutex<Instant>,
     synced: SetOnce<()>,
 }
 
 impl Namespaces {
     pub(super) fn watch(client: kube::Client) -> Self {
-        let (api, store) = (Api::all(client), Arc::<Store>::default());
+        let api = Api::all(client);
+        let store = Arc::new(Store {
+            labels: RwLock::default(),
+            confirmed: Mutex::new(Instant::now()),
+            synced: SetOnce::new(),
+        });
+        let watching = background::spawn("namespaces", watch::run(api.clone(), store.clone()));
         Self {
-            _watching: AbortOnDropHandle::new(tokio::spawn(store.clone().follow(api.clone()))),
             api,
             store,
             live_reads: Semaphore::new(MAX_LIVE_READS),
+            _watching: AbortOnDropHandle::new(watching),
         }
     }
 
@@ -53,8 +62,17 @@ impl Namespaces {
         self.store.synced.wait().await;
     }
 
+    /// The time since the labels were last known to be current.
+    pub(crate) fn age(&self) -> Duration {
+        self.store.confirmed.lock().elapsed()
+    }
+
+    /// `None` for labels that are too old to trust, too.
     pub(crate) fn cached(&self, name: &str) -> Option<Arc<Labels>> {
-        self.store.labels.read().get(name).cloned()
+        if self.age() >= MAX_AGE {
+            return None;
+        }
+        serde_json::from_str(self.store.labels.read().get(name)?).ok()
     }
 
     /// A live read is not kept: it could outlast the watch's news of a deletion.
@@ -79,7 +97,7 @@ impl Namespaces {
             self.api.get_opt(name).await
         };
         match timeout_at(deadline, Box::pin(read)).await {
-            Ok(Ok(Some(namespace))) => Ok(entry(namespace).1),
+            Ok(Ok(Some(namespace))) => Ok(Arc::new(namespace.metadata.labels.unwrap_or_default())),
             Ok(Ok(None)) => Err("it does not exist".into()),
             Ok(Err(kube::Error::Api(status))) => Err(status.message),
             Ok(Err(error)) => Err(error.to_string()),
@@ -88,43 +106,25 @@ impl Namespaces {
     }
 }
 
-impl Store {
-    async fn follow(self: Arc<Self>, api: Api<Metadata>) {
-        let mut events =
-            watcher::watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).boxed();
-        let (mut listed, mut failing) = (ByName::new(), false);
-        while let Some(event) = events.next().await {
-            let was_failing = std::mem::replace(&mut failing, event.is_err());
-            match event {
-                Ok(Event::Init) => {
-                    listed.clear();
-                    failing = was_failing;
-                }
-                Ok(Event::InitApply(namespace)) => listed.extend([entry(namespace)]),
-                Ok(Event::InitDone) => {
-                    std::mem::swap(&mut *self.labels.write(), &mut listed);
-                    listed = ByName::new();
-                    self.synced.set(()).ok();
-                }
-                Ok(Event::Apply(namespace)) => self.labels.write().extend([entry(namespace)]),
-                Ok(Event::Delete(namespace)) => {
-                    drop(self.labels.write().remove(&entry(namespace).0))
-                }
-                Err(error) => {
-                    if !was_failing {
-                        tracing::warn!(%error, "can't watch namespaces; trying again every second");
-                    }
-                    tokio::time::sleep(RETRY_EVERY).await;
-                }
-            }
-        }
+impl NamespaceReader for Namespaces {
+    fn cached(&self, name: &str) -> Option<Arc<Labels>> {
+        Self::cached(self, name)
+    }
+
+    fn read<'a>(
+        &'a self,
+        name: &'a str,
+        deadline: Instant,
+    ) -> BoxFuture<'a, Result<Arc<Labels>, String>> {
+        Box::pin(self.labels(name, deadline))
     }
 }
 
-fn entry(namespace: Metadata) -> (String, Arc<Labels>) {
+fn entry(namespace: Metadata) -> (Box<str>, Box<str>) {
     let metadata = namespace.metadata;
-    (
-        metadata.name.unwrap_or_default(),
-        Arc::new(metadata.labels.unwrap_or_default()),
-    )
+    // Labels that could not be written would not be read either, and so be fetched live.
+    let labels = serde_json::to_string(&metadata.labels.unwrap_or_default()).unwrap_or_default();
+    // Copies have no spare capacity, which shrinking in place would leave them.
+    let name = metadata.name.unwrap_or_default();
+    (name.as_str().into(), labels.as_str().into())
 }

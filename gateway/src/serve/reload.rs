@@ -6,19 +6,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use admission_gateway_config::{self as config, Config, Overrides, Tls};
+use admission_gateway_config::{Overrides, Problems, Tls};
 use blake3::Hash;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
-use crate::call::Phase;
-use crate::hazards;
-use crate::registration::{Target, manifest};
-use crate::server::Server;
-use crate::snapshot::{self, Checked, Snapshot};
-use crate::telemetry::metrics;
+use super::good_files::GoodFiles;
+use super::included_files::IncludedFiles;
+use super::initial::Initial;
+use crate::engine::decision::Phase;
+use crate::engine::manifest::{Target, manifest};
+use crate::engine::snapshot::{Checked, Snapshot, key};
+use crate::files;
+use crate::load;
+use crate::load::lenient::{InvalidTeams, Lenient};
+use crate::observe::health::Health;
+use crate::serve::listeners::Server;
+use crate::tools::hazards::Report;
 
 const MAX_LOGGED_HAZARDS: usize = 50;
+const MAX_PROBLEMS_OF_A_TEAM: usize = 5;
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A file may be invalid only because another that it names has not arrived yet.
 const LOOKS_BETWEEN_RETRIES: u32 = 20;
@@ -28,11 +35,17 @@ pub(super) struct Reloader {
     announce: watch::Sender<Arc<Snapshot>>,
     path: PathBuf,
     overrides: Overrides,
+    /// Where the configuration in force was read, which is not `path` after a start on the last good one.
+    loaded_from: PathBuf,
     /// The content of the configuration in force.
     content: Vec<u8>,
+    included: IncludedFiles,
     configuration: Followed,
+    /// Only for its reports. The teams' files are followed with the configuration.
+    teams: Followed,
     credentials: Followed,
     certificate: Followed,
+    good_files: Option<GoodFiles>,
 }
 
 /// The content of some files, and whether it is time to act on it.
@@ -73,12 +86,12 @@ impl Followed {
         }
     }
 
-    fn report(&mut self, outcome: anyhow::Result<()>) {
-        let cause = outcome.err().map(|error| format!("{error:#}"));
+    fn report(&mut self, health: &Health, outcome: anyhow::Result<()>) {
+        let cause = outcome.as_ref().err().map(|error| format!("{error:#}"));
         if cause.is_some() && cause.as_ref() == self.failure.as_ref().map(|(cause, _)| cause) {
             return;
         }
-        metrics::reloaded(self.what, cause.is_none());
+        health.reloaded(self.what, outcome.err().iter().flat_map(problems).collect());
         if let Some(cause) = &cause {
             tracing::error!(
                 cause,
@@ -90,24 +103,57 @@ impl Followed {
     }
 }
 
+/// Each problem of a rejected file with its line, or the one cause of any other error.
+fn problems(error: &anyhow::Error) -> Vec<String> {
+    match error.downcast_ref::<Problems>() {
+        Some(problems) => problems.0.iter().map(ToString::to_string).collect(),
+        None => vec![format!("{error:#}")],
+    }
+}
+
 impl Reloader {
     pub(super) fn new(
         server: Arc<Server>,
         announce: watch::Sender<Arc<Snapshot>>,
         path: &Path,
         overrides: Overrides,
-        content: &[u8],
-        tls_files: Hash,
+        initial: Initial,
+        good_files: Option<GoodFiles>,
     ) -> Self {
-        Self {
+        let included = IncludedFiles::new(&initial.snapshot.included);
+        let mut configuration = Followed::new("configuration", included.digest(&initial.content));
+        if let Some(rejection) = initial.rejection {
+            // Whatever `path` holds is tried again, even if it is the same as the last good file.
+            configuration = Followed::new("configuration", blake3::hash(&[]));
+            configuration.report(&server.health, Err(rejection));
+        }
+        let mut reloader = Self {
             server,
             announce,
             path: path.to_owned(),
             overrides,
-            content: content.to_owned(),
-            configuration: Followed::new("configuration", blake3::hash(content)),
+            loaded_from: initial.path,
+            content: initial.content,
+            included,
+            configuration,
+            teams: Followed::new("teams", blake3::hash(&[])),
             credentials: Followed::new("credentials", blake3::hash(&[])),
-            certificate: Followed::new("certificate", tls_files),
+            certificate: Followed::new("certificate", initial.tls_files),
+            good_files,
+        };
+        reloader.report_teams(initial.invalid_teams);
+        reloader
+    }
+
+    fn report_teams(&mut self, invalid: InvalidTeams) {
+        let problems = invalid.into_values();
+        let problems: Vec<_> =
+            (problems.flat_map(|all| all.0.into_iter().take(MAX_PROBLEMS_OF_A_TEAM))).collect();
+        if !problems.is_empty() {
+            self.teams
+                .report(&self.server.health, Err(Problems(problems).into()));
+        } else if self.teams.failure.is_some() {
+            self.teams.report(&self.server.health, Ok(()));
         }
     }
 
@@ -122,14 +168,24 @@ impl Reloader {
             block_in_place(|| {
                 self.follow_credentials();
                 self.follow_certificate();
+                self.follow_good_files();
             });
+        }
+    }
+
+    fn follow_good_files(&mut self) {
+        let followed = [&self.configuration, &self.credentials, &self.certificate];
+        if let Some(good_files) = &mut self.good_files {
+            let loaded = followed.iter().all(|followed| followed.failure.is_none());
+            good_files.look(loaded.then_some(&self.server.snapshot.load()));
         }
     }
 
     fn follow_certificate(&mut self) {
         let tls = self.server.snapshot.load().config.server.tls.clone();
         if self.certificate.is_due(tls_files(&tls)) {
-            self.certificate.report(self.server.tls.load(&tls));
+            self.certificate
+                .report(&self.server.health, self.server.tls.load(&tls));
         }
     }
 
@@ -140,24 +196,36 @@ impl Reloader {
         let backends = current.config.backends.iter();
         let connections = backends.filter_map(|backend| backend.connection());
         let files = connections.flat_map(|(_, c)| [&c.ca_file, &c.cert_file, &c.key_file]);
-        let due = self.credentials.is_due(snapshot::digest_files(files));
-        if due && (self.credentials.failure.is_some() || current.has_stale_credentials()) {
-            let next = Checked::parse(&self.path, &self.content, &self.overrides)
-                .and_then(|checked| Snapshot::new(checked, Some(&current)));
+        let due = self.credentials.is_due(files::digest_files(files));
+        if due && (self.credentials.failure.is_some() || load::has_stale_credentials(&current)) {
+            let in_force = &mut |include: &_| current.included.get(&key(include)).cloned().map(Ok);
+            let next = Checked::parse_including(
+                &self.loaded_from,
+                &self.content,
+                &self.overrides,
+                in_force,
+            )
+            .map_err(Problems::from)
+            .and_then(|checked| load::snapshot(checked, Some(&current)));
             let outcome = next.map(|next| {
                 self.publish(next);
                 tracing::info!("reloaded the backends' TLS files");
             });
-            self.credentials.report(outcome.map_err(Into::into));
+            self.credentials
+                .report(&self.server.health, outcome.map_err(Into::into));
         }
     }
 
     async fn follow_configuration(&mut self) {
-        let content = block_in_place(|| snapshot::read_file(&self.path));
-        let hash = blake3::hash(content.as_deref().unwrap_or_default());
+        let current = self.server.snapshot.load_full();
+        let content = block_in_place(|| {
+            self.included.look(&self.path, &current.config.include);
+            files::read_file(&self.path)
+        });
+        let hash = self.included.digest(content.as_deref().unwrap_or_default());
         if self.configuration.is_due(hash) {
             let outcome = async { self.apply(content?).await }.await;
-            self.configuration.report(outcome);
+            self.configuration.report(&self.server.health, outcome);
         }
     }
 
@@ -169,20 +237,30 @@ impl Reloader {
 
     async fn apply(&mut self, content: Vec<u8>) -> anyhow::Result<()> {
         let current = &*self.server.snapshot.load_full();
-        let next = block_in_place(|| {
-            let checked = Checked::parse(&self.path, &content, &self.overrides)?;
-            if checked.hash != current.hash {
-                log_hazards(&checked);
-            }
-            Snapshot::new(checked, Some(current))
+        let lenient = Lenient {
+            path: &self.path,
+            content: &content,
+            overrides: &self.overrides,
+            last_good: &current.included,
+        };
+        let (next, invalid_teams) = block_in_place(|| {
+            let read = |include: &_| self.included.get(&self.path, include);
+            lenient.load(read, |checked| {
+                if checked.hash != current.hash {
+                    log_hazards(&checked);
+                }
+                load::connect(checked, Some(current))
+            })
         })?;
         self.server.cluster.prepare_for(&next.config).await?;
         self.publish(next.clone());
+        self.report_teams(invalid_teams);
         self.content = content;
+        self.loaded_from.clone_from(&self.path);
         // It may have read a backend's files between two looks, in a state that no look saw.
         self.credentials.tried = blake3::hash(&[]);
         tracing::info!(configuration = next.hash, "reloaded the configuration");
-        if read_at_start(&next.config) != read_at_start(&current.config) {
+        if self.server.health.needs_restart(&next.config) {
             tracing::warn!("changes to `admin`, and to `server` beyond `tls`, need a restart");
         }
         if !next.config.registration.manage && registration(&next) != registration(current) {
@@ -196,7 +274,7 @@ impl Reloader {
 }
 
 pub(super) fn log_hazards(checked: &Checked) {
-    let hazards = checked.source.locate(hazards::of(&checked.config)).0;
+    let hazards = Report::of(&checked.config, &checked.source).hazards;
     for hazard in hazards.iter().take(MAX_LOGGED_HAZARDS) {
         tracing::warn!(%hazard, "the configuration has a hazard");
     }
@@ -209,17 +287,7 @@ pub(super) fn log_hazards(checked: &Checked) {
 }
 
 pub(super) fn tls_files(tls: &Tls) -> Hash {
-    snapshot::digest_files([&tls.cert_file, &tls.key_file, &tls.client_ca_file])
-}
-
-fn read_at_start(config: &Config) -> (config::Server, &config::Admin) {
-    (
-        config::Server {
-            tls: Tls::default(),
-            ..config.server.clone()
-        },
-        &config.admin,
-    )
+    files::digest_files([&tls.cert_file, &tls.key_file, &tls.client_ca_file])
 }
 
 fn registration(snapshot: &Snapshot) -> [Option<serde_json::Value>; 2] {

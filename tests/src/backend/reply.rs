@@ -17,6 +17,7 @@ use crate::merged;
 pub struct Reply {
     pub(super) content: Content,
     pub(super) headers: HeaderMap,
+    pub(super) trailers: Option<HeaderMap>,
     waits: Vec<BoxFuture<'static, ()>>,
 }
 
@@ -32,6 +33,7 @@ impl Reply {
         Self {
             content,
             headers: HeaderMap::new(),
+            trailers: None,
             waits: Vec::new(),
         }
     }
@@ -50,6 +52,14 @@ impl Reply {
     /// Sends exactly this HTTP status and body, on a gRPC connection too.
     pub fn raw(status: u16, body: impl Into<Bytes>) -> Self {
         Self::new(Content::Raw(status, body.into()))
+    }
+
+    /// Sends exactly these bytes as the body of a gRPC call that succeeds.
+    pub fn grpc_frame(frame: Bytes) -> Self {
+        let mut reply = Self::raw(200, frame).header("content-type", "application/grpc");
+        let trailers = reply.trailers.insert(HeaderMap::new());
+        tonic::Status::ok("").add_header(trailers).unwrap();
+        reply
     }
 
     /// Fails with a gRPC status.

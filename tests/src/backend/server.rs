@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
@@ -67,7 +67,7 @@ async fn connection(
     stream.set_nodelay(true)?;
     // hyper takes the stream, and a reset needs a handle on its socket.
     let stream = stream.into_std()?;
-    let socket = TcpStream::from_std(stream.try_clone()?)?;
+    let mut socket = TcpStream::from_std(stream.try_clone()?)?;
     let stream = TcpStream::from_std(stream)?;
     let serving = async {
         match &state.tls {
@@ -76,6 +76,12 @@ async fn connection(
         }
     };
     let result = cut.run_until_cancelled(serving).await;
+    if state.calls_per_connection.is_some() {
+        // Closing on unread data would reset the connection, and the caller would miss the GOAWAY.
+        let mut nowhere = tokio::io::sink();
+        cut.run_until_cancelled(tokio::io::copy(&mut socket, &mut nowhere))
+            .await;
+    }
     if cut.is_cancelled() {
         socket.set_zero_linger()?;
     }
@@ -90,7 +96,11 @@ async fn serve(
     // HTTP/2 calls are tasks of their own, which would hang on after their connection.
     let gone = CancellationToken::new();
     let _ends_calls = gone.clone().drop_guard();
+    let (calls, retired) = (AtomicUsize::new(1), CancellationToken::new());
     let service = service_fn(|request| {
+        if Some(calls.fetch_add(1, Ordering::SeqCst)) == state.calls_per_connection {
+            retired.cancel();
+        }
         let answer = respond(request, state.clone(), cut.clone());
         let answer = gone.clone().run_until_cancelled_owned(answer);
         async {
@@ -99,10 +109,13 @@ async fn serve(
                 .unwrap_or_else(|| Err(io::ErrorKind::ConnectionReset.into()))
         }
     });
-    auto::Builder::new(TokioExecutor::new())
-        .serve_connection(TokioIo::new(stream), service)
-        .await
-        .map_err(io::Error::other)
+    let builder = auto::Builder::new(TokioExecutor::new());
+    let mut serving = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    if let Some(ended) = retired.run_until_cancelled(serving.as_mut()).await {
+        return ended.map_err(io::Error::other);
+    }
+    serving.as_mut().graceful_shutdown();
+    serving.await.map_err(io::Error::other)
 }
 
 async fn respond(
@@ -133,10 +146,14 @@ async fn respond(
             return std::future::pending().await;
         }
     };
+    let body = match reply.trailers {
+        Some(trailers) => Body::new(Full::new(body).with_trailers(async { Some(Ok(trailers)) })),
+        None => Body::new(Full::new(body)),
+    };
     let mut response = Response::builder()
         .status(status)
         .header("content-type", "application/json")
-        .body(Body::new(Full::new(body)))
+        .body(body)
         .unwrap();
     response.headers_mut().extend(reply.headers);
     Ok(response)

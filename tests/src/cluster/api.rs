@@ -22,6 +22,14 @@ impl Api {
         .with_token(token)
     }
 
+    /// A client of `kubectl proxy`, which brings the identity.
+    pub(super) fn through_proxy(url: &str) -> Self {
+        Self {
+            client: Client::plain(url),
+            headers: HeaderMap::new(),
+        }
+    }
+
     /// The same client with another bearer token.
     pub fn with_token(&self, token: &str) -> Self {
         self.with_header("authorization", &format!("Bearer {token}"))

@@ -15,6 +15,8 @@ pub struct Hook {
     /// The webhook, without its name and `clientConfig`.
     pub spec: Value,
     pub script: Script,
+    /// A `clientConfig`, for a server other than the one that runs the scripts.
+    pub client: Option<Value>,
 }
 
 /// A rule from lists written with commas.
@@ -38,6 +40,7 @@ pub fn validator(script: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Hoo
             "rules": [rule("", "v1", "*", "configmaps,pods")],
         }),
         script: Arc::new(script),
+        client: None,
     }
 }
 

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::case::{Case, Facet};
-use crate::stage::Seen;
+use crate::runner::{OUT_OF_TIME, Seen};
 
 /// The entries of the manual that this file allows for everywhere.
 const EVERYWHERE: [&str; 4] = ["uid", "denial-text", "failure-text", "audit-keys"];
@@ -71,6 +71,8 @@ fn view(seen: &Seen, facet: Facet) -> Value {
         Facet::Outcome => outcome(seen),
         // Validators answer in no fixed order.
         Facet::Warnings => json!(BTreeSet::from_iter(seen.response.warnings())),
+        // On a busy machine the time may be up before any call.
+        Facet::Calls if seen.response.body == OUT_OF_TIME => Value::Null,
         Facet::Calls => {
             let mut calls: Vec<_> = seen.calls.iter().collect();
             calls.sort_by_key(|call| call.path.starts_with("/v").then_some(&call.path));

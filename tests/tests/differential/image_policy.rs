@@ -102,7 +102,12 @@ async fn an_image_policy_backend_is_asked_and_heeded_as_by_the_plugin() {
     };
     server.take_calls();
     let direct = send_all(&cluster).await;
-    let from_plugin = reviews("/plugin");
+    let mut from_plugin = reviews("/plugin");
+    // Before 1.34, Kubernetes writes an unset creationTimestamp as null.
+    for review in &mut from_plugin {
+        let metadata = review["metadata"].as_object_mut().unwrap();
+        metadata.retain(|key, value| key != "creationTimestamp" || !value.is_null());
+    }
 
     plugin_is_off.store(true, Ordering::SeqCst);
     let backend = json!({"name": "images", "imagePolicy": {"url": server.url() + "/gateway", "caBundle": ca.bundle()}});
@@ -113,15 +118,18 @@ async fn an_image_policy_backend_is_asked_and_heeded_as_by_the_plugin() {
     assert_eq!(reviews("/gateway"), from_plugin);
     assert_eq!(from_plugin.len(), 8);
 
+    // The `resize` subresource is served from 1.33 on.
+    let has_resize = crate::runner::minor_version(&cluster).await >= 33;
+    let resize = if has_resize { 200 } else { 404 };
     let codes =
         |responses: &[Response]| -> Vec<u16> { responses.iter().map(|r| r.status).collect() };
     assert_eq!(
         codes(&direct),
-        [201, 201, 403, 403, 403, 403, 200, 403, 200, 200, 200]
+        [201, 201, 403, 403, 403, 403, 200, 403, 200, resize, 200]
     );
     assert_eq!(
         codes(&through_gateway),
-        [201, 201, 403, 403, 403, 500, 200, 403, 200, 200, 200]
+        [201, 201, 403, 403, 403, 500, 200, 403, 200, resize, 200]
     );
     assert!(is_in_the_manual("image-policy"));
     for (direct, ours) in direct

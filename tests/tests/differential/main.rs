@@ -1,6 +1,7 @@
 //! The same webhooks, registered directly and then through `import`, on one real API server.
 
 mod case;
+mod certificates;
 mod chains;
 mod compare;
 mod image_policy;
@@ -9,11 +10,12 @@ mod patches;
 mod random;
 mod replies;
 mod requests;
-mod stage;
+mod runner;
+mod timeouts;
 mod versions;
 
 use crate::case::Case;
-use crate::stage::Stage;
+use crate::runner::Runner;
 
 /// Set `DIFFERENTIAL_SEED` to try other random rules and selectors.
 fn seed() -> u64 {
@@ -34,16 +36,18 @@ async fn imported_webhooks_differ_from_direct_ones_only_as_the_manual_lists() {
         versions::together(),
         vec![matching::rules_and_selectors()],
         matching::exemptions(),
+        timeouts::cases(),
     ];
     batches.extend(versions::apart().into_iter().map(|case| vec![case]));
     let written: usize = batches.iter().map(Vec::len).sum();
     assert!(written >= 150, "only {written} cases");
     batches.extend(random::cases(seed()).into_iter().map(|case| vec![case]));
 
-    let stage = Stage::start().await;
+    let runner = Runner::start().await;
     let (mut surprises, mut requests, mut calls) = (Vec::new(), 0, 0);
-    for batch in &batches {
-        let (direct, imported) = stage.run(batch).await;
+    for batch in &mut batches {
+        runner.retain_supported(batch).await;
+        let (direct, imported) = runner.run(batch).await;
         for ((case, direct), imported) in batch.iter().zip(direct).zip(imported) {
             requests += direct.len();
             calls += direct.iter().map(|seen| seen.calls.len()).sum::<usize>();

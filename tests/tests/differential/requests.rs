@@ -1,5 +1,8 @@
 //! The objects in the cluster, and requests that leave them as they are.
 
+use std::time::Duration;
+
+use admission_gateway_config::Span;
 use admission_gateway_tests::{Cluster, eventually};
 use http::Method;
 use serde_json::{Value, json};
@@ -9,6 +12,14 @@ pub struct Request {
     pub method: Method,
     pub path: String,
     pub body: Value,
+}
+
+impl Request {
+    /// The client's own timeout, if the path ends in one.
+    pub fn timeout(&self) -> Option<Duration> {
+        let (_, written) = self.path.split_once("&timeout=")?;
+        Some(written.parse::<Span>().unwrap().0)
+    }
 }
 
 fn dry(method: Method, path: &str, body: Value) -> Request {

@@ -1,12 +1,12 @@
 //! Slow, refusing and further receivers.
 
 use admission_gateway_tests::{
-    Backend, Gateway, Reply, Signal, eventually, eventually_some, fixture, merged,
+    Backend, Gateway, Reply, Signal, eventually, eventually_some, fixture, merged, read,
 };
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::stage::*;
+use crate::setup::*;
 
 /// Makes a notice for each of two owners.
 fn takeover(name: &str) -> Value {
@@ -59,38 +59,38 @@ async fn a_hung_api_server_holds_up_no_review_and_the_queue_stays_bounded() {
 async fn a_terminating_namespace_is_tried_once_and_shutdown_delivers_the_rest() {
     let policy = policy().await;
     let config = config_with(&policy, json!({"server": {"shutdownDelay": "0s"}}));
-    let mut stage = Stage::start(config).await;
+    let mut setup = Setup::start(config).await;
     let leaving = kustomization("team-b", "leaving");
-    stage.add(leaving).await;
-    stage
+    setup.add(leaving).await;
+    setup
         .cluster
         .api()
         .delete("/api/v1/namespaces/team-b")
         .await
         .success();
-    stage
+    setup
         .deploy(RELEASE, warned("first", "so that the deletion is known"))
         .await
         .success();
-    stage.event(RELEASE, "first").await;
+    setup.event(RELEASE, "first").await;
     let late = leaving.mark(warned("late", "too late"));
-    stage
+    setup
         .apply(KUSTOMIZE, "kustomize-controller", &late)
         .await
         .success();
     eventually("the refusal", async || {
-        stage.gateway.logs().contains("being terminated")
+        setup.gateway.logs().contains("being terminated")
     })
     .await;
 
-    stage
+    setup
         .deploy(RELEASE, warned("last", "goodbye"))
         .await
         .success();
-    stage.gateway.signal(Signal::TERM);
-    assert_eq!(stage.gateway.wait().await.status, 0);
-    assert_eq!(stage.saying(RELEASE, "goodbye").await.len(), 1);
-    let metrics = stage.cluster.api().get("/metrics").await.body;
+    setup.gateway.signal(Signal::TERM);
+    assert_eq!(setup.gateway.wait().await.status, 0);
+    assert_eq!(setup.saying(RELEASE, "goodbye").await.len(), 1);
+    let metrics = setup.cluster.api().get("/metrics").await.body;
     let refused = |line: &&str| {
         line.starts_with("apiserver_request_total{code=\"403\"") && line.contains("\"events\"")
     };
@@ -107,35 +107,48 @@ async fn notification_controller_is_told_and_can_not_hold_up_events() {
     })
     .await;
     let flux = json!({"events": {"flux": {"notificationUrl": controller.url()}}});
-    let stage = Stage::start(config_with(&policy, flux)).await;
-    stage.cluster.apply(example("notifications.yaml")).await;
+    let setup = Setup::start(config_with(&policy, flux)).await;
+    setup.cluster.apply(example("notifications.yaml")).await;
+
+    let annotations = json!({
+        "event.toolkit.fluxcd.io/env": "prod", "event.toolkit.fluxcd.io/revision": "main", "other": "x",
+    });
+    let annotated = json!({"metadata": {"annotations": annotations}});
+    let api = setup.cluster.api();
+    api.patch(&RELEASE.path(), &annotated).await.success();
+    let denied = object("v1", "ConfigMap", "web", json!({"deny": "not forwarded"}));
+    assert_eq!(setup.deploy(RELEASE, denied).await.status, 400);
+    setup.event(RELEASE, "not forwarded").await;
 
     let long = "whole ".repeat(400) + "text";
-    stage.deploy(RELEASE, warned("web", &long)).await.success();
+    setup.deploy(RELEASE, warned("web", &long)).await.success();
     let call = eventually_some("a notification", async || controller.calls().pop()).await;
-    let uid = stage.cluster.api().get(&RELEASE.path()).await.success()["metadata"]["uid"].take();
     let timestamp = call.json()["timestamp"].as_str().unwrap();
     let rfc_3339 = regex::Regex::new(r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$").unwrap();
     assert!(rfc_3339.is_match(timestamp), "{timestamp}");
     let expected = json!({
         "involvedObject": {
             "apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease",
-            "namespace": "team-a", "name": "shop", "uid": uid,
+            "namespace": "team-a", "name": "shop",
         },
         "severity": "info",
         "timestamp": timestamp,
-        "message": format!("ConfigMap/web in team-a: {long}"),
+        "message": format!("Admission warning: ConfigMap/web in team-a: {long}"),
         "reason": "AdmissionWarning",
+        "metadata": {"event.toolkit.fluxcd.io/env": "prod"},
         "reportingController": "admission-gateway",
     });
     assert_eq!((&*call.path, call.json()), ("/", &expected));
+    assert_eq!(controller.count(), 1);
+    let manual = read("docs/gitops.md");
+    assert!(manual.contains(r#"exclusionList: ["^Admission warning: "]"#));
 
-    // Were each to wait for its notification, these would outlast the test's patience.
+    // Were each to wait for its notification, these would outlast the test's longest wait.
     for number in 0..12 {
-        stage
+        setup
             .deploy(RELEASE, warned("web", &format!("hang {number}")))
             .await
             .success();
     }
-    stage.event(RELEASE, "hang 11").await;
+    setup.event(RELEASE, "hang 11").await;
 }

@@ -4,6 +4,7 @@ mod delivery;
 mod ownership;
 mod probe;
 mod settings;
-mod stage;
+mod setup;
 mod trust;
 mod warnings;
+mod workloads;

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Api, eventually, merged, read};
 use serde_json::{Value, json};
 
-use crate::stage::*;
+use crate::setup::*;
 
 const ADVICE: &str = r#"
 apiVersion: admissionregistration.k8s.io/v1
@@ -23,8 +23,8 @@ spec: {policyName: replicas, validationActions: [Warn]}
 "#;
 
 /// Dry-run creates and patches of Deployments. Flux's own count as `APPLY`.
-pub async fn probes_seen(stage: &Stage) -> u64 {
-    let metrics = stage.cluster.api().get("/metrics").await.body;
+pub async fn probes_seen(setup: &Setup) -> u64 {
+    let metrics = setup.cluster.api().get("/metrics").await.body;
     let wanted = [
         "apiserver_request_total{",
         "dry_run=\"All\"",
@@ -38,16 +38,16 @@ pub async fn probes_seen(stage: &Stage) -> u64 {
 }
 
 /// Turns on Pod Security's warnings and a policy's.
-async fn advise(stage: &Stage) {
+async fn advise(setup: &Setup) {
     let label = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
-    let api = stage.cluster.api();
+    let api = setup.cluster.api();
     api.patch("/api/v1/namespaces/team-a", &label)
         .await
         .success();
-    stage.cluster.apply(ADVICE).await;
+    setup.cluster.apply(ADVICE).await;
     let unowned = deployment("unowned", json!({}));
     eventually("both warnings", async || {
-        stage.dry_run(&unowned).await.warnings().len() == 2
+        setup.dry_run(&unowned).await.warnings().len() == 2
     })
     .await;
 }
@@ -61,12 +61,12 @@ fn real_writes_only() -> Value {
 async fn flux_events_and_describe_show_every_warning_that_kubectl_would() {
     let policy = policy().await;
     let alerts = [("notification.toolkit.fluxcd.io", "alerts")];
-    let stage = Stage::probing_also(config_with(&policy, json!({})), &alerts).await;
-    advise(&stage).await;
+    let setup = Setup::probing_also(config_with(&policy, json!({})), &alerts).await;
+    advise(&setup).await;
     let mut shown = String::new();
     for (owner, name) in [(APPS, "web"), (RELEASE, "cart")] {
         let workload = deployment(name, json!({"warn": "the image has no digest"}));
-        let mut expected = stage.deploy(owner, workload).await.warnings();
+        let mut expected = setup.deploy(owner, workload).await.warnings();
         let alert = object(
             "notification.toolkit.fluxcd.io/v1beta2",
             "Alert",
@@ -75,7 +75,7 @@ async fn flux_events_and_describe_show_every_warning_that_kubectl_would() {
         );
         let sources = json!([{"kind": "Kustomization", "name": "*"}]);
         let spec = json!({"spec": {"providerRef": {"name": "chat"}, "eventSources": sources}});
-        expected.extend(stage.deploy(owner, merged(alert, spec)).await.warnings());
+        expected.extend(setup.deploy(owner, merged(alert, spec)).await.warnings());
         for kind in [
             "no digest",
             "PodSecurity",
@@ -88,18 +88,18 @@ async fn flux_events_and_describe_show_every_warning_that_kubectl_would() {
             );
         }
         for text in &expected {
-            stage
+            setup
                 .event(owner, &format!("/{name} in team-a: {text}"))
                 .await;
         }
-        assert_eq!(stage.events(owner).await.len(), expected.len());
+        assert_eq!(setup.events(owner).await.len(), expected.len());
 
         let target = format!("{}/{}", owner.kind, owner.name);
-        let flux = stage
+        let flux = setup
             .cluster
             .tool("flux")
             .args(["events", "--for", &target]);
-        for program in [flux, stage.cluster.kubectl(["describe", &target])] {
+        for program in [flux, setup.cluster.kubectl(["describe", &target])] {
             let output = program.args(["-n", "team-a"]).run().await.success();
             assert!(
                 expected.iter().all(|text| output.contains(text)),
@@ -126,22 +126,22 @@ async fn flux_events_and_describe_show_every_warning_that_kubectl_would() {
 #[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
 async fn updates_jobs_and_services_are_repeated_well_enough_to_be_warned_of() {
     let policy = policy().await;
-    let stage = Stage::probing_also(config_with(&policy, json!({})), &[("", "services")]).await;
+    let setup = Setup::probing_also(config_with(&policy, json!({})), &[("", "services")]).await;
     let web = deployment("web", json!({}));
-    stage.deploy(RELEASE, web.clone()).await.success();
-    eventually("the first probe", async || probes_seen(&stage).await == 1).await;
-    advise(&stage).await;
+    setup.deploy(RELEASE, web.clone()).await.success();
+    eventually("the first probe", async || probes_seen(&setup).await == 1).await;
+    advise(&setup).await;
 
     // Only a dry run, so the probe can't find the change in the stored object.
     let host = json!({"spec": {"template": {"spec": {"hostPID": true}}}});
     let drift_check = "helm-controller&dryRun=All";
-    stage
+    setup
         .apply(HELM, drift_check, &RELEASE.mark(merged(web.clone(), host)))
         .await
         .success();
-    stage.event(RELEASE, "hostPID=true").await;
+    setup.event(RELEASE, "hostPID=true").await;
     assert_eq!(
-        stage.saying(RELEASE, "please").await.len(),
+        setup.saying(RELEASE, "please").await.len(),
         0,
         "that policy is for creates"
     );
@@ -154,21 +154,21 @@ async fn updates_jobs_and_services_are_repeated_well_enough_to_be_warned_of() {
         object("batch/v1", "Job", "once", json!({})),
         json!({"spec": {"template": pod}}),
     );
-    stage.deploy(RELEASE, job).await.success();
-    stage
+    setup.deploy(RELEASE, job).await.success();
+    setup
         .event(RELEASE, "Job/once in team-a: would violate PodSecurity")
         .await;
 
     let spec = json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}});
     let service = merged(object("v1", "Service", "web", json!({})), spec);
-    stage.deploy(RELEASE, service).await.success();
-    stage
+    setup.deploy(RELEASE, service).await.success();
+    setup
         .event(RELEASE, "Service/web in team-a: Validation failed")
         .await;
     assert!(
-        !stage.gateway.logs().contains("a probe failed"),
+        !setup.gateway.logs().contains("a probe failed"),
         "{}",
-        stage.gateway.logs()
+        setup.gateway.logs()
     );
 }
 
@@ -176,22 +176,22 @@ async fn updates_jobs_and_services_are_repeated_well_enough_to_be_warned_of() {
 #[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
 async fn a_warning_from_both_a_backend_and_the_probe_appears_once() {
     let policy = policy().await;
-    let stage = Stage::start(config_with(&policy, real_writes_only())).await;
-    advise(&stage).await;
-    let heard = stage
+    let setup = Setup::start(config_with(&policy, real_writes_only())).await;
+    advise(&setup).await;
+    let heard = setup
         .dry_run(&deployment("web", json!({})))
         .await
         .warnings();
     for (name, echoed, other) in [("a", &heard[0], &heard[1]), ("b", &heard[1], &heard[0])] {
-        stage
+        setup
             .deploy(APPS, deployment(name, json!({"warn": echoed})))
             .await
             .success();
-        stage
+        setup
             .event(APPS, &format!("/{name} in team-a: {other}"))
             .await;
-        stage.settle(APPS).await;
-        let events = stage.saying(APPS, &format!("Deployment/{name} ")).await;
+        setup.settle(APPS).await;
+        let events = setup.saying(APPS, &format!("Deployment/{name} ")).await;
         assert_eq!(events.iter().map(count).collect::<Vec<_>>(), [1, 1]);
     }
 }
@@ -201,22 +201,22 @@ async fn a_warning_from_both_a_backend_and_the_probe_appears_once() {
 async fn a_probe_calls_no_backend_and_never_loops_even_if_the_gateway_is_a_deployer() {
     let policy = policy().await;
     let everyone = json!({"events": {"flux": {"deployers": ["system:serviceaccount:*"]}}});
-    let stage = Stage::start(config_with(&policy, everyone)).await;
-    advise(&stage).await;
-    stage
+    let setup = Setup::start(config_with(&policy, everyone)).await;
+    advise(&setup).await;
+    setup
         .set_inventory(RELEASE, "team-a_first_apps_Deployment")
         .await;
     policy.take_calls();
     for name in ["first", "second", "third"] {
-        stage
+        setup
             .deploy(RELEASE, deployment(name, json!({})))
             .await
             .success();
-        stage.event(RELEASE, &format!("Deployment/{name}")).await;
+        setup.event(RELEASE, &format!("Deployment/{name}")).await;
     }
-    eventually("three probes", async || probes_seen(&stage).await >= 3).await;
+    eventually("three probes", async || probes_seen(&setup).await >= 3).await;
     assert_eq!(
-        (probes_seen(&stage).await, policy.take_calls().len()),
+        (probes_seen(&setup).await, policy.take_calls().len()),
         (3, 3)
     );
 
@@ -224,24 +224,28 @@ async fn a_probe_calls_no_backend_and_never_loops_even_if_the_gateway_is_a_deplo
     let denied = deployment("sly", json!({"deny": "no"}));
     let like_a_probe = "admission-gateway-probe&dryRun=All";
     assert_eq!(
-        stage
+        setup
             .apply("team-a:sly", like_a_probe, &denied)
             .await
             .status,
         400
     );
-    stage.apply(GATEWAY, like_a_probe, &denied).await.success();
+    setup.apply(GATEWAY, like_a_probe, &denied).await.success();
+    // Nor is the identity, where no probe rule names the resource.
+    let unprobed = object("v1", "ConfigMap", "sly", json!({"deny": "no"}));
+    let refused = setup.apply(GATEWAY, like_a_probe, &unprobed).await;
+    assert_eq!(refused.status, 400);
 }
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
 async fn the_probing_identity_is_refused_a_real_write() {
-    let stage = Stage::start(example_config()).await;
+    let setup = Setup::start(example_config()).await;
     let name = "admission-gateway";
-    let token = stage.cluster.service_account_token(name, name).await;
-    let gateway: Api = stage.cluster.api().with_token(&token);
+    let token = setup.cluster.service_account_token(name, name).await;
+    let gateway: Api = setup.cluster.api().with_token(&token);
     let web = deployment("web", json!({}));
-    stage.deploy(APPS, web.clone()).await.success();
+    setup.deploy(APPS, web.clone()).await.success();
 
     let (path, change) = (
         path_of(&web),

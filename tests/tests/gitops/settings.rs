@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use admission_gateway_tests::{Output, cli, examples, merged};
+use admission_gateway_tests::{Output, after_hash, cli, examples, merged};
 use serde_json::{Value, json};
 
-use crate::stage::{example, example_config};
+use crate::setup::{example_config, example_rbac};
 
 async fn check(config: Value) -> Output {
     let program = cli(["check", "--config", "-"]);
@@ -27,7 +27,7 @@ fn covered(rules: &Value) -> BTreeSet<String> {
 
 #[test]
 fn the_examples_probe_role_and_guard_cover_the_same_resources() {
-    let rbac: Vec<Value> = serde_saphyr::from_multiple(&example("rbac.yaml")).unwrap();
+    let rbac = example_rbac();
     let probed = covered(&example_config()["events"]["probe"]["rules"]);
     assert_eq!(
         covered(&rbac[0]["spec"]["matchConstraints"]["resourceRules"]),
@@ -39,7 +39,7 @@ fn the_examples_probe_role_and_guard_cover_the_same_resources() {
 #[test]
 fn the_manual_explains_every_permission_of_the_example() {
     let page = include_str!("../../../docs/gitops.md");
-    let rbac: Vec<Value> = serde_saphyr::from_multiple(&example("rbac.yaml")).unwrap();
+    let rbac = example_rbac();
     for rule in rbac
         .iter()
         .filter_map(|role| role["rules"].as_array())
@@ -61,6 +61,12 @@ async fn the_manuals_settings_are_valid() {
         let settings = serde_saphyr::from_str(&block).unwrap();
         check(merged(example_config(), settings)).await.success();
     }
+}
+
+#[tokio::test]
+async fn the_example_for_workloads_has_no_hazard_and_no_note() {
+    let example = serde_saphyr::from_str(&examples("docs/workloads.md", "yaml")[0]).unwrap();
+    assert_eq!(after_hash(&check(example).await.success()), "- is valid\n");
 }
 
 #[tokio::test]

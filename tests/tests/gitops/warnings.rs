@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Gateway, Reply, eventually, fixture, merged};
 use serde_json::json;
 
-use crate::stage::*;
+use crate::setup::*;
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
@@ -23,17 +23,17 @@ async fn denials_failures_and_softened_denials_are_told_but_audits_are_not() {
             json!({"name": name, "match": {"rules": [rule]}, "backends": [name], "action": action});
         push(&mut config["routes"], route);
     }
-    let stage = Stage::start(config).await;
+    let setup = Setup::start(config).await;
 
     let denied = object("v1", "ConfigMap", "web", json!({"deny": "no team label"}));
-    assert_eq!(stage.deploy(APPS, denied).await.status, 400);
-    let event = stage.event(APPS, "no team label").await;
+    assert_eq!(setup.deploy(APPS, denied).await.status, 400);
+    let event = setup.event(APPS, "no team label").await;
     assert_eq!(
         note(&event),
         "ConfigMap/web in team-a: denied by policy: no team label"
     );
     assert_eq!(event["reason"], "AdmissionDenied");
-    let event = stage
+    let event = setup
         .event(APPS, "advisor would deny this request: not in production")
         .await;
     assert_eq!(
@@ -42,27 +42,27 @@ async fn denials_failures_and_softened_denials_are_told_but_audits_are_not() {
     );
 
     let account = object("v1", "ServiceAccount", "web", json!({}));
-    assert_eq!(stage.deploy(APPS, account).await.status, 500);
-    stage
+    assert_eq!(setup.deploy(APPS, account).await.status, 500);
+    setup
         .event(APPS, "denied because the call to broken failed")
         .await;
-    stage.settle(APPS).await;
-    assert_eq!(stage.saying(APPS, "auditor").await.len(), 0);
+    setup.settle(APPS).await;
+    assert_eq!(setup.saying(APPS, "auditor").await.len(), 0);
 }
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
 async fn long_warnings_odd_names_and_secrets_make_valid_events() {
     let policy = policy().await;
-    let stage = Stage::start(config_with(&policy, json!({}))).await;
+    let setup = Setup::start(config_with(&policy, json!({}))).await;
 
     let long: String = (0..900).map(|number| format!("é{number}語 ")).collect();
-    stage
+    setup
         .deploy(RELEASE, warned("long", long.trim()))
         .await
         .success();
-    stage.settle(RELEASE).await;
-    let parts = stage.saying(RELEASE, "ConfigMap/long in team-a (").await;
+    setup.settle(RELEASE).await;
+    let parts = setup.saying(RELEASE, "ConfigMap/long in team-a (").await;
     let pieces = parts
         .iter()
         .map(|part| note(part).split_once("): ").unwrap().1);
@@ -74,21 +74,16 @@ async fn long_warnings_odd_names_and_secrets_make_valid_events() {
         "a:b",
         json!({"warn": "two\nlines"}),
     );
-    stage.deploy(APPS, role).await.success();
-    stage.event(APPS, "Role/a:b in team-a: two lines").await;
+    setup.deploy(APPS, role).await.success();
+    setup.event(APPS, "Role/a:b in team-a: two lines").await;
 
-    let secret = object(
-        "v1",
-        "Secret",
-        "db",
-        json!({"warn": "weak: hunter2 (aHVudGVyMg==)"}),
-    );
+    let secret = object("v1", "Secret", "db", json!({"warn": "weak: hunt..."}));
     let secret = merged(secret, json!({"data": {"password": "aHVudGVyMg=="}}));
-    stage.deploy(APPS, secret).await.success();
-    let event = stage.event(APPS, "Secret/db").await;
+    setup.deploy(APPS, secret).await.success();
+    let event = setup.event(APPS, "Secret/db").await;
     assert_eq!(
         note(&event),
-        "Secret/db in team-a: weak: [redacted] ([redacted])"
+        "Secret/db in team-a: [withheld: it may quote a Secret]"
     );
 }
 
@@ -97,10 +92,10 @@ async fn long_warnings_odd_names_and_secrets_make_valid_events() {
 async fn repeats_are_one_series_across_replicas_and_start_again_after_expiry() {
     let policy = policy().await;
     let config = config_with(&policy, json!({}));
-    let stage = Stage::start(config.clone()).await;
+    let setup = Setup::start(config.clone()).await;
     let name = "admission-gateway";
-    let token = stage.cluster.service_account_token(name, name).await;
-    let kubeconfig = stage.cluster.kubeconfig_for(&token);
+    let token = setup.cluster.service_account_token(name, name).await;
+    let kubeconfig = setup.cluster.kubeconfig_for(&token);
     let replica = Gateway::builder(config)
         .env("KUBECONFIG", kubeconfig)
         .start()
@@ -113,11 +108,11 @@ async fn repeats_are_one_series_across_replicas_and_start_again_after_expiry() {
             "object": APPS.mark(json!({"metadata": {"annotations": {"warn": "again"}}})),
         }}),
     );
-    for gateway in [&stage.gateway, &replica, &replica, &stage.gateway, &replica] {
+    for gateway in [&setup.gateway, &replica, &replica, &setup.gateway, &replica] {
         assert_eq!(gateway.validate(&review).await.warnings(), ["again"]);
     }
     let counts = async || -> Vec<_> {
-        stage
+        setup
             .saying(APPS, "again")
             .await
             .iter()
@@ -127,7 +122,7 @@ async fn repeats_are_one_series_across_replicas_and_start_again_after_expiry() {
     eventually("one series of five", async || counts().await == [5]).await;
 
     let events = "/apis/events.k8s.io/v1/namespaces/team-a/events";
-    stage.cluster.api().delete(events).await.success();
+    setup.cluster.api().delete(events).await.success();
     replica.validate(&review).await;
     eventually("a new Event", async || counts().await == [1]).await;
 }
@@ -136,31 +131,31 @@ async fn repeats_are_one_series_across_replicas_and_start_again_after_expiry() {
 #[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
 async fn dry_runs_publish_only_on_request_and_then_once_per_content() {
     let policy = policy().await;
-    let stage = Stage::start(config_with(&policy, json!({"events": {"onDryRun": null}}))).await;
+    let setup = Setup::start(config_with(&policy, json!({"events": {"onDryRun": null}}))).await;
     let steady = APPS.mark(deployment("web", json!({"warn": "steady"})));
-    assert_eq!(stage.dry_run(&steady).await.warnings(), ["steady"]);
-    stage.settle(APPS).await;
-    assert_eq!(stage.events(APPS).await.len(), 1, "only the marker");
-    assert_eq!(crate::probe::probes_seen(&stage).await, 0);
+    assert_eq!(setup.dry_run(&steady).await.warnings(), ["steady"]);
+    setup.settle(APPS).await;
+    assert_eq!(setup.events(APPS).await.len(), 1, "only the marker");
+    assert_eq!(crate::probe::probes_seen(&setup).await, 0);
 
-    stage.gateway.write_config(config_with(&policy, json!({})));
+    setup.gateway.write_config(config_with(&policy, json!({})));
     eventually("the reload", async || {
-        stage.dry_run(&steady).await.success();
-        !stage.saying(APPS, "steady").await.is_empty()
+        setup.dry_run(&steady).await.success();
+        !setup.saying(APPS, "steady").await.is_empty()
     })
     .await;
     for _ in 0..5 {
-        stage.dry_run(&steady).await.success();
+        setup.dry_run(&steady).await.success();
     }
-    stage.settle(APPS).await;
-    assert_eq!(count(&stage.event(APPS, "steady").await), 1);
+    setup.settle(APPS).await;
+    assert_eq!(count(&setup.event(APPS, "steady").await), 1);
 
     let changed = merged(steady, json!({"spec": {"replicas": 3}}));
-    stage.dry_run(&changed).await.success();
-    stage.settle(APPS).await;
-    assert_eq!(count(&stage.event(APPS, "steady").await), 2);
+    setup.dry_run(&changed).await.success();
+    setup.settle(APPS).await;
+    assert_eq!(count(&setup.event(APPS, "steady").await), 2);
     eventually("a probe of each content", async || {
-        crate::probe::probes_seen(&stage).await == 2
+        crate::probe::probes_seen(&setup).await == 2
     })
     .await;
 }

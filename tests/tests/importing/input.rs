@@ -1,6 +1,7 @@
 //! Manifests as people save them.
 
 use admission_gateway_tests::{Ca, Output, cli};
+use base64::prelude::*;
 use serde_json::{Value, json};
 
 const RELEASE: &str = "\
@@ -114,6 +115,16 @@ async fn a_bundle_is_kept_and_its_renewal_is_noted() {
         "{output:?}"
     );
     assert!(output.success().contains(&bundle));
+}
+
+#[tokio::test]
+async fn a_key_beside_the_ca_is_left_out_and_noted() {
+    let (mut document, ca) = (configuration(), Ca::generate());
+    let bundle = BASE64_STANDARD.encode(ca.pem() + &ca.loopback().key);
+    document["webhooks"][0]["clientConfig"]["caBundle"] = bundle.into();
+    let output = import(document.to_string()).await;
+    assert!(output.stderr.contains("holds a private key"), "{output:?}");
+    assert!(output.success().contains(&format!("{}\n", ca.bundle())));
 }
 
 #[tokio::test]

@@ -1,12 +1,11 @@
 //! What the chart renders.
 
-use admission_gateway_tests::{Output, read, repository, tool};
+use admission_gateway_tests::{Output, read, repository, task_example, tool};
 use serde_json::{Value, json};
 
-use crate::manual::example;
 use crate::release::NAME;
 
-async fn render(values: impl ToString) -> Output {
+pub async fn render(values: impl ToString) -> Output {
     let helm = tool("helm").current_dir(repository());
     let template = helm.args([
         "template",
@@ -14,13 +13,14 @@ async fn render(values: impl ToString) -> Output {
         "deploy/chart",
         "--namespace",
         NAME,
+        "--skip-tests",
         "--values",
         "-",
     ]);
     template.stdin(values.to_string()).run().await
 }
 
-async fn objects(values: impl ToString) -> Vec<Value> {
+pub async fn objects(values: impl ToString) -> Vec<Value> {
     parse(&render(values).await.success())
 }
 
@@ -33,7 +33,7 @@ fn parse(manifests: &str) -> Vec<Value> {
         .collect()
 }
 
-fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {
+pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {
     objects
         .iter()
         .filter(|object| object["kind"] == kind)
@@ -51,7 +51,7 @@ async fn the_plain_manifests_are_what_the_chart_renders() {
     let committed = read("deploy/manifests.yaml");
     assert!(
         parse(&committed) == objects("{}").await,
-        "run: helm template {NAME} deploy/chart --namespace {NAME} > deploy/manifests.yaml"
+        "run: helm template {NAME} deploy/chart --namespace {NAME} --skip-tests > deploy/manifests.yaml"
     );
 }
 
@@ -82,6 +82,10 @@ async fn each_feature_brings_only_its_own_role() {
         (switched_off, "registration"),
         (
             selecting(json!({"matchLabels": {"a": "b"}})),
+            "namespaces registration",
+        ),
+        (
+            json!({"config": {"routes": [{"match": {"namespaceSelecter": {"matchLabels": {"a": "b"}}}}]}}),
             "namespaces registration",
         ),
         (
@@ -128,8 +132,24 @@ async fn only_settings_that_are_read_at_start_replace_the_pods() {
 
 #[tokio::test]
 #[ignore = "needs helm"]
+async fn with_host_network_nothing_relies_on_a_network_policy() {
+    let from = json!([{"ipBlock": {"cidr": "10.0.0.0/8"}}]);
+    for on_host in [false, true] {
+        let values = json!({"hostNetwork": on_host, "networkPolicy": {"reviewsFrom": from}});
+        let policies = of_kind(&objects(&values).await, "NetworkPolicy").len();
+        assert_eq!(policies, usize::from(!on_host));
+        let install = tool("helm").args(["install", NAME, "--dry-run=client", "--values", "-"]);
+        let install = install.arg(repository().join("deploy/chart"));
+        let printed = install.stdin(values.to_string()).run().await.success();
+        let (_, notes) = printed.split_once("\nNOTES:").unwrap();
+        assert_eq!(notes.contains("forged review"), on_host, "{notes}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs helm"]
 async fn with_cert_manager_the_pods_mount_its_secret_and_may_read_none() {
-    let objects = objects(example("cert-manager", "yaml")).await;
+    let objects = objects(task_example("cert-manager", "yaml")).await;
     let certificate = &of_kind(&objects, "Certificate")[0]["spec"];
     assert_eq!(certificate["dnsNames"], json!([crate::release::HOST]));
     let volumes = &of_kind(&objects, "Deployment")[0]["spec"]["template"]["spec"]["volumes"];

@@ -79,7 +79,10 @@ async fn the_service_account_can_do_no_more_than_its_features_need() {
         assert_eq!(gateway.get(path).await.status, 403, "{path}");
     }
     let another = json!({"metadata": {"name": "another"}});
-    for path in [&secrets, webhooks] {
+    let leases = LEASE.rsplit_once('/').unwrap().0;
+    let lease = gateway.put(&format!("{leases}/another"), &another).await;
+    assert_eq!(lease.status, 403);
+    for path in [&secrets, webhooks, leases] {
         assert_eq!(gateway.post(path, &another).await.status, 403, "{path}");
     }
 

@@ -3,9 +3,16 @@
 mod callers;
 mod certificates;
 mod chart;
+mod image;
 mod lifecycle;
 mod lockout;
 mod manual;
+mod overrides;
+mod own_configuration;
+mod registering;
 mod release;
+
 mod replicas;
 mod service;
+mod teams;
+mod values;

@@ -1,19 +1,12 @@
-//! The examples of docs/installing.md, as they are written there.
+//! The examples of docs/installing.md and docs/runbook.md, as they are written there.
 
 use std::fs;
 
-use admission_gateway_tests::{Cluster, binary, cli, code_blocks, read, repository};
+use admission_gateway_tests::{Cluster, binary, cli, eventually, repository, task_example};
+use serde_json::json;
 use tempfile::TempDir;
 
-use crate::release::{CONFIG_MAP, NAME, SECRET, VALIDATING, leftovers};
-
-/// The first block of a language under a heading.
-pub fn example(heading: &str, language: &str) -> String {
-    let page = read("docs/installing.md");
-    let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
-    let section = section.split("\n##").next().unwrap();
-    code_blocks(section, language).remove(0)
-}
+use crate::release::*;
 
 /// Runs the commands under a heading, beside `deploy` and the page's `values.yaml`.
 pub async fn run(cluster: &Cluster, heading: &str) -> String {
@@ -22,10 +15,10 @@ pub async fn run(cluster: &Cluster, heading: &str) -> String {
         .unwrap();
     fs::write(
         directory.path().join("values.yaml"),
-        example("Helm", "yaml"),
+        task_example("Helm", "yaml"),
     )
     .unwrap();
-    let script = example(heading, "sh");
+    let script = task_example(heading, "sh");
     let script = format!("admission-gateway() {{ \"$GATEWAY\" \"$@\"; }}\n{script}");
     let shell = cluster
         .tool("bash")
@@ -38,7 +31,10 @@ pub async fn run(cluster: &Cluster, heading: &str) -> String {
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
 async fn the_helm_example_installs_a_valid_configuration_and_restricted_pods() {
     let cluster = Cluster::start().await;
-    assert_eq!(run(&cluster, "Check the values").await, "- is valid\n");
+    assert_eq!(
+        run(&cluster, "Check the values").await,
+        "values.yaml is valid\n"
+    );
     run(&cluster, "Helm").await;
     let config = cluster.api().get(CONFIG_MAP).await.success();
     let file = config["data"]["gateway.yaml"].as_str().unwrap();
@@ -72,4 +68,35 @@ async fn the_plain_manifests_install_and_uninstall() {
     }
     run(&cluster, "Uninstall without Helm").await;
     assert_eq!(leftovers(&cluster).await, "");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
+async fn the_runbook_frees_writes_from_a_dead_backend_and_rolls_the_change_back() {
+    let release = Release::install(json!({})).await;
+    let (cluster, api) = (&release.cluster, release.api());
+    let earlier = release.configuration().await;
+    let dead = json!({"name": "images", "http": {"url": "http://127.0.0.1:1"}});
+    let config = json!({
+        "backends": [release.policy.config("policy"), dead],
+        "routes": [route("policy", &["configmaps"]), route("images", &["configmaps"])],
+    });
+    release.upgrade(json!({"config": config})).await;
+    let _pod = release.start_guarding_pod().await;
+    let is_blocked = async || {
+        let answer = create(api, "fine").await.body;
+        answer.contains("denied the request: images: call failed: ")
+    };
+    eventually("writes to be blocked", is_blocked).await;
+
+    run(cluster, "Switch a backend off").await;
+    let passes = async || create(api, "fine").await.status == 201;
+    eventually("writes to pass", passes).await;
+    enforcing(api).await;
+
+    run(cluster, "Switch it on again").await;
+    eventually("writes to be blocked again", is_blocked).await;
+
+    run(cluster, "Roll back").await;
+    assert_eq!(release.configuration().await, earlier);
 }

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use admission_gateway_tests::{
-    Api, Backend, Call, Cluster, Gateway, GatewayBuilder, Reply, Response, Signal, eventually,
-    free_port, merged, repository,
+    Api, Backend, Call, Cluster, Gateway, GatewayBuilder, Output, Reply, Response, Signal,
+    eventually, free_port, merged, repository,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -20,6 +20,8 @@ pub const MUTATING: &str =
 pub const SECRET: &str =
     "/api/v1/namespaces/admission-gateway/secrets/admission-gateway-certificate";
 pub const CONFIG_MAP: &str = "/api/v1/namespaces/admission-gateway/configmaps/admission-gateway";
+pub const LAST_GOOD: &str =
+    "/api/v1/namespaces/admission-gateway/configmaps/admission-gateway-last-good";
 pub const LEASE: &str =
     "/apis/coordination.k8s.io/v1/namespaces/admission-gateway/leases/admission-gateway";
 pub const HOST: &str = "admission-gateway.admission-gateway.svc";
@@ -57,6 +59,10 @@ impl Release {
     }
 
     pub async fn upgrade(&self, values: Value) {
+        self.try_upgrade(values).await.success();
+    }
+
+    pub async fn try_upgrade(&self, values: Value) -> Output {
         let defaults = json!({
             "service": {"port": self.port},
             "config": {
@@ -73,7 +79,7 @@ impl Release {
         .arg(repository().join("deploy/chart"))
         .args(["--namespace", NAME, "--create-namespace", "--values", "-"]);
         let values = merged(defaults, values).to_string();
-        helm.stdin(values).run().await.success();
+        helm.stdin(values).run().await
     }
 
     /// The mounted file, with the directory of the volumes moved beside it.
@@ -95,6 +101,26 @@ impl Release {
             })
             .without_tls_files()
             .env("KUBECONFIG", self.cluster.kubeconfig_for(&token))
+    }
+
+    /// A [`pod`](Self::pod) that knows its ConfigMap, and has the last good one mounted.
+    pub async fn guarding_pod(&self) -> GatewayBuilder {
+        let volume = tempfile::tempdir_in(self.cluster.path("")).unwrap().keep();
+        let kept = self.api().get(LAST_GOOD).await.success();
+        for (name, text) in kept["data"].as_object().into_iter().flatten() {
+            std::fs::write(volume.join(name), text.as_str().unwrap()).unwrap();
+        }
+        (self.pod().await)
+            .env("ADMISSION_GATEWAY_CONFIG_MAP", NAME)
+            .env("ADMISSION_GATEWAY_LAST_GOOD", volume.join("gateway.yaml"))
+    }
+
+    /// Starts a [`guarding_pod`](Self::guarding_pod), and waits until the routes are in effect.
+    pub async fn start_guarding_pod(&self) -> Gateway {
+        let mut pod = self.guarding_pod().await.spawn();
+        self.serve_from(&mut pod).await;
+        enforcing(self.api()).await;
+        pod
     }
 
     /// Starts two at once, and waits until their registration is in effect.

@@ -173,3 +173,9 @@ async fn a_patch_under_warn_reaches_neither_the_object_nor_later_mutators() {
     );
     assert_eq!(*later.calls()[0].object(), review()["request"]["object"]);
 }
+
+#[tokio::test]
+async fn a_test_without_a_value_fails_the_patch_even_on_null() {
+    let patch = json!([add("/list", json!([null])), {"op": "test", "path": "/list/0"}]);
+    assert_is_a_call_failure(patch, json!({}), "value").await;
+}

@@ -21,7 +21,8 @@ async fn small_requests_are_answered_while_a_large_object_is_evaluated() {
         object.spec.items.all(a, object.spec.items.all(b, a + b >= 0))";
     let condition =
         json!({"match": {"matchConditions": [{"name": "pairs", "expression": expression}]}});
-    let mutating = || json!({"mutating": true});
+    // Together they make an entry of 10 s, after which the evaluation is given up.
+    let mutating = || json!({"mutating": true, "timeout": "4s"});
     let config = json!({
         "backends": [inflate.config_with("inflate", mutating()), policy.config_with("policy", mutating())],
         "routes": [route_all(&["inflate"]), merged(route_all(&["policy"]), condition)],

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub const ENTER: &str = "\u{E007}";
+pub const TAB: &str = "\u{E004}";
 
 pub struct Browser {
     driver: Client,
@@ -50,8 +51,29 @@ impl Browser {
             .command("", json!({"capabilities": capabilities}))
             .await;
         browser.session = format!("/{}", session["sessionId"].as_str().unwrap());
-        browser.command("/url", json!({"url": url})).await;
+        browser.visit(url).await;
         browser
+    }
+
+    /// Loads the page anew, even if only the URL's fragment differs.
+    pub async fn visit(&self, url: &str) {
+        for url in ["about:blank", url] {
+            self.command("/url", json!({"url": url})).await;
+        }
+    }
+
+    pub async fn resize(&self, width: u32, height: u32) {
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.emulate("setDeviceMetricsOverride", size).await;
+    }
+
+    /// Whether the element's top is within the window.
+    pub async fn is_in_view(&self, selector: &str) -> bool {
+        let top = format!("document.querySelector({selector:?}).getBoundingClientRect().top");
+        self.evaluate(&format!("{top} >= 0 && {top} < innerHeight"))
+            .await
+            == true
     }
 
     pub async fn command(&self, path: &str, body: Value) -> Value {

@@ -21,9 +21,9 @@ impl Collector {
 
     pub async fn start_as(server: BackendBuilder) -> Self {
         let backend = server.start(|call| match call.header("content-type") {
-            Some(grpc @ "application/grpc") => {
-                Reply::raw(200, &FRAME[..]).header("content-type", grpc)
-            }
+            Some(grpc @ "application/grpc") => Reply::raw(200, &FRAME[..])
+                .header("content-type", grpc)
+                .header("grpc-status", "0"),
             _ => Reply::raw(200, "").header("content-type", "application/x-protobuf"),
         });
         Self(backend.await)

@@ -2,10 +2,15 @@
 
 mod browser;
 mod collector;
+mod dashboard;
+mod decisions;
+mod freshness;
+mod kubelet;
 mod log;
 mod metrics;
 mod monitoring;
 mod page;
-mod scene;
+mod questions;
 mod secrets;
+mod setup;
 mod traces;

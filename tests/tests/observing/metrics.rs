@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 
 use admission_gateway_tests::{
-    Backend, Gateway, PREFIX, Reply, Scrape, eventually, fixture, merged, read, route_all,
+    Backend, Gateway, PREFIX, Reply, Scrape, eventually, fixture, merged, read, repository,
+    route_all,
 };
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, pod, route};
+use crate::setup::{Setup, pod, route};
 
 #[tokio::test]
 async fn every_outcome_is_counted_by_route_and_backend() {
-    let scene = Scene::start().await;
-    scene.play().await;
-    let scrape = Scrape::of(&scene.gateway).await;
+    let setup = Setup::start().await;
+    setup.send_reviews().await;
+    let scrape = Scrape::after(&setup.gateway, 6).await;
     let expected = r#"reviews_total{phase="validate",verdict="allowed"} 3
         reviews_total{phase="validate",verdict="denied"} 1
         reviews_total{phase="validate",verdict="failed"} 1
@@ -40,24 +41,31 @@ async fn every_outcome_is_counted_by_route_and_backend() {
         assert_eq!(scrape.get(series), value.parse().ok(), "{series}");
     }
     assert!(scrape.get(r#"backend_duration_seconds_sum{backend="labels"}"#) >= Some(0.02));
+    assert_eq!(scrape.get("registration_current"), None);
     let ca_issued = scrape.get("certificate_expiry_timestamp_seconds").unwrap();
     assert!(ca_issued > std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64());
 
-    scene.play().await;
-    let scrape = Scrape::of(&scene.gateway).await;
-    assert_eq!(
-        scrape.get(r#"backend_breaker_open{backend="scanner"}"#),
-        Some(1.0)
-    );
+    setup.send_reviews().await;
+    // The breaker opens once its own probe has failed too.
+    eventually("the open breaker", async || {
+        let scrape = Scrape::of(&setup.gateway).await;
+        scrape.get(r#"backend_breaker_open{backend="scanner"}"#) == Some(1.0)
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn released_metrics_keep_their_shape_and_the_manual_lists_them_all() {
-    let scene = Scene::start().await;
-    scene.play_everything().await;
-    let shapes = Scrape::of(&scene.gateway).await.shapes();
+    let setup = Setup::start().await;
+    setup.cause_every_metric().await;
+    let shapes = Scrape::of(&setup.gateway).await.shapes();
 
-    let frozen = read("tests/fixtures/compat/metrics.txt");
+    let files = std::fs::read_dir(repository().join("tests/fixtures/compat")).unwrap();
+    let frozen: String = files
+        .map(|file| file.unwrap().file_name().into_string().unwrap())
+        .filter(|name| name.starts_with("metrics"))
+        .map(|name| read(&format!("tests/fixtures/compat/{name}")))
+        .collect();
     let frozen: BTreeSet<_> = frozen
         .lines()
         .filter(|line| !line.starts_with('#'))
@@ -65,7 +73,7 @@ async fn released_metrics_keep_their_shape_and_the_manual_lists_them_all() {
         .collect();
     assert_eq!(
         shapes, frozen,
-        "add a line for a new metric, and change none"
+        "add a file for new metrics, and change none"
     );
 
     let manual = read("docs/observability.md");
@@ -80,11 +88,11 @@ async fn released_metrics_keep_their_shape_and_the_manual_lists_them_all() {
     });
     assert_eq!(shapes, documented.collect());
 
-    let catalogue = read("gateway/src/telemetry/catalogue.rs");
+    let catalogue = read("gateway/src/observe/metrics/catalogue.rs");
     assert_eq!(
         catalogue.matches(PREFIX).count(),
         shapes.len(),
-        "the scene must cause every metric"
+        "the setup must cause every metric"
     );
 }
 
@@ -112,9 +120,9 @@ async fn ten_thousand_namespaces_add_no_series() {
         );
     };
     send(0).await;
-    let before = Scrape::of(&gateway).await;
+    let before = Scrape::after(&gateway, 1).await;
     stream::iter(1..10_000).for_each_concurrent(8, send).await;
-    let after = Scrape::of(&gateway).await;
+    let after = Scrape::after(&gateway, 10_000).await;
     assert!(before.series().keys().eq(after.series().keys()));
     assert_eq!(
         after.values("route_calls_total").iter().sum::<f64>(),
@@ -133,7 +141,7 @@ async fn a_reload_keeps_the_totals_of_names_that_stay_and_drops_the_rest() {
     };
     let gateway = Gateway::start(config("goes", "9s")).await;
     gateway.validate(&pod("a")).await;
-    let before = Scrape::of(&gateway).await;
+    let before = Scrape::after(&gateway, 1).await;
     gateway.write_config(config("comes", "8s"));
     let reloads = r#"reloads_total{result="success",source="configuration"}"#;
     eventually("the reload", async || {
@@ -142,7 +150,7 @@ async fn a_reload_keeps_the_totals_of_names_that_stay_and_drops_the_rest() {
     .await;
     gateway.validate(&pod("b")).await;
 
-    let after = Scrape::of(&gateway).await;
+    let after = Scrape::after(&gateway, 2).await;
     let series = after.series();
     assert_eq!(
         series[r#"backend_calls_total{backend="stays",effect="allowed"}"#],
@@ -185,7 +193,7 @@ async fn ten_thousand_routes_and_many_backends_share_a_bounded_set_of_series() {
     );
     assert!(gateway.validate(&pod("a")).await.allowed());
 
-    let scrape = Scrape::of(&gateway).await;
+    let scrape = Scrape::after(&gateway, 1).await;
     let by_route = scrape.values("route_calls_total");
     assert_eq!(
         (by_route.len(), by_route.iter().sum()),

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::iter::repeat;
 
 use admission_gateway_tests::{
     Client, PREFIX, Response, eventually, free_port, read, repository, tool,
 };
 use serde_json::{Value, json};
 
-use crate::scene::Scene;
+use crate::setup::{Setup, pod};
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -47,13 +48,13 @@ async fn query(prometheus: &Client, expression: &str) -> Vec<Value> {
 #[tokio::test]
 #[ignore = "needs prometheus"]
 async fn every_panel_has_data_and_the_alerts_that_should_fire_are_pending() {
-    let (scene, directory, port) = (
-        Scene::start().await,
+    let (setup, directory, port) = (
+        Setup::start().await,
         tempfile::tempdir().unwrap(),
         free_port(),
     );
-    scene.play_everything().await;
-    let target = format!("127.0.0.1:{}", scene.gateway.admin_port());
+    setup.cause_every_metric().await;
+    let target = format!("127.0.0.1:{}", setup.gateway.admin_port());
     let config = json!({
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [repository().join("deploy/monitoring/alerts.yaml")],
@@ -79,7 +80,8 @@ async fn every_panel_has_data_and_the_alerts_that_should_fire_are_pending() {
     assert!(panels.len() > 25);
     for expression in &panels {
         eventually(expression, async || {
-            scene.play().await;
+            setup.send_reviews().await;
+            setup.gateway.validate(&pod("bad-last")).await;
             !query(&prometheus, expression).await.is_empty()
         })
         .await;
@@ -92,10 +94,11 @@ async fn every_panel_has_data_and_the_alerts_that_should_fire_are_pending() {
     let grouping = regex::Regex::new(r#"by \(([^)]*)\)|(\w+)(?:=~?|!=)""#).unwrap();
     for expression in alerts.chain(panels.iter().map(String::as_str)) {
         query(&prometheus, expression).await;
-        for name in selector.find_iter(expression) {
+        let sides = expression.split("unless");
+        for (name, side) in sides.flat_map(|side| selector.find_iter(side).zip(repeat(side))) {
             let series = query(&prometheus, name.as_str()).await;
             assert!(!series.is_empty(), "{name:?} does not exist");
-            for labels in grouping.captures_iter(expression) {
+            for labels in grouping.captures_iter(side) {
                 for label in labels.extract::<1>().1[0].split(", ") {
                     assert!(
                         series[0]["metric"][label].is_string(),
@@ -108,10 +111,16 @@ async fn every_panel_has_data_and_the_alerts_that_should_fire_are_pending() {
 
     let expected = [
         "BreakerOpen",
+        "ExceptionEnding",
         "FailingClosed",
         "FailingOpen",
+        "OverrideInForce",
+        "OverridesIgnored",
         "QueueDropping",
+        "RegistrationStale",
         "ReloadFailed",
+        "RestartRequired",
+        "ShadowDisagrees",
     ];
     let expected = BTreeSet::from(expected.map(|name| format!("AdmissionGateway{name}")));
     let pending = async || {
@@ -125,20 +134,20 @@ async fn every_panel_has_data_and_the_alerts_that_should_fire_are_pending() {
         names.collect::<BTreeSet<_>>()
     };
     eventually("the alerts", async || {
-        scene.play().await;
+        setup.send_reviews().await;
         let mut names = pending().await;
         // These depend on the machine's load and the test certificate's lifetime.
         names.retain(|name| !name.ends_with("Slow") && !name.ends_with("Expiring"));
         names == expected
     })
     .await;
-    drop(scene);
+    drop(setup);
     eventually("the outage's alert", async || {
         pending().await.contains("AdmissionGatewayDown")
     })
     .await;
 
-    let manual = include_str!("../../../docs/observability.md");
+    let manual = include_str!("../../../docs/runbook.md");
     for name in rules.iter().map(|rule| rule["alert"].as_str().unwrap()) {
         assert!(
             manual.contains(&format!("`{name}`")),

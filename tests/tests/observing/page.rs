@@ -1,25 +1,27 @@
 //! The status page.
 
-use admission_gateway_tests::{Backend, Client, Gateway, Reply, Response, merged, route_all};
+use admission_gateway_tests::{
+    Backend, Client, Gateway, Reply, Response, Scrape, merged, route_all,
+};
 use serde_json::json;
 
 use crate::browser::{Browser, ENTER};
-use crate::scene::{Scene, pod, route};
+use crate::setup::{Setup, pod, route};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)><u>x</u>";
 
 #[tokio::test]
 #[ignore = "needs chromium, chromedriver"]
 async fn an_operator_can_follow_a_decision_by_keyboard_and_markup_stays_text() {
-    let mut scene = Scene::start().await;
-    let browser = Browser::open(&scene.gateway.admin_url()).await;
+    let mut setup = Setup::start().await;
+    let browser = Browser::open(&setup.gateway.admin_url()).await;
     browser
         .wait_for("#decisions", "No review has arrived yet")
         .await;
-    scene.play().await;
+    setup.send_reviews().await;
     let name = format!("unlabelled{MARKUP}");
     let by = json!({"request": {"userInfo": {"username": MARKUP}}});
-    scene.gateway.validate(&merged(pod(&name), by)).await;
+    setup.gateway.validate(&merged(pod(&name), by)).await;
 
     browser
         .wait_for("#totals", "Reviews 7 Patched 1 Denied 1 Failed closed 1")
@@ -38,10 +40,10 @@ async fn an_operator_can_follow_a_decision_by_keyboard_and_markup_stays_text() {
         .wait_for("#routes tr", "trial CREATE pods Warn labels 6")
         .await;
     browser
-        .wait_for("#would-deny tr", "trial Warn labels 2 of 6 33%")
+        .wait_for("#would-deny tr", "trial Warn 2 objects in 6 calls")
         .await;
     browser
-        .wait_for("#would-deny tr", &format!("{name} has no team"))
+        .wait_for("#would-deny tr", &format!("labels: {name} has no team"))
         .await;
 
     browser.press("", "/ONERROR").await;
@@ -73,17 +75,12 @@ async fn an_operator_can_follow_a_decision_by_keyboard_and_markup_stays_text() {
 
     // What is being read, and the focus, survive an update.
     browser.press("#would-deny .name", "").await;
-    scene.gateway.validate(&pod(&name)).await;
-    browser.wait_for("#would-deny tr", "3 of 7").await;
+    setup.gateway.validate(&pod(&name)).await;
+    browser.wait_for("#would-deny tr", "in 7 calls").await;
     assert_eq!(browser.texts(":focus").await, ["trial"]);
     assert_eq!(browser.texts("details[open]").await.len(), 1);
 
-    browser
-        .emulate(
-            "setDeviceMetricsOverride",
-            json!({"width": 340, "height": 700, "deviceScaleFactor": 1, "mobile": false}),
-        )
-        .await;
+    browser.resize(340, 700).await;
     browser.press("", ENTER).await;
     assert_eq!(browser.texts("#routes .lead").await, ["trial"]);
     assert_eq!(
@@ -92,11 +89,10 @@ async fn an_operator_can_follow_a_decision_by_keyboard_and_markup_stays_text() {
             .await,
         true
     );
-    browser.press("#sort", "D").await;
-    assert_eq!(browser.texts("summary .verdict").await, ["denied"]);
+    browser.press("#show", "Wo").await;
     assert_eq!(
         browser.evaluate("location.search").await,
-        "?filter=trial&show=denied"
+        "?show=would_deny&route=trial"
     );
 
     for (scheme, background) in [("dark", "rgb(15, 18, 24)"), ("light", "rgb(244, 245, 248)")] {
@@ -115,13 +111,68 @@ async fn an_operator_can_follow_a_decision_by_keyboard_and_markup_stays_text() {
     }
     assert_eq!(browser.complaints().await, json!([]));
 
-    scene.break_configuration().await;
+    setup.cause_every_metric().await;
     browser
         .wait_for("#problems", "Reloading the configuration failed")
         .await;
-    scene.gateway.kill();
+    browser.wait_for("#problems", "gateway.yaml:1:").await;
+    browser
+        .wait_for(
+            "#problems",
+            "may not reach this gateway: it could not be read",
+        )
+        .await;
+    setup.gateway.kill();
     browser.wait_for("#problems", "does not answer").await;
     assert_ne!(browser.complaints().await, json!([]));
+}
+
+#[tokio::test]
+#[ignore = "needs chromium, chromedriver"]
+async fn exceptions_overrides_shadows_and_workloads_show_once_there_are_any() {
+    let setup = Setup::start().await;
+    let browser = Browser::open(&setup.gateway.admin_url()).await;
+    browser.wait_for("#routes", "signed").await;
+    assert_eq!(browser.texts("section:not([hidden])").await.len(), 4);
+    setup.cause_every_metric().await;
+    setup.gateway.validate(&pod("bad-last")).await;
+    for (selector, text) in [
+        (
+            "#problems",
+            "Override: labels only warns until 2999-01-02 00:00 UTC. Reason: <u>INC-7</u>",
+        ),
+        ("#problems", "the override of images is ignored"),
+        ("#backends tr", "overridden"),
+        ("#backends tr", "shadow of images"),
+        (
+            "#exceptions tr",
+            "legacy <u>SEC-412</u> in shop Deployment/web message bad-last is unsigned images Warn",
+        ),
+        ("#exceptions .badge", "3.0 d left"),
+        ("#would-deny tr", "bad-last is unsigned · exception legacy"),
+        ("#shadows tr", "Pod shop/bad-last verdict: allowed"),
+    ] {
+        browser.wait_for(selector, text).await;
+    }
+    assert_ne!(browser.texts("#exceptions td.number").await, ["0"]);
+    browser
+        .press("#filter", "bad-last deployment/web legacy")
+        .await;
+    let rows = browser.texts("summary .object").await;
+    assert!(
+        rows.len() == 1 && rows[0].contains("of Deployment/web"),
+        "{rows:?}"
+    );
+    assert!(rows[0].ends_with("waivedshadow differs"), "{rows:?}");
+    browser.press("summary", ENTER).await;
+    browser
+        .wait_for(".call", "Warn via signed · exception legacy")
+        .await;
+    browser
+        .wait_for(".call", "shadow of images: other verdict")
+        .await;
+    assert_eq!(browser.texts("main u").await, [""; 0]);
+    assert_eq!(browser.complaints().await, json!([]));
 }
 
 #[tokio::test]
@@ -136,9 +187,9 @@ async fn a_thousand_routes_come_a_page_at_a_time_and_a_reload_shows() {
     let gateway = Gateway::start(config(1000)).await;
     gateway.validate(&pod("web")).await;
     let browser = Browser::open(&gateway.admin_url()).await;
-    browser.wait_for("#routes footer", "25 of 1,000").await;
+    browser.wait_for("#routes footer", "10 of 1,000").await;
     browser.press("#routes footer button", ENTER).await;
-    assert_eq!(browser.texts("#routes .lead").await.len(), 125);
+    assert_eq!(browser.texts("#routes .lead").await.len(), 110);
     browser.press("#filter", "route-999").await;
     assert_eq!(browser.texts("#routes .lead").await, ["route-999"]);
     gateway.write_config(config(3));
@@ -148,8 +199,8 @@ async fn a_thousand_routes_come_a_page_at_a_time_and_a_reload_shows() {
 
 #[tokio::test]
 async fn the_page_needs_a_loopback_host_and_metrics_do_not() {
-    let scene = Scene::start().await;
-    let client = Client::plain(&scene.gateway.admin_url());
+    let setup = Setup::start().await;
+    let client = Client::plain(&setup.gateway.admin_url());
     let get = async |path, (name, value): (&str, &str)| {
         Response::of(client.request(http::Method::GET, path).header(name, value))
             .await
@@ -199,6 +250,7 @@ async fn what_is_kept_is_bounded_and_a_flood_does_not_push_out_a_denial() {
     for _ in 0..250 {
         gateway.validate(&pod("good")).await;
     }
+    Scrape::after(&gateway, 251).await;
     let activity = gateway.admin("/status/activity.json").await.success();
     let decisions = activity["decisions"].as_array().unwrap();
     assert_eq!(decisions.len(), 201);

@@ -115,7 +115,7 @@ async fn no_marker_leaks_at_any_level_whatever_backends_say() {
         let spans = format!("{:?}", collector.spans());
 
         assert!(
-            page.contains("quoting [redacted]")
+            page.contains("[withheld: it may quote a Secret]")
                 && spans.contains("call deny")
                 && !spans.contains("quoting")
         );

@@ -8,7 +8,7 @@ use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use serde_json::{Value, json};
 
 use crate::collector::{Collector, PROTOCOLS, attribute};
-use crate::scene::{Scene, pod};
+use crate::setup::{Setup, pod};
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 const CALLER: &str = "00f067aa0ba902b7";
@@ -91,6 +91,25 @@ async fn one_trace_runs_from_the_caller_to_http_and_grpc_backends() {
 }
 
 #[tokio::test]
+async fn spans_name_the_workload_the_exception_and_a_shadows_result() {
+    let setup = Setup::start().await;
+    setup.cause_every_metric().await;
+    setup.gateway.validate(&pod("bad-last")).await;
+    for (name, key, value) in [
+        ("validate", "admission.workload", "Deployment/web"),
+        ("call images", "admission.exception", "legacy"),
+        ("call images-next", "admission.shadow_of", "images"),
+        ("call images-next", "admission.comparison", "verdict"),
+    ] {
+        eventually(key, async || {
+            let mut spans = setup.collector.spans().into_iter();
+            spans.any(|span| span.name == name && attribute(&span.attributes, key) == Some(value))
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn without_a_collector_a_valid_context_still_reaches_the_backends() {
     let (backends, config) = backends().await;
     let gateway = Gateway::start(config).await;
@@ -111,10 +130,10 @@ async fn without_a_collector_a_valid_context_still_reaches_the_backends() {
 
 #[tokio::test]
 async fn a_mutators_span_tells_what_its_patch_came_to() {
-    let scene = Scene::start().await;
-    scene.gateway.mutate(&pod("web")).await;
+    let setup = Setup::start().await;
+    setup.gateway.mutate(&pod("web")).await;
     let find = async || {
-        scene
+        setup
             .collector
             .spans()
             .into_iter()
@@ -151,7 +170,7 @@ async fn the_last_spans_and_metrics_leave_at_exit_over_mutual_tls() {
         }
         let mut gateway = builder.start().await;
         gateway.validate(&pod("web")).await;
-        let scraped = Scrape::of(&gateway).await.shapes();
+        let scraped = Scrape::after(&gateway, 1).await.shapes();
         gateway.signal(Signal::TERM);
         assert_eq!(gateway.wait().await.status, 0);
 
@@ -191,7 +210,7 @@ async fn a_hung_collector_holds_up_neither_reviews_nor_the_exit() {
             backends().await,
             Collector(Backend::http(|_| Reply::hang()).await),
         );
-        // Whatever waited for an export would outlast the test's patience.
+        // Whatever waited for an export would outlast the test's longest wait.
         let builder = (hung.attach(Gateway::builder(config), protocol))
             .env("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000")
             .env("OTEL_BSP_MAX_QUEUE_SIZE", "8");
@@ -202,7 +221,7 @@ async fn a_hung_collector_holds_up_neither_reviews_nor_the_exit() {
             assert_eq!(gateway.validate(&pod("web")).await.message(), "grpc: no");
         }
         let denied = r#"reviews_total{phase="validate",verdict="denied"}"#;
-        assert_eq!(Scrape::of(&gateway).await.get(denied), Some(51.0));
+        assert_eq!(Scrape::after(&gateway, 51).await.get(denied), Some(51.0));
         gateway.signal(Signal::TERM);
         let output = gateway.wait().await;
         assert_eq!(output.status, 0);
@@ -249,7 +268,7 @@ async fn a_signal_can_be_switched_off() {
             .await;
         gateway.validate(&pod("web")).await;
         assert_eq!(
-            Scrape::of(&gateway)
+            Scrape::after(&gateway, 1)
                 .await
                 .values("review_duration_seconds_count"),
             [1.0]
@@ -278,5 +297,49 @@ async fn a_bad_setting_stops_the_start_and_is_named() {
         let output = builder.env(name, value).spawn().wait().await;
         assert_eq!(output.status, 2);
         assert!(output.stderr.contains(name), "{}", output.stderr);
+    }
+}
+
+#[tokio::test]
+async fn settings_ignore_case_and_a_timeout_of_zero_is_no_limit() {
+    for protocol in PROTOCOLS {
+        let ((_backends, config), collector) = (backends().await, Collector::start().await);
+        let mut gateway = collector
+            .attach(Gateway::builder(config), &protocol.to_uppercase())
+            .env("OTEL_TRACES_EXPORTER", "OTLP")
+            .env("OTEL_METRICS_EXPORTER", "Otlp")
+            .env("OTEL_TRACES_SAMPLER", "ParentBased_Always_Off")
+            .env("OTEL_EXPORTER_OTLP_TIMEOUT", "0")
+            .start()
+            .await;
+        gateway.validate(&pod("web")).await;
+        traced(&gateway, &format!("00-{TRACE}-{CALLER}-01")).await;
+        eventually("both exports to succeed", async || {
+            let scrape = Scrape::of(&gateway).await;
+            let succeeded = |kind| scrape.sum("deliveries_total", &[kind, "success"]) > 0.0;
+            succeeded("otlp_traces") && succeeded("otlp_metrics")
+        })
+        .await;
+        gateway.signal(Signal::TERM);
+        gateway.wait().await;
+        assert_eq!(collector.spans().len(), 3, "only the caller's trace");
+    }
+}
+
+#[tokio::test]
+async fn baggage_reaches_the_backends_unless_its_size_could_fail_a_call() {
+    let (backends, config) = backends().await;
+    let gateway = Gateway::start(config).await;
+    let client = gateway.client(Protocol::Http1);
+    for second in ["tier=gold;p".into(), format!("a={}", "b".repeat(4096))] {
+        let request = client.request(http::Method::POST, "/validate");
+        let request = request.header("baggage", "team=a%20b");
+        let request = request.header("baggage", second).json(&pod("web"));
+        Response::of(request).await.unwrap().verdict();
+    }
+    for backend in backends {
+        let calls = backend.calls();
+        let received: Vec<_> = calls.iter().map(|call| call.header("baggage")).collect();
+        assert_eq!(received, [Some("team=a%20b,tier=gold;p"), None]);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use admission_gateway_config::{Loaded, Overrides};
-use admission_gateway_tests::{cli, read, repository};
+use admission_gateway_config::{Include, IncludedFile, Loaded, Overrides};
+use admission_gateway_tests::{cli, read, repository, tool};
 use regex::Regex;
 use serde_json::Value;
 
@@ -85,4 +85,57 @@ async fn every_command_keeps_its_flags() {
         );
     }
     assert_keeps_lines(&flags, "flags-0.1.txt");
+    assert_keeps_lines(&flags, "flags-installed-gateway.txt");
+    assert_keeps_lines(&flags, "flags-life-cycle.txt");
+}
+
+#[test]
+fn the_keys_for_teams_and_a_policys_life_mean_what_they_meant() {
+    let directory = "tests/fixtures/compat/teams";
+    let mut included = |include: &Include| {
+        let files = ["platform/owners.yaml", "shop/policy.yaml"].into_iter();
+        let files = files
+            .filter(|file| include.matches(Path::new(file)))
+            .map(|file| IncludedFile {
+                file: file.into(),
+                text: read(&format!("{directory}/{file}")),
+            });
+        Some(Ok(files.collect()))
+    };
+    let (name, content) = (
+        Path::new("gateway.yaml"),
+        read(&format!("{directory}/gateway.yaml")),
+    );
+    let loaded = Loaded::parse_including(
+        name,
+        content.as_bytes(),
+        &Overrides::default(),
+        &mut included,
+        |_| Vec::new(),
+    );
+    let now = serde_json::to_value(loaded.unwrap().config).unwrap();
+    let then = serde_json::from_str(&read(&format!("{directory}/gateway.json"))).unwrap();
+    keeps(&now, &then, "");
+}
+
+#[tokio::test]
+#[ignore = "needs helm"]
+async fn the_chart_takes_its_released_values() {
+    let values = "tests/fixtures/compat/teams/values.yaml";
+    let helm = tool("helm").args(["template", "deploy/chart", "--values", values]);
+    let rendered = helm.current_dir(repository()).run().await.success();
+    for part in [
+        "config/teams/shop",
+        "\"shop-policies\", optional: true",
+        "name: b",
+        "widgets",
+        "hostNetwork: true",
+    ] {
+        assert!(rendered.contains(part), "{part}");
+    }
+    cli(["check", "--values", values])
+        .current_dir(repository())
+        .run()
+        .await
+        .success();
 }

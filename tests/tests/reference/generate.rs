@@ -112,10 +112,14 @@ fn describe<'a>(
             .collect();
         return choices.join(", ");
     }
+    if let Some(choices) = definition["enum"].as_array() {
+        return choices.iter().map(code).collect::<Vec<_>>().join(", ");
+    }
     if definition.get("properties").is_none() {
         return name
             .replace("Span", "duration")
             .replace("ByteSize", "size")
+            .replace("Until", "date or time")
             .to_lowercase();
     }
     if sections.iter().all(|(title, _)| title != name) {

@@ -1,6 +1,8 @@
 //! The examples and links of the README and the reference pages.
 
-use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, cli, examples, read, repository};
+use admission_gateway_tests::{
+    Backend, Cluster, Gateway, Reply, after_hash, cli, examples, read, repository,
+};
 use regex::Regex;
 
 #[tokio::test]
@@ -49,6 +51,26 @@ async fn the_configuration_pages_examples_check_as_it_says() {
         check(&mistyped).await.stdout,
         session.split_once('\n').unwrap().1
     );
+}
+
+#[tokio::test]
+async fn the_configurations_that_readers_copy_have_no_hazard_once_enforced() {
+    let pages = [
+        "backends",
+        "cel",
+        "exceptions",
+        "rollout",
+        "writing-policies",
+    ];
+    let pages = pages.map(|name| format!("docs/{name}.md"));
+    for page in pages.iter().map(String::as_str).chain(["README.md"]) {
+        let mut blocks = examples(page, "yaml").into_iter();
+        let config = blocks.find(|block| block.contains("\nroutes:")).unwrap();
+        let check = cli(["check", "--strict", "--config", "-"]);
+        let enforced = config.replace("action: Warn", "action: Deny");
+        let output = check.stdin(enforced).run().await;
+        assert_eq!(after_hash(&output.stdout), "- is valid\n", "{page}");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use admission_gateway_tests::{Client, Program, Signal, cli, eventually};
 
-use crate::setting::{LOG, assert_has, records};
+use crate::support::{LOG, assert_has, records};
 
 #[tokio::test]
 async fn once_shows_each_kind_of_verdict_and_leaves_nothing_behind() {
@@ -14,7 +14,8 @@ async fn once_shows_each_kind_of_verdict_and_leaves_nothing_behind() {
     let verdicts = [
         "pod/web created\n# patched: /spec/automountServiceAccountToken = false",
         "Warning: limits would deny this request",
-        "images: busybox:latest is not pinned to a version; security: container shell is privileged",
+        "images: busybox:latest is not pinned to a version (owner: platform); security: container shell is privileged",
+        "images: Pod template: redis is not pinned to a version",
     ];
     assert_has(&shown, &verdicts);
     assert!(!shown.contains('\x1b'), "colour in a pipe");
@@ -29,7 +30,7 @@ async fn the_commands_that_it_suggests_work() {
     let shown = demo.stdout();
     let after = |start| shown.lines().find_map(|l| l.strip_prefix(start)).unwrap();
     let directory = Path::new(after("  cd "));
-    let recorded = format!("{:?}", records(&directory.join(LOG), 20).await);
+    let recorded = format!("{:?}", records(&directory.join(LOG), 32).await);
     assert_has(
         &recorded,
         &["hit", "patched", "denied", "would_deny", "Audit"],
@@ -38,8 +39,9 @@ async fn the_commands_that_it_suggests_work() {
     let commands = shown.lines().skip_while(|line| !line.starts_with("  cd "));
     let commands: Vec<_> = commands.skip(1).take_while(|l| !l.is_empty()).collect();
     let expected = [
-        (1, "3 requests: 1 denied"),
+        (1, "4 requests: 2 denied"),
         (1, "Newly denied by limits"),
+        (0, "shop Deployment/search (Pod)"),
         (0, "images passed"),
         (0, r#""allowed":false"#),
     ];
@@ -52,6 +54,23 @@ async fn the_commands_that_it_suggests_work() {
     }
     let page = Client::plain(after("Status page: ").trim_end_matches('/'));
     assert_eq!(page.get("/").await.unwrap().status, 200);
+    let data = async |name| {
+        page.get(&format!("/status/{name}.json"))
+            .await
+            .unwrap()
+            .body
+    };
+    assert_has(&data("configuration").await, &[r#""owner":"platform""#]);
+    let parts = [
+        r#""exception":"legacy-ledger""#,
+        r#""comparison":"verdict""#,
+        r#""workload":"Deployment/search""#,
+        "It refused a valid name",
+        r#""template":true"#,
+        r#""dryRun":true"#,
+        r#""objections":[{"#,
+    ];
+    assert_has(&data("activity").await, &parts);
 
     demo.signal(Signal::INT);
     demo.wait().await.success();

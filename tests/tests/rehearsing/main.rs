@@ -1,9 +1,16 @@
-//! The decision log, and the commands that try things out: `demo`, `review`, `replay` and `test-backend`.
+//! The decision log, and the commands that try things out: `demo`, `review`, `replay`, `test` and
+//! `test-backend`.
 
-mod conformance;
+mod cases;
 mod demo;
+mod life_cycle;
 mod manual;
+mod reading;
 mod recording;
 mod replaying;
+mod reports;
 mod reviewing;
-mod setting;
+mod secrets;
+mod slips;
+mod support;
+mod test_backend;

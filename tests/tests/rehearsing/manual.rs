@@ -3,17 +3,17 @@
 use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, examples, fixture};
 use serde_json::{Value, json};
 
-use crate::setting::{Desk, LOG, adds_team, log_of, owners, recording, records, route};
+use crate::support::{LOG, Workdir, adds_team, log_of, owners, recording, records, route};
 
 fn config(backend: &Backend) -> String {
     examples("docs/rehearsing.md", "yaml")[0].replace("http://127.0.0.1:8080", &backend.url())
 }
 
-async fn assert_session(desk: &Desk, number: usize, status: i32) {
+async fn assert_session(workdir: &Workdir, number: usize, status: i32) {
     let session = &examples("docs/rehearsing.md", "console")[number];
     let (command, shown) = session.split_once('\n').unwrap();
     let command = command.strip_prefix("$ admission-gateway ").unwrap();
-    let output = desk.command(command).run().await;
+    let output = workdir.command(command).run().await;
     assert_eq!(
         (&*output.stdout, &*output.stderr, output.status),
         (shown, "", status)
@@ -23,9 +23,9 @@ async fn assert_session(desk: &Desk, number: usize, status: i32) {
 #[tokio::test]
 async fn review_prints_what_the_manual_shows() {
     let backend = Backend::http(owners).await;
-    let desk =
-        Desk::new(config(&backend)).with("web.yaml", &examples("docs/rehearsing.md", "yaml")[1]);
-    assert_session(&desk, 0, 0).await;
+    let workdir =
+        Workdir::new(config(&backend)).with("web.yaml", &examples("docs/rehearsing.md", "yaml")[1]);
+    assert_session(&workdir, 0, 0).await;
 }
 
 async fn send_the_manuals_traffic(gateway: &Gateway, starting_with: &str) {
@@ -50,13 +50,13 @@ async fn the_walk_through_shows_exactly_what_a_tighter_route_would_deny() {
     let config = config(&backend);
     let gateway = Gateway::start(&*config).await;
     send_the_manuals_traffic(&gateway, "kubectl").await;
-    let desk = Desk::new(&config)
+    let workdir = Workdir::new(&config)
         .with(
             "stricter.yaml",
             config.replace("action: Warn", "action: Deny"),
         )
         .with(LOG, log_of(&gateway, 4).await);
-    assert_session(&desk, 1, 1).await;
+    assert_session(&workdir, 1, 1).await;
 }
 
 #[tokio::test]
@@ -81,8 +81,8 @@ async fn a_real_api_servers_three_calls_for_one_write_replay_as_one() {
     send_the_manuals_traffic(&gateway, "kubectl create").await;
     let log = log_of(&gateway, 9).await;
     for (action, changed) in [("Warn", 0), ("Deny", 3)] {
-        let desk = Desk::new(config(action));
-        let report = desk
+        let workdir = Workdir::new(config(action));
+        let report = workdir
             .command("replay -o json -")
             .stdin(&log)
             .run()

@@ -2,12 +2,13 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use admission_gateway_tests::{
-    Backend, Call, Gateway, Program, Reply, Scrape, Signal, eventually, fixture, merged, route_all,
+    Backend, Call, Gateway, Program, Relay, Reply, Scrape, Signal, eventually, fixture, merged,
+    route_all,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::setting::{Desk, LOG, assert_has, log_of, recording, records};
+use crate::support::{LOG, Workdir, assert_has, log_of, recording, records};
 
 fn config(backend: &Backend, log: Value) -> Value {
     let routes = [route_all(&["policy"])];
@@ -59,11 +60,12 @@ async fn no_secret_value_or_user_extra_is_recorded_even_when_backends_quote_them
     assert_has(gateway.validate(&review).await.message(), &["MARKER-new"]);
 
     let log = log_of(&gateway, 2).await;
-    let desk = Desk::new(config);
+    let workdir = Workdir::new(config);
     let mut texts = vec![log.clone()];
     for command in ["review --explain", "review -o json"] {
         texts.push(
-            desk.command(command)
+            workdir
+                .command(command)
                 .stdin(review.to_string())
                 .run()
                 .await
@@ -71,11 +73,11 @@ async fn no_secret_value_or_user_extra_is_recorded_even_when_backends_quote_them
         );
     }
     for text in texts {
-        assert_has(&text, &["saw [redacted] in"]);
+        assert_has(&text, &["[withheld: it may quote a Secret]"]);
         assert!(!text.contains("MARKER"), "{text}");
         assert!(!text.contains(&BASE64_STANDARD.encode("MARKER")), "{text}");
     }
-    let replayed = desk.command("replay -").stdin(log).run().await.success();
+    let replayed = workdir.command("replay -").stdin(log).run().await.success();
     assert_has(&replayed, &["2 records not replayable (redacted)"]);
 }
 
@@ -95,7 +97,7 @@ async fn a_value_that_one_mutator_adds_is_not_recorded_when_the_next_denies_it()
     assert_has(verdict.message(), &["saw MARKER-added"]);
     let log = log_of(&gateway, 1).await;
     for text in [log, gateway.admin("/status/activity.json").await.body] {
-        assert_has(&text, &["saw [redacted] in"]);
+        assert_has(&text, &["[withheld: it may quote a Secret]"]);
         assert!(!text.contains("MARKER"), "{text}");
         assert!(!text.contains(&BASE64_STANDARD.encode("MARKER")), "{text}");
     }
@@ -193,11 +195,34 @@ async fn a_pipe_that_nobody_reads_costs_no_request_and_drops_are_counted() {
     for _ in 0..20 {
         assert!(gateway.validate(&review).await.allowed());
     }
+    let dropped = async || {
+        let scrape = Scrape::after(&gateway, 20).await;
+        scrape.sum("queue_dropped_total", &["decision_log", "full"])
+    };
+    eventually("the last drop", async || dropped().await >= 5.0).await;
+    assert_eq!(dropped().await, 5.0);
+}
+
+/// A configuration that is kept shows by its backend's connection.
+#[tokio::test]
+async fn a_stuck_log_keeps_no_old_configuration_alive() {
+    let directory = tempfile::tempdir().unwrap();
+    let pipe = directory.path().join("pipe");
+    Program::new("mkfifo").arg(&pipe).run().await.success();
+    let backend = Backend::http(|_| Reply::allow()).await;
+    let relay = Relay::to(&backend.url()).await;
+    let direct = config(&backend, json!({"path": pipe}));
+    let mut relayed = direct.clone();
+    relayed["backends"][0]["http"]["url"] = format!("http://127.0.0.1:{}/", relay.port()).into();
+    let gateway = Gateway::start(relayed).await;
+    for number in 0..3 {
+        assert!(gateway.validate(&numbered(number)).await.allowed());
+    }
+    assert!(relay.connections() > 0);
+    gateway.write_config(direct);
+    eventually("the connection to close", async || relay.connections() == 0).await;
     let scrape = Scrape::of(&gateway).await;
-    assert_eq!(
-        scrape.sum("queue_dropped_total", &["decision_log", "full"]),
-        5.0
-    );
+    assert_eq!(scrape.sum("queue_items", &["decision_log"]), 3.0);
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 use admission_gateway_tests::{Backend, Gateway, Output, Reply, fixture, merged, read};
 use serde_json::{Value, json};
 
-use crate::setting::{Desk, adds_team, assert_has, owners, route};
+use crate::support::{Workdir, adds_team, assert_has, owners, route};
 
 /// Backends that answer as those did when the frozen log was recorded.
 struct Policies {
@@ -48,8 +48,8 @@ fn frozen_log() -> String {
 }
 
 async fn replay(config: &Value, log: impl AsRef<[u8]>) -> Output {
-    let desk = Desk::new(config);
-    desk.command("replay -o json -").stdin(log).run().await
+    let workdir = Workdir::new(config);
+    workdir.command("replay -o json -").stdin(log).run().await
 }
 
 /// Each as `change backend namespace/name`.
@@ -138,13 +138,13 @@ async fn each_change_is_reported_once_under_the_backend_that_makes_it() {
 #[tokio::test]
 async fn logs_of_several_replicas_are_joined_and_one_alone_shows_no_phantom() {
     let policies = Policies::start().await;
-    let (log, mut desk) = (frozen_log(), Desk::new(policies.config(AS_RECORDED)));
+    let (log, mut workdir) = (frozen_log(), Workdir::new(policies.config(AS_RECORDED)));
     for replica in 0..3 {
         let lines: String = log.split_inclusive('\n').skip(replica).step_by(3).collect();
-        desk = desk.with(&replica.to_string(), lines);
+        workdir = workdir.with(&replica.to_string(), lines);
     }
     for (logs, partial) in [("2 0 1", 0), ("0", 3), ("1", 3), ("2", 3)] {
-        let report = desk
+        let report = workdir
             .command(&format!("replay -o json {logs}"))
             .run()
             .await
@@ -155,11 +155,11 @@ async fn logs_of_several_replicas_are_joined_and_one_alone_shows_no_phantom() {
 }
 
 async fn record(config: Value, reviews: &[Value]) -> String {
-    let gateway = Gateway::start(crate::setting::recording(config)).await;
+    let gateway = Gateway::start(crate::support::recording(config)).await;
     for review in reviews {
         gateway.validate(review).await;
     }
-    crate::setting::log_of(&gateway, reviews.len()).await
+    crate::support::log_of(&gateway, reviews.len()).await
 }
 
 #[tokio::test]
@@ -217,8 +217,8 @@ async fn a_new_namespace_selector_needs_labels_from_the_log_or_a_file() {
     let namespaces = ["shop", "billing"].map(|name| {
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"env": "prod"}}})
     });
-    let desk = Desk::new(config).with("all.json", json!(namespaces).to_string());
-    let command = desk.command("replay -o json --namespaces all.json -");
+    let workdir = Workdir::new(config).with("all.json", json!(namespaces).to_string());
+    let command = workdir.command("replay -o json --namespaces all.json -");
     assert_eq!(changes(&command.stdin(frozen_log()).run().await), denied);
 }
 

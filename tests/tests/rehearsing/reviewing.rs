@@ -1,7 +1,7 @@
 use admission_gateway_tests::{Backend, Reply, fixture, fixture_names, merged};
 use serde_json::{Value, json};
 
-use crate::setting::{Desk, adds_team, assert_has, owners, route};
+use crate::support::{Workdir, adds_team, assert_has, owners, route};
 
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: web, namespace: shop}\n";
 
@@ -9,10 +9,10 @@ fn config(backend: &Backend, matcher: Value) -> Value {
     json!({"backends": [backend.config("owners")], "routes": [route("owners", json!({"match": matcher}))]})
 }
 
-async fn owners_desk(matcher: Value) -> (Backend, Desk) {
+async fn owners_workdir(matcher: Value) -> (Backend, Workdir) {
     let backend = Backend::http(owners).await;
-    let desk = Desk::new(config(&backend, matcher));
-    (backend, desk)
+    let workdir = Workdir::new(config(&backend, matcher));
+    (backend, workdir)
 }
 
 #[tokio::test]
@@ -21,11 +21,11 @@ async fn validators_see_the_mutated_object_and_the_mutation_shows_as_a_diff() {
         Backend::grpc(adds_team("web")).await,
         Backend::http(owners).await,
     );
-    let desk = Desk::new(json!({
+    let workdir = Workdir::new(json!({
         "backends": [validator.config("owners"), mutator.config_with("defaults", json!({"mutating": true}))],
         "routes": [route("owners", json!({"backends": ["owners", "defaults"]}))],
     }));
-    let shown = desk.command("review").stdin(POD).run().await.success();
+    let shown = workdir.command("review").stdin(POD).run().await.success();
     assert_has(
         &shown,
         &[
@@ -34,7 +34,12 @@ async fn validators_see_the_mutated_object_and_the_mutation_shows_as_a_diff() {
             "+    team: web",
         ],
     );
-    let report = desk.command("review -o json").stdin(POD).run().await.json();
+    let report = workdir
+        .command("review -o json")
+        .stdin(POD)
+        .run()
+        .await
+        .json();
     assert_eq!(
         report["results"][0]["patch"][0]["value"],
         json!({"team": "web"})
@@ -43,18 +48,18 @@ async fn validators_see_the_mutated_object_and_the_mutation_shows_as_a_diff() {
 
 #[tokio::test]
 async fn directories_lists_and_json_streams_are_read_in_order() {
-    let (_backend, desk) = owners_desk(json!({})).await;
+    let (_backend, workdir) = owners_workdir(json!({})).await;
     let pod = |name| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}});
     let typed_list =
         json!({"apiVersion": "v1", "kind": "PodList", "items": [{"metadata": {"name": "c"}}]});
     let list = json!({"apiVersion": "v1", "kind": "List", "items": [pod("b"), typed_list]});
-    let desk = desk
+    let workdir = workdir
         .with("a.yml", format!("---\n# nothing\n---\n{}\n---\n", pod("a")))
         .with("b/list.JSON", list.to_string())
         .with("c.json", format!("{:#}\n{}\n", pod("d"), pod("e")))
         .with("kustomization.yaml", "resources: []")
         .with("notes.txt", "not YAML: [");
-    let output = desk.command("review -o json .").run().await;
+    let output = workdir.command("review -o json .").run().await;
     let report = output.json();
     let results = report["results"].as_array().unwrap();
     let names: Vec<_> = results.iter().map(|result| &result["name"]).collect();
@@ -64,10 +69,14 @@ async fn directories_lists_and_json_streams_are_read_in_order() {
 
 #[tokio::test]
 async fn a_captured_review_reaches_the_backend_unchanged_but_for_the_dry_run() {
-    let (backend, desk) = owners_desk(json!({})).await;
+    let (backend, workdir) = owners_workdir(json!({})).await;
     for name in fixture_names() {
         let mut review = fixture(&name);
-        let output = desk.command("review").stdin(review.to_string()).run().await;
+        let output = workdir
+            .command("review")
+            .stdin(review.to_string())
+            .run()
+            .await;
         assert!(output.status < 2, "{name}: {output:#?}");
         review["request"]["dryRun"] = true.into();
         if let Some(options) = review["request"]["options"].as_object_mut() {
@@ -79,8 +88,8 @@ async fn a_captured_review_reaches_the_backend_unchanged_but_for_the_dry_run() {
 
 #[tokio::test]
 async fn what_a_document_leaves_out_is_filled_in() {
-    let (backend, desk) = owners_desk(json!({})).await;
-    let desk = desk.with("old.yaml", POD);
+    let (backend, workdir) = owners_workdir(json!({})).await;
+    let workdir = workdir.with("old.yaml", POD);
     let definition = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: mice.zoo.example},
         spec: {group: zoo.example, scope: Cluster, names: {kind: Mouse, plural: mice}}}";
     let mouse = format!(
@@ -125,7 +134,7 @@ async fn what_a_document_leaves_out_is_filled_in() {
             json!({"object": {"data": {"a": "Yg=="}, "stringData": null}}),
         ),
     ] {
-        let output = desk.command(command).stdin(input).run().await;
+        let output = workdir.command(command).stdin(input).run().await;
         assert_eq!(output.status, 1, "{output:#?}");
         let calls = backend.take_calls();
         let request = calls
@@ -140,10 +149,12 @@ async fn what_a_document_leaves_out_is_filled_in() {
 #[tokio::test]
 async fn namespace_labels_are_given_or_found_and_never_assumed() {
     let selector = json!({"namespaceSelector": {"matchLabels": {"env": "prod"}}});
-    let (_backend, desk) = owners_desk(selector).await;
+    let (_backend, workdir) = owners_workdir(selector).await;
     let namespace =
         "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {env: prod, team: a}}}";
-    let desk = desk.with("pod.yaml", POD).with("namespace.yaml", namespace);
+    let workdir = workdir
+        .with("pod.yaml", POD)
+        .with("namespace.yaml", namespace);
     for (arguments, status, text) in [
         ("pod.yaml", 2, "give them with --namespace-labels"),
         ("pod.yaml namespace.yaml", 1, "denied  CREATE Pod"),
@@ -155,7 +166,7 @@ async fn namespace_labels_are_given_or_found_and_never_assumed() {
         ("pod.yaml --namespace-labels=", 0, "no route matches"),
         ("pod.yaml --namespace-labels env", 2, "not KEY=VALUE"),
     ] {
-        let output = desk.command(&format!("review {arguments}")).run().await;
+        let output = workdir.command(&format!("review {arguments}")).run().await;
         assert_eq!(output.status, status, "{output:#?}");
         assert_has(&(output.stdout + &output.stderr), &[text]);
     }
@@ -178,9 +189,9 @@ async fn explain_names_the_clause_that_each_route_missed() {
         ("f", json!({"matchConditions": conditions})),
     ]
     .map(|(name, matcher)| route("owners", json!({"name": name, "match": matcher})));
-    let desk = Desk::new(json!({"backends": [backend.config("owners")], "routes": routes}));
+    let workdir = Workdir::new(json!({"backends": [backend.config("owners")], "routes": routes}));
     let pod = POD.replace("shop", "kube-system");
-    let output = desk.command("review --explain").stdin(pod).run().await;
+    let output = workdir.command("review --explain").stdin(pod).run().await;
     assert_has(
         &output.stdout,
         &[
@@ -199,7 +210,7 @@ async fn explain_names_the_clause_that_each_route_missed() {
 
 #[tokio::test]
 async fn a_slip_that_would_dodge_the_routes_is_an_error_and_the_rest_is_reviewed() {
-    let (_backend, desk) = owners_desk(json!({})).await;
+    let (_backend, workdir) = owners_workdir(json!({})).await;
     let typed =
         |version, kind| format!("{{apiVersion: {version}, kind: {kind}, metadata: {{name: x}}}}");
     for (document, cause) in [
@@ -237,7 +248,7 @@ async fn a_slip_that_would_dodge_the_routes_is_an_error_and_the_rest_is_reviewed
             "did you mean pods",
         ),
     ] {
-        let output = desk
+        let output = workdir
             .command("review")
             .stdin(format!("{POD}---\n{document}"))
             .run()
@@ -247,7 +258,8 @@ async fn a_slip_that_would_dodge_the_routes_is_an_error_and_the_rest_is_reviewed
         assert_has(&output.stdout, &["1 request: 1 denied"]);
     }
     assert_eq!(
-        desk.command("review")
+        workdir
+            .command("review")
             .stdin("# nothing\n")
             .run()
             .await
@@ -258,8 +270,8 @@ async fn a_slip_that_would_dodge_the_routes_is_an_error_and_the_rest_is_reviewed
 
 #[tokio::test]
 async fn many_manifests_share_a_few_connections() {
-    let (backend, desk) = owners_desk(json!({})).await;
-    let output = desk
+    let (backend, workdir) = owners_workdir(json!({})).await;
+    let output = workdir
         .command("review")
         .stdin([POD; 1000].join("---\n"))
         .run()

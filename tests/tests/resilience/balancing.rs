@@ -1,15 +1,21 @@
 //! Several endpoints, retries and the concurrency limit.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
-use admission_gateway_tests::{Backend, Ca, Gateway, Protocol, Reply, eventually, merged};
+use admission_gateway_tests::{
+    Backend, Ca, Call, Gateway, Protocol, Reply, Scrape, eventually, merged,
+};
 use futures_util::StreamExt;
-use futures_util::stream::{self, FuturesUnordered};
+use futures_util::future::join_all;
+use futures_util::stream;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Barrier;
 use tokio_util::sync::CancellationToken;
 
-use crate::scene::{named, pod, routed, spread, transports};
+use crate::common::{descriptors, named, pod, routed, spread, transports};
 
 async fn three(transport: usize) -> Vec<Backend> {
     let mut servers = Vec::new();
@@ -60,7 +66,7 @@ async fn a_dead_endpoint_fails_no_call_and_gets_calls_again_when_it_is_back() {
 }
 
 #[tokio::test]
-async fn only_a_broken_connection_to_a_backend_without_side_effects_is_retried_and_only_once() {
+async fn a_call_that_was_sent_is_repeated_once_and_only_if_it_broke_and_has_no_side_effects() {
     let cases = [
         (json!({}), "reset-once", true, 2),
         (json!({}), "reset", false, 2),
@@ -116,11 +122,11 @@ async fn a_backend_that_never_finished_a_tls_handshake_is_dialled_again() {
         let recovered = async || gateway.validate(&pod()).await.allowed();
         eventually("a verdict", recovered).await;
     };
-    futures_util::future::join_all(transports().map(check)).await;
+    join_all(transports().map(check)).await;
 }
 
 #[tokio::test]
-async fn a_slow_backend_sheds_calls_past_its_limit_and_starves_no_other() {
+async fn a_slow_backend_queues_calls_past_its_limit_and_starves_no_other() {
     for builder in transports() {
         let release = CancellationToken::new();
         let held = release.clone();
@@ -138,19 +144,118 @@ async fn a_slow_backend_sheds_calls_past_its_limit_and_starves_no_other() {
 
         let (client, review) = (gateway.client(Protocol::Http1), named("slow"));
         let send = |_| client.review("/validate", &review);
-        let mut pending: FuturesUnordered<_> = (0..15).map(send).collect();
-        // Two are called and eight wait.
-        for _ in 0..5 {
-            let shed = pending.next().await.unwrap();
-            assert!(!shed.allowed());
-            assert!(shed.message().contains("2 calls to it are in flight"));
-        }
-        assert!(gateway.validate(&pod()).await.allowed());
-        eventually("two calls", async || slow.count() >= 2).await;
-        assert_eq!(slow.count(), 2);
-
-        release.cancel();
-        assert!(pending.all(async |verdict| verdict.allowed()).await);
-        assert_eq!(slow.count(), 10);
+        let pending = join_all((0..15).map(send));
+        let meanwhile = async {
+            let waiting = async || Scrape::of(&gateway).await.sum("backend_calls_waiting", &[]);
+            eventually("thirteen to wait", async || waiting().await == 13.0).await;
+            assert!(gateway.validate(&pod()).await.allowed());
+            eventually("two calls", async || slow.count() >= 2).await;
+            assert_eq!(slow.count(), 2);
+            release.cancel();
+        };
+        let (verdicts, ()) = tokio::join!(pending, meanwhile);
+        assert!(verdicts.iter().all(|verdict| verdict.allowed()));
+        assert_eq!(slow.count(), 15);
     }
+}
+
+#[tokio::test]
+async fn what_was_never_sent_goes_to_another_endpoint_even_with_side_effects() {
+    for transport in 0..2 {
+        let mut servers = three(transport).await;
+        servers[1].stop().await;
+        let entry = spread("policy", &servers, json!({"sideEffects": "NoneOnDryRun"}));
+        all_allowed(&Gateway::start(routed(&[entry])).await, 100).await;
+        assert_eq!(servers[0].count() + servers[2].count(), 100);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_graceful_goaway_costs_no_call_and_repeats_none() {
+    let builder = Backend::builder().grpc().unrecorded().retiring_after(20);
+    let backend = builder.start(|_| Reply::allow()).await;
+    let entry = backend.config_with("policy", json!({"sideEffects": "NoneOnDryRun"}));
+    all_allowed(&Gateway::start(routed(&[entry])).await, 2000).await;
+    assert_eq!(backend.count(), 2000);
+    assert!(backend.connections() > 20);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_endpoint_that_is_unavailable_or_hangs_loses_its_share_and_fails_no_call() {
+    let check = async |(transport, hangs): (usize, bool)| {
+        let mut servers = three(transport).await;
+        let builder = transports().into_iter().nth(transport).unwrap();
+        let fault = move |_: &Call| {
+            if hangs {
+                Reply::hang()
+            } else {
+                Reply::raw(503, "")
+            }
+        };
+        servers[0] = builder.unrecorded().start(fault).await;
+        let entry = spread("policy", &servers, json!({"timeout": "6s"}));
+        all_allowed(&Gateway::start(routed(&[entry])).await, 300).await;
+        assert!(
+            (1..=15).contains(&servers[0].count()),
+            "{}",
+            servers[0].count()
+        );
+    };
+    join_all([(0, false), (0, true), (1, false), (1, true)].map(check)).await;
+}
+
+#[tokio::test]
+async fn a_hedge_gets_the_verdict_from_another_endpoint_and_a_silent_one_loses_its_share() {
+    let check = async |transport: usize| {
+        let builder = || transports().into_iter().nth(transport).unwrap();
+        let servers = [
+            builder().start(|_| Reply::hang()).await,
+            builder().start(|_| Reply::deny("no")).await,
+        ];
+        // Nothing but a hedge can get past the first endpoint, and a failure would allow.
+        let settings = json!({"hedgeAfter": "100ms", "retry": false, "failurePolicy": "Ignore"});
+        let gateway = Gateway::start(routed(&[spread("policy", &servers, settings)])).await;
+        for _ in 0..40 {
+            assert!(!gateway.validate(&pod()).await.allowed());
+        }
+        let (silent, scrape) = (servers[0].count(), Scrape::of(&gateway).await);
+        assert!((1..15).contains(&silent), "{silent}");
+        assert!(scrape.sum("backend_hedges_total", &["policy", "sent"]) >= 1.0);
+    };
+    join_all([0, 1].map(check)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_burst_past_the_concurrency_limit_is_done_if_it_fits_the_deadline() {
+    let slowly = |_: &Call| Reply::allow().after(Duration::from_millis(200));
+    let backend = Backend::builder().unrecorded().start(slowly).await;
+    let entry = backend.config_with("policy", json!({"timeout": "28s"}));
+    let (gateway, review) = (Gateway::start(routed(&[entry])).await, pod());
+    let clients = [(); 20].map(|()| gateway.client(Protocol::Http2));
+    let burst = (0..2000).map(|number| clients[number % 20].review("/validate", &review));
+    assert!(
+        join_all(burst)
+            .await
+            .iter()
+            .all(|verdict| verdict.allowed())
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_burst_leaves_few_idle_connections_and_they_are_closed() {
+    let all_called = Arc::new(Barrier::new(4 * 100));
+    let backend = Backend::builder().unrecorded().start(move |_| {
+        let all_called = all_called.clone();
+        Reply::allow().when(async move { all_called.wait().await })
+    });
+    let backend = backend.await;
+    let entry = |name| backend.config_with(name, json!({"timeout": "28s"}));
+    let gateway = Gateway::start(routed(&["a", "b", "c", "d"].map(entry))).await;
+    let (before, review) = (descriptors(&gateway), pod());
+    let client = gateway.client(Protocol::Http2);
+    let verdicts = join_all((0..100).map(|_| client.review("/validate", &review))).await;
+    assert!(verdicts.iter().all(|verdict| verdict.allowed()));
+    drop(client);
+    assert!(descriptors(&gateway) <= before + 4 * 25 + 10);
+    eventually("all to be closed", async || descriptors(&gateway) <= before).await;
 }

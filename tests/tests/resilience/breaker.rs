@@ -2,16 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use admission_gateway_tests::{Backend, Call, Gateway, Reply, Verdict, eventually};
+use admission_gateway_tests::{
+    Backend, BackendBuilder, Call, Gateway, Protocol, Reply, Scrape, Signal, Verdict, eventually,
+};
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::scene::{named, pod, routed, transports};
+use crate::common::{named, pod, routed, transports};
+use crate::wire::Connection;
 
 fn as_named(call: &Call) -> Reply {
     match call.request()["name"].as_str().unwrap() {
         "hang" => Reply::hang(),
-        "slow" => Reply::allow().after(Duration::from_secs(2)),
         "reset" => Reply::reset(),
         "garbage" => Reply::raw(200, "garbage"),
         "error" => Reply::raw(500, ""),
@@ -28,35 +30,39 @@ fn skipped(verdict: &Verdict, backend: &str) -> bool {
     cause(verdict, backend).contains("breaker is open")
 }
 
+async fn breakers_open(gateway: &Gateway) -> f64 {
+    Scrape::of(gateway).await.sum("backend_breaker_open", &[])
+}
+
 #[tokio::test]
-async fn ten_failures_in_a_row_open_the_breaker_and_an_answer_closes_it() {
+async fn a_backend_that_is_down_is_skipped_until_it_is_back() {
     for builder in transports() {
-        let backend = builder.start(as_named).await;
+        let mut backend = builder.start(as_named).await;
         let entry = backend.config_with("policy", json!({"failurePolicy": "Ignore"}));
         let gateway = Gateway::start(routed(&[entry])).await;
-        let fail = async |times| {
-            for _ in 0..times {
-                assert!(!skipped(&gateway.validate(&named("reset")).await, "policy"));
-            }
-        };
-        fail(9).await;
+        backend.stop().await;
+        for _ in 0..10 {
+            assert!(!skipped(&gateway.validate(&pod()).await, "policy"));
+        }
+        let is_open = async || skipped(&gateway.validate(&pod()).await, "policy");
+        eventually("the breaker to open", is_open).await;
+
+        backend.restart().await;
+        let is_closed = async || breakers_open(&gateway).await == 0.0;
+        eventually("the breaker to close with no review", is_closed).await;
         assert_eq!(gateway.validate(&pod()).await.message(), "policy: no");
-        fail(10).await;
-        assert!(skipped(&gateway.validate(&pod()).await, "policy"));
-        let enforced = async || gateway.validate(&pod()).await.message() == "policy: no";
-        eventually("the breaker to close", enforced).await;
     }
 }
 
 #[tokio::test]
-async fn bad_replies_and_shortened_deadlines_never_switch_a_policy_off() {
+async fn objects_that_crash_stall_or_confuse_a_handler_never_switch_a_policy_off() {
     for builder in transports() {
         let backend = builder.start(as_named).await;
-        let entry = backend.config_with("policy", json!({"failurePolicy": "Ignore"}));
-        let gateway = Gateway::start(routed(&[entry])).await;
-        for (fault, timeout) in [("garbage", 30), ("error", 30), ("slow", 1)] {
-            let (path, review) = (format!("/validate?timeout={timeout}s"), named(fault));
-            for verdict in join_all((0..15).map(|_| gateway.review(&path, &review))).await {
+        let settings = json!({"failurePolicy": "Ignore", "timeout": "2s"});
+        let gateway = Gateway::start(routed(&[backend.config_with("policy", settings)])).await;
+        for fault in ["reset", "hang", "garbage", "error"] {
+            let review = named(fault);
+            for verdict in join_all((0..15).map(|_| gateway.validate(&review))).await {
                 assert!(!skipped(&verdict, "policy"), "{fault}");
             }
             let verdict = gateway.validate(&pod()).await;
@@ -65,43 +71,82 @@ async fn bad_replies_and_shortened_deadlines_never_switch_a_policy_off() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pause_of_the_gateway_under_load_lets_nothing_past_a_healthy_backend() {
+    let check = async |builder: BackendBuilder| {
+        let slowly = |_: &Call| Reply::deny("no").after(Duration::from_millis(100));
+        let backend = builder.unrecorded().start(slowly).await;
+        let settings = json!({"failurePolicy": "Ignore", "timeout": "2s"});
+        let gateway = Gateway::start(routed(&[backend.config_with("policy", settings)])).await;
+        let caller = async |_| {
+            for _ in 0..15 {
+                assert_eq!(gateway.validate(&pod()).await.message(), "policy: no");
+            }
+        };
+        let pause = async {
+            eventually("some load", async || backend.count() > 60).await;
+            gateway.signal(Signal::STOP);
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            gateway.signal(Signal::CONT);
+        };
+        tokio::join!(join_all((0..20).map(caller)), pause);
+    };
+    join_all(transports().map(check)).await;
+}
+
 #[tokio::test]
 async fn a_backend_that_fails_closed_or_has_no_breaker_is_always_tried() {
     let unbroken = json!({"failurePolicy": "Ignore", "breaker": false});
     for (settings, allowed) in [(json!({}), false), (unbroken, true)] {
-        let backend = Backend::http(as_named).await;
+        let mut backend = Backend::http(as_named).await;
         let gateway = Gateway::start(routed(&[backend.config_with("policy", settings)])).await;
+        backend.stop().await;
         for _ in 0..15 {
-            assert_eq!(gateway.validate(&named("reset")).await.allowed(), allowed);
+            assert_eq!(gateway.validate(&pod()).await.allowed(), allowed);
         }
+        let is_open = async || allowed || breakers_open(&gateway).await == 1.0;
+        eventually("the outage to be noticed", is_open).await;
+        backend.restart().await;
         assert_eq!(gateway.validate(&pod()).await.message(), "policy: no");
     }
 }
 
 #[tokio::test]
+async fn a_hung_warn_backend_stops_costing_writes_a_wait_whatever_its_failure_policy() {
+    let backend = Backend::http(|_| Reply::hang()).await;
+    let mut config = routed(&[backend.config_with("policy", json!({"timeout": "1s"}))]);
+    config["routes"][0]["action"] = "Warn".into();
+    let (gateway, review) = (Gateway::start(config).await, pod());
+    join_all((0..10).map(|_| gateway.validate(&review))).await;
+    let is_open = async || breakers_open(&gateway).await == 1.0;
+    eventually("the breaker to open", is_open).await;
+    assert!(skipped(&gateway.validate(&review).await, "policy"));
+}
+
+#[tokio::test]
 async fn four_hung_mutators_that_fail_open_keep_the_deadline_and_then_cost_no_wait() {
-    let (http, grpc) = (Backend::http(as_named).await, Backend::grpc(as_named).await);
+    let hang = |_: &Call| Reply::hang();
+    let (http, grpc) = (Backend::http(hang).await, Backend::grpc(hang).await);
     let settings = json!({"mutating": true, "failurePolicy": "Ignore", "timeout": "10s"});
     let mutators = [("a", &http), ("b", &grpc), ("c", &http), ("d", &grpc)];
     let entries = mutators.map(|(name, backend)| backend.config_with(name, settings.clone()));
-    let (gateway, review) = (Gateway::start(routed(&entries)).await, named("hang"));
-    let breakers_open = async || {
-        let start = Instant::now();
-        let verdict = gateway.review("/mutate?timeout=10s", &review).await;
-        assert!(start.elapsed() < Duration::from_secs(10));
+    let (gateway, review) = (Gateway::start(routed(&entries)).await, pod());
+    let are_skipped = async || {
+        let mut connection = Connection::to(&gateway, Protocol::Http1).await;
+        let (body, start) = (review.to_string(), Instant::now());
+        let response = connection.post("/mutate?timeout=30s", body).await;
+        assert!(start.elapsed() < Duration::from_secs(30));
+        let verdict = response.unwrap().verdict();
         assert!(verdict.allowed());
         mutators.map(|(name, _)| skipped(&verdict, name)) == [true; 4]
     };
-    // Each mutator uses up the deadline until its breaker opens, and then the next one does.
-    let mut rounds = 0;
-    while !join_all((0..10).map(|_| breakers_open()))
-        .await
-        .contains(&true)
-    {
-        rounds += 1;
-        assert!(rounds <= 8, "the breakers never opened");
-        // The calls run on for the rest of their own timeout, which nothing outside shows.
-        tokio::time::sleep(Duration::from_millis(1500)).await;
+    // The first three use up the deadline, so the fourth is called only once they are skipped.
+    for _ in 0..2 {
+        assert_eq!(join_all((0..10).map(|_| are_skipped())).await, [false; 10]);
     }
-    assert!(rounds >= 4);
+    eventually("every breaker", async || {
+        breakers_open(&gateway).await == 4.0
+    })
+    .await;
+    assert!(are_skipped().await);
 }

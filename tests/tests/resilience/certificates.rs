@@ -1,12 +1,22 @@
 //! The serving certificate, callers' certificates and backends' CAs, and their rotation.
 
+use std::sync::Arc;
+
 use admission_gateway_tests::{
     Backend, Ca, Client, Gateway, Identity, Protocol, Reply, eventually, merged,
 };
+use rcgen::KeyPair;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::version::{TLS12, TLS13};
+use rustls::{ClientConfig, HandshakeKind, RootCertStore};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
+use crate::common::{Traffic, logged, pod, routed, serving, transports};
 use crate::mount;
-use crate::scene::{Traffic, logged, pod, routed, serving, transports};
 use crate::wire::{PROTOCOLS, served_certificate};
 
 #[tokio::test]
@@ -67,6 +77,74 @@ async fn only_callers_with_a_certificate_from_the_current_client_ca_are_served()
     let rotated = async || is_served(Protocol::Http1, Some(&second)).await;
     eventually("the new CA", rotated).await;
     assert!(!is_served(Protocol::Http1, Some(&first)).await);
+}
+
+/// Whether a request gets any reply, after a handshake that must have shown the certificate.
+async fn is_answered(gateway: &Gateway, config: &Arc<ClientConfig>) -> bool {
+    let exchange = async {
+        let stream = TcpStream::connect(("127.0.0.1", gateway.port())).await?;
+        let name = "localhost".try_into().unwrap();
+        let mut stream = TlsConnector::from(config.clone())
+            .connect(name, stream)
+            .await?;
+        let kind = stream.get_ref().1.handshake_kind();
+        assert_ne!(kind, Some(HandshakeKind::Resumed));
+        stream
+            .write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+            .await?;
+        stream.read_u8().await
+    };
+    exchange.await.is_ok()
+}
+
+#[tokio::test]
+async fn a_callers_certificate_is_judged_by_the_api_servers_rules_on_every_connection() {
+    let key = || KeyPair::generate().unwrap();
+    let (ca, stranger) = (Ca::generate(), Ca::generate());
+    let expired = Ca::generate_with(key(), |p| p.not_after = rcgen::date_time_ymd(2001, 1, 1));
+    let no_ca = Ca::generate_with(key(), |p| p.is_ca = rcgen::IsCa::ExplicitNoCa);
+    let old = |ca: &Ca| {
+        let Identity { cert, key } = ca.client("old");
+        let cert = ca.as_version_1(&cert);
+        Identity { cert, key }
+    };
+    let copied = Identity {
+        key: key().serialize_pem(),
+        ..old(&ca)
+    };
+    let any = vec![rcgen::ExtendedKeyUsagePurpose::Any];
+    let any = ca.loopback_with(key(), |p| p.extended_key_usages = any);
+    let callers = [
+        ("version 1", old(&ca), true),
+        ("for any purpose", any, true),
+        ("version 1 from another CA", old(&stranger), false),
+        ("without its key", copied, false),
+        ("for servers", ca.loopback(), false),
+        ("under an expired CA", expired.client("a"), false),
+        ("under CA:FALSE", no_ca.client("a"), false),
+    ];
+    let backend = Backend::http(|_| Reply::allow()).await;
+    let server = json!({"server": {"tls": {"clientCaFile": "callers.crt"}}});
+    let gateway = Gateway::builder(merged(routed(&[backend.config("policy")]), server));
+    let trusted = ca.pem() + &expired.pem() + &no_ca.pem();
+    let gateway = gateway.file("callers.crt", trusted).start().await;
+    let mut roots = RootCertStore::empty();
+    let root = CertificateDer::from_pem_slice(gateway.ca().pem().as_bytes());
+    roots.add(root.unwrap()).unwrap();
+    for (name, identity, is_served) in callers {
+        for version in [&TLS12, &TLS13] {
+            let config =
+                ClientConfig::builder_with_provider(admission_gateway_backends::tls::provider())
+                    .with_protocol_versions(&[version])
+                    .unwrap()
+                    .with_root_certificates(roots.clone())
+                    .with_client_cert_resolver(identity.resolver());
+            let config = Arc::new(config);
+            for _ in 0..2 {
+                assert_eq!(is_answered(&gateway, &config).await, is_served, "{name}");
+            }
+        }
+    }
 }
 
 #[tokio::test]

@@ -2,6 +2,8 @@
 //!
 //! `FAULT_RUN_REVIEWS=100000` makes it the long run.
 
+mod case;
+mod labels;
 mod policies;
 mod service;
 mod traffic;
@@ -9,32 +11,38 @@ mod traffic;
 use std::fs;
 use std::sync::Arc;
 
-use admission_gateway_tests::{Ca, Gateway, Signal, eventually};
+use admission_gateway_tests::{Ca, Gateway, Scrape, Signal, eventually, eventually_some};
 use serde_json::json;
 
-use self::policies::Policies;
+use self::labels::Labels;
+use self::policies::{DECISION_LOG, Policies};
 use self::service::Service;
 use self::traffic::{Tally, Traffic};
+use crate::common::{MIB, descriptors};
 use crate::mount;
-use crate::scene::{MIB, logged};
 use crate::wire::served_certificate;
 
 const SHORT_RUN: u64 = 4000;
 /// What the allocator may keep of bursts without anything having leaked.
 const MEMORY_SLACK: u64 = 4 * MIB as u64;
-const RELOADED: &str = "reloaded the configuration";
+/// The most that the queues of two stalled logs hold.
+const LOG_QUEUES: u64 = 33 * MIB as u64;
 
 struct Run {
     replicas: Vec<Gateway>,
     policies: Policies,
+    labels: Arc<Labels>,
     service: Arc<Service>,
     tally: Arc<Tally>,
     /// How many times each replica has been through every disturbance.
     rounds: u64,
     restarts: u64,
+    /// The size of the largest objects.
+    large: usize,
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn verdicts_stay_right_and_in_time_through_reloads_rotations_restarts_and_faults() {
     let reviews = std::env::var("FAULT_RUN_REVIEWS").map_or(SHORT_RUN, |count| {
         count.parse().expect("FAULT_RUN_REVIEWS must be a number")
@@ -43,51 +51,72 @@ async fn verdicts_stay_right_and_in_time_through_reloads_rotations_restarts_and_
     let fresh = run.replicas.iter().map(descriptors).max().unwrap();
 
     // A restart would hide a leak, so the replicas then stay up: to warm up, and to be measured.
-    run.disturb_until(reviews * 3 / 10, true).await;
-    run.disturb_until(reviews / 2, false).await;
+    run.disturb_until(reviews * 2 / 10, true).await;
+    run.disturb_until(reviews * 4 / 10, false).await;
     let warm = run.settle(fresh).await;
     let warm_after = run.tally.sent();
-    run.disturb_until(warm_after + reviews / 2, false).await;
-    let end = run.settle(fresh).await;
+    run.disturb_until(warm_after + reviews * 4 / 10, false)
+        .await;
+    run.settle(fresh).await;
+    let end = run
+        .memory_within([warm[0] + MEMORY_SLACK + LOG_QUEUES, warm[1] + MEMORY_SLACK])
+        .await;
+    let end_after = run.tally.sent();
+    // Large objects come last, since what the allocator keeps of them would hide a leak too.
+    run.large = 2 * MIB;
+    run.disturb_until(end_after + reviews * 2 / 10, false).await;
+    run.settle(fresh).await;
 
     println!(
-        "{}\n{} rounds of disturbances, {} restarts, {fresh} descriptors at start and end\n\
-         KiB of heap and stacks: {:?} after {warm_after} reviews, {:?} at the end",
+        "{}\n{} rounds of disturbances, {} restarts, {} outages of the API server\n\
+         KiB of heap and stacks: {:?} after {warm_after} reviews, {:?} after {end_after}",
         run.tally,
         run.rounds,
         run.restarts,
+        run.labels.outages(),
         warm.map(|bytes| bytes / 1024),
         end.map(|bytes| bytes / 1024),
     );
     assert!(run.tally.sent() >= reviews);
-    run.tally.assert_every_outcome_occurred();
-    for (warm, end) in warm.into_iter().zip(end) {
-        assert!(end <= warm + MEMORY_SLACK, "memory grew");
-    }
+    run.tally.assert_all_were_right();
+    let stalled = Scrape::of(&run.replicas[0]).await;
+    assert!(stalled.sum("queue_items", &["decision_log"]) > 0.0);
+    let overloaded =
+        |scrape: &Scrape| scrape.sum("backend_failures_total", &["auditor", "overload"]);
+    assert!(
+        overloaded(&stalled) + overloaded(&Scrape::of(&run.replicas[1]).await) > 0.0,
+        "advisory memory never ran out"
+    );
 }
 
 impl Run {
     async fn start() -> Self {
         let (ca, policies) = (Ca::generate(), Policies::start().await);
-        let mut replicas = Vec::new();
-        for _ in 0..2 {
+        let (labels, mut replicas) = (Arc::new(Labels::start().await), Vec::new());
+        // Nobody reads either log of the first replica.
+        let stalled = format!("rm -f log {DECISION_LOG}; mkfifo log {DECISION_LOG}; exec 2<>log");
+        for commands in [stalled, format!("ln -sf /dev/null {DECISION_LOG}")] {
             let builder = Gateway::builder(policies.config(0, 0)).ca(&ca);
             let builder = builder.file(policies::CA_FILE, policies.ca_bundle());
-            replicas.push(builder.start().await);
+            let builder = builder.env("KUBECONFIG", labels.kubeconfig());
+            replicas.push(builder.after_shell(&commands).start().await);
         }
         Self {
             service: Service::start(&replicas),
             replicas,
             policies,
+            labels,
             tally: Arc::default(),
             rounds: 0,
             restarts: 0,
+            large: 0,
         }
     }
 
-    /// Runs whole rounds, at least one, until this many reviews have been sent in all.
+    /// Runs whole rounds, at least one, until this many reviews have been sent in all. A replica
+    /// can't start without the API server, so rounds take that away only if they have no restarts.
     async fn disturb_until(&mut self, reviews: u64, with_restarts: bool) {
-        let traffic = Traffic::start(&self.service, &self.tally);
+        let traffic = Traffic::start(&self.service, &self.labels, &self.tally, self.large);
         loop {
             self.rounds += 1;
             for turn in 0..2 {
@@ -98,10 +127,14 @@ impl Run {
                 traffic.catch_up(&self.tally).await;
                 if with_restarts {
                     self.restart(turn).await;
+                } else {
+                    self.labels.advance(&self.replicas).await;
                 }
             }
             println!("round {}: {}", self.rounds, self.tally);
-            if self.tally.sent() >= reviews || traffic.has_failed() {
+            let is_done =
+                self.tally.sent() >= reviews && (with_restarts || self.labels.has_been_back());
+            if is_done || traffic.has_failed() {
                 return traffic.finish().await;
             }
         }
@@ -111,11 +144,11 @@ impl Run {
         let identity = replica.ca().loopback();
         mount::certificate(replica, &identity);
         let spoil = || mount::configuration(replica, json!({"routes": "none"}));
-        logged(replica, "can't reload the configuration", spoil).await;
+        reloaded(replica, "configuration", false, spoil).await;
         let reload = || mount::configuration(replica, self.policies.config(self.rounds, 0));
-        logged(replica, RELOADED, reload).await;
+        reloaded(replica, "configuration", true, reload).await;
         let rotate = || replica.write(policies::CA_FILE, self.policies.ca_bundle());
-        logged(replica, "reloaded the backends' TLS files", rotate).await;
+        reloaded(replica, "credentials", true, rotate).await;
         let is_served = async || served_certificate(replica).await == identity.der();
         eventually("the new certificate", is_served).await;
     }
@@ -139,18 +172,45 @@ impl Run {
         self.service.close_connections();
         for replica in &self.replicas {
             let config = self.policies.config(self.rounds, self.rounds);
-            logged(replica, RELOADED, || mount::configuration(replica, config)).await;
+            reloaded(replica, "configuration", true, || {
+                mount::configuration(replica, config)
+            })
+            .await;
             let closed = async || descriptors(replica) <= fresh;
-            eventually("every descriptor to be closed", closed).await;
+            let closing = eventually("every descriptor to be closed", closed);
+            self.labels.disconnected(closing).await;
+            let is_free = async || Scrape::of(replica).await.sum("memory_used_bytes", &[]) == 0.0;
+            eventually("the memory account to be empty", is_free).await;
             assert!(!replica.logs().contains("panicked"));
         }
         [0, 1].map(|turn| anonymous_memory(&self.replicas[turn]))
     }
+
+    /// Freed memory goes back to the system only after a while, and only while the process works.
+    async fn memory_within(&self, limits: [u64; 2]) -> [u64; 2] {
+        let what = format!("memory to fall to {limits:?} bytes, as it would without a leak");
+        eventually_some(&what, async || {
+            for replica in &self.replicas {
+                Scrape::of(replica).await;
+            }
+            let used = [0, 1].map(|turn| anonymous_memory(&self.replicas[turn]));
+            (used[0] <= limits[0] && used[1] <= limits[1]).then_some(used)
+        })
+        .await
+    }
 }
 
-fn descriptors(gateway: &Gateway) -> usize {
-    let directory = format!("/proc/{}/fd", gateway.process().pid());
-    fs::read_dir(directory).unwrap().count()
+/// Makes a change, and waits until the replica has taken or refused it. Its log may be stalled.
+async fn reloaded(replica: &Gateway, source: &str, succeeds: bool, change: impl FnOnce()) {
+    let tries = |scrape: &Scrape| scrape.sum("reloads_total", &[source]);
+    let before = tries(&Scrape::of(replica).await);
+    change();
+    eventually(source, async || {
+        let scrape = Scrape::of(replica).await;
+        tries(&scrape) > before
+            && scrape.sum("last_reload_successful", &[source]) == f64::from(succeeds)
+    })
+    .await;
 }
 
 /// Resident memory without the executable, whose pages come and go.

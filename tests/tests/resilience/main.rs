@@ -2,15 +2,18 @@
 
 mod balancing;
 mod breaker;
+mod bystanders;
 mod certificates;
+mod common;
 mod connections;
+mod dns;
 mod fault_run;
+mod limits;
 mod manual;
 mod memory;
 mod mount;
 mod nesting;
 mod reload;
-mod scene;
 mod shutdown;
 mod sizes;
 mod wire;

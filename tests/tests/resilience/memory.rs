@@ -1,4 +1,4 @@
-//! 200 reviews of 12 MB at once, with the default limits on memory.
+//! Floods of large reviews and of large replies, with the default limits on memory.
 //!
 //! A cgroup needs privileges, so the cap is held against the process's peak resident memory.
 
@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use admission_gateway_tests::{Backend, Call, Gateway, Protocol, Reply};
+use admission_gateway_tests::{Backend, Call, Gateway, Protocol, Reply, merged, route_all};
 use bytes::Bytes;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
+use tokio::sync::{Barrier, Mutex};
 
-use crate::scene::{MIB, named, padded, pod, routed};
+use crate::common::{MIB, named, padded, pod, routed, transports};
 use crate::wire::Connection;
 
 const REVIEW_BYTES: usize = 12_000_000;
@@ -163,4 +163,71 @@ async fn a_flood_to_mutators_stays_under_the_cap() {
     let text = padded(REVIEW_BYTES);
     flood("mutators, text", config.clone(), "/mutate", text).await;
     flood("mutators, small values", config, "/mutate", structured()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flood_to_enforced_and_hung_advisory_backends_stays_under_the_cap() {
+    let healthy = http(json!({"allowed": true})).await;
+    let hung = Backend::builder()
+        .unrecorded()
+        .start(|_| Reply::hang())
+        .await;
+    let view = json!({"view": {"omit": ["/userInfo"]}});
+    let mut config = copies(&healthy, 2, view.clone());
+    for action in ["Warn", "Audit"] {
+        let large = json!([{"name": "large", "expression": "request.name == 'large'"}]);
+        let route = json!({"action": action, "match": {"matchConditions": large}});
+        let route = merged(route_all(&[action]), route);
+        config["routes"].as_array_mut().unwrap().push(route);
+        let backends = config["backends"].as_array_mut().unwrap();
+        backends.push(hung.config_with(action, view.clone()));
+    }
+    // A client in a slight hurry halves the wait for `Warn`, and leaves `Deny` nearly all its time.
+    let path = "/validate?timeout=29s";
+    flood("hung advisers", config, path, padded(REVIEW_BYTES)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flood_of_large_replies_is_answered_under_the_cap() {
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let (text, review) = ("w".repeat(7_000_000), pod());
+    let response = json!({"uid": review["request"]["uid"], "allowed": true, "padding": text});
+    let json = json!({"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response});
+    // A gRPC message that allows, with the text in a field that the contract lacks.
+    let mut message = vec![0x08, 1, 0xA2, 0x06];
+    prost::encoding::encode_varint(text.len() as u64, &mut message);
+    message.extend(text.bytes());
+    let frame = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
+
+    for (builder, body) in transports()
+        .into_iter()
+        .zip([json.to_string().into(), frame])
+    {
+        let (body, all_called) = (Bytes::from(body), Arc::new(Barrier::new(200)));
+        let backend = builder.unrecorded().start(move |call| {
+            let all_called = all_called.clone();
+            let reply = match call.grpc {
+                Some(_) => Reply::grpc_frame(body.clone()),
+                None => Reply::raw(200, body.clone()),
+            };
+            reply.when(async move { all_called.wait().await })
+        });
+        let backend = backend.await;
+        let entry = backend.config_with("policy", json!({"timeout": "28s"}));
+        let gateway = Gateway::start(routed(&[entry])).await;
+        let verdicts = join_all((0..200).map(|_| gateway.validate(&review))).await;
+        let (allowed, shed): (Vec<_>, Vec<_>) = verdicts.iter().partition(|v| v.allowed());
+        let peak = gateway.process().peak_memory();
+        println!(
+            "replies over {}: {} allowed, peak {} MiB",
+            backend.transport(),
+            allowed.len(),
+            peak / MIB as u64
+        );
+        assert!(
+            shed.iter().all(|v| v.message().contains("overloaded")),
+            "{shed:?}"
+        );
+        assert!(!allowed.is_empty() && peak < CAP);
+    }
 }

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use admission_gateway_tests::{Backend, Gateway, Reply, Signal, eventually, merged};
+use admission_gateway_tests::{Backend, Gateway, Reply, Scrape, Signal, eventually, merged};
 use serde_json::json;
 
+use crate::common::{Traffic, logged, named, pod, routed};
 use crate::mount;
-use crate::scene::{Traffic, logged, named, pod, routed};
 
 const RELOADED: &str = "reloaded the configuration";
 
@@ -74,7 +74,8 @@ async fn a_configuration_that_arrives_before_a_file_it_names_is_tried_again() {
 async fn unchanged_backends_keep_their_caches_connections_and_breakers() {
     let kept = Backend::http(|_| Reply::allow()).await;
     let changed = Backend::http(|_| Reply::allow()).await;
-    let broken = Backend::http(|_| Reply::reset()).await;
+    let mut broken = Backend::http(|_| Reply::allow()).await;
+    broken.stop().await;
     let cached = json!({"cache": {"ttl": "10m"}});
     let mut entries = [
         kept.config_with("kept", cached.clone()),
@@ -85,6 +86,8 @@ async fn unchanged_backends_keep_their_caches_connections_and_breakers() {
     for _ in 0..10 {
         gateway.validate(&pod()).await;
     }
+    let is_open = async || Scrape::of(&gateway).await.sum("backend_breaker_open", &[]) == 1.0;
+    eventually("the breaker to open", is_open).await;
 
     entries[1] = merged(entries[1].take(), json!({"timeout": "9s"}));
     entries.reverse();

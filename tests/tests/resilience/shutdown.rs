@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 
-use crate::scene::{pod, routed, serving};
+use crate::common::{pod, routed, serving};
 use crate::wire::{Connection, PROTOCOLS, says_close};
 
 #[tokio::test]

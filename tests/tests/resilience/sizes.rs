@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
-use crate::scene::{MIB, named, padded, pod, routed, serving, transports};
+use crate::common::{MIB, named, padded, pod, routed, serving, transports};
 use crate::wire::{self, Connection, PROTOCOLS, says_close};
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use admission_gateway_tests::{Ca, Gateway, PATIENCE, Protocol, Response, client_tls};
+use admission_gateway_tests::{Ca, Gateway, LONGEST_WAIT, Protocol, Response, client_tls};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::{http1, http2};
@@ -46,7 +46,7 @@ pub async fn served_certificate(gateway: &Gateway) -> CertificateDer<'static> {
 /// Whatever arrives until the peer closes or resets the connection.
 pub async fn until_closed(mut stream: impl AsyncRead + Unpin) -> String {
     let mut received = Vec::new();
-    let closed = timeout(PATIENCE, stream.read_to_end(&mut received)).await;
+    let closed = timeout(LONGEST_WAIT, stream.read_to_end(&mut received)).await;
     closed.expect("the connection stayed open").ok();
     String::from_utf8_lossy(&received).into_owned()
 }
@@ -123,7 +123,7 @@ impl Connection {
                 body: String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned(),
             })
         };
-        timeout(PATIENCE, exchange).await.expect("no reply")
+        timeout(LONGEST_WAIT, exchange).await.expect("no reply")
     }
 }
 

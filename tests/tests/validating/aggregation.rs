@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use admission_gateway_tests::{Backend, Reply};
+use admission_gateway_tests::{Backend, Cluster, Reply};
 use serde_json::json;
 
 use crate::{both_transports, gateway_for, pod, pod_with};
@@ -40,6 +40,39 @@ async fn all_denials_arrive_in_configuration_order_with_the_first_ones_status() 
     assert_eq!((verdict.allowed(), verdict.code()), (false, 403));
     assert_eq!(verdict.0["status"]["reason"], "Forbidden");
     assert_eq!(verdict.0["status"]["details"], details);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn kubectl_prints_every_denial_after_one_that_calls_the_object_invalid() {
+    let first = Backend::http(|call| {
+        let causes = match call.request()["name"].as_str() {
+            Some("with-causes") => json!([{"field": "data.size", "message": "too large"}]),
+            _ => json!([]),
+        };
+        let details = json!({"kind": "ConfigMap", "name": "a", "causes": causes});
+        let status = json!({"code": 422, "reason": "Invalid", "details": details});
+        Reply::deny("see the causes").with(json!({"status": status}))
+    })
+    .await;
+    let second = Backend::grpc(|_| Reply::deny("team: the label is immutable")).await;
+    let gateway = gateway_for(&[first.config("first"), second.config("second")]).await;
+    let cluster = Cluster::start().await;
+    cluster.register(&gateway).await;
+
+    for (name, own) in [
+        ("with-causes", "data.size: too large"),
+        ("without", "first: see the causes"),
+    ] {
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
+        let create = cluster.kubectl(["create", "--validate=false", "-f", "-"]);
+        let printed = create.stdin(object.to_string()).run().await.stderr;
+        let later = "second: team: the label is unchangeable";
+        assert_eq!(
+            printed,
+            format!("The ConfigMap \"a\" is invalid: \n* {own}\n* {later}\n")
+        );
+    }
 }
 
 #[tokio::test]

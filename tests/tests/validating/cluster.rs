@@ -1,7 +1,8 @@
 //! The printed registration, and a real API server using it.
 
 use admission_gateway_tests::{
-    Backend, Call, Cluster, Gateway, Reply, Response, eventually, merged, route_all,
+    Backend, Call, Cluster, Gateway, Reply, Response, eventually, eventually_some, merged,
+    route_all,
 };
 use serde_json::{Value, json};
 
@@ -215,7 +216,14 @@ async fn a_hung_backend_is_named_even_when_the_client_shortens_the_deadline() {
     let backend = Backend::grpc(|_| Reply::hang()).await;
     let gateway = gateway_for(&[backend.config("stuck")]).await;
     cluster.register(&gateway).await;
-    let response = create(&cluster, "default", "configmaps?timeout=4s").await;
+    // The API server rounds the time up, so it gives up first if it was slow to make the call.
+    let response = eventually_some("the gateway's reply to be in time", async || {
+        let path = "/api/v1/namespaces/default/configmaps?timeout=2s";
+        let request = cluster.api().request(http::Method::POST, path);
+        let response = Response::of(request.json(&json!({"metadata": {"name": "a"}}))).await;
+        response.ok().filter(|response| response.status != 504)
+    })
+    .await;
     assert_eq!(response.status, 500);
     assert!(
         response.body.contains("denied the request: stuck"),

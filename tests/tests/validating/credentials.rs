@@ -81,6 +81,31 @@ async fn the_certificate_must_carry_the_host_or_the_server_name() {
     }
 }
 
+#[tokio::test]
+async fn a_wildcard_stands_for_exactly_one_label() {
+    let ca = Ca::generate();
+    let builder = Backend::builder().tls(&ca);
+    let builder = builder.identity(ca.server(&["*.shop.invalid"]));
+    let backend = builder.start(|_| Reply::allow()).await;
+    let named = |name| connecting(&backend, json!({"serverName": name}));
+    assert_reaches(named("a.Shop.invalid")).await;
+    for name in ["shop.invalid", "a.b.shop.invalid", "ashop.invalid"] {
+        assert_refused(named(name), "is not valid for").await;
+    }
+}
+
+#[tokio::test]
+async fn a_backend_must_hold_its_certificates_key() {
+    let ca = Ca::generate();
+    let copied = Identity {
+        key: ca.loopback().key,
+        ..ca.loopback()
+    };
+    for backend in serving(|builder| builder.tls(&ca).identity(copied.clone())).await {
+        assert_refused(connecting(&backend, json!({})), "did not prove").await;
+    }
+}
+
 /// As `openssl req -x509` makes it.
 fn marked_as_a_ca(last_year: i32) -> Identity {
     let mut params =
@@ -188,13 +213,15 @@ async fn a_failure_shows_no_credential() {
             .await;
         let verdict = gateway.validate(&pod()).await;
         assert_call_failure(&verdict, "policy", backend.transport());
+        let is_logged = async || gateway.logs().contains("it answered");
+        eventually("the failure in the log", is_logged).await;
         let shown = verdict.0.to_string() + &gateway.logs();
         assert!(!shown.contains("hunter2"), "{shown}");
     }
 }
 
 #[tokio::test]
-async fn proxy_variables_are_not_obeyed() {
+async fn plain_http_is_never_proxied() {
     let proxy = Backend::http(|_| Reply::raw(502, "")).await;
     for backend in both_transports(|_| Reply::allow()).await {
         let gateway = connecting(&backend, json!({}));

@@ -37,11 +37,11 @@ async fn hung_backends_get_their_failure_policy_before_the_api_server_gives_up()
     let [http, grpc] = both_transports(|_| Reply::hang()).await;
     let prompt = Backend::http(|_| Reply::allow().warn("heard")).await;
     let with_policy = async |policy: &str| {
-        let settings = json!({"timeout": "30s", "failurePolicy": policy});
+        let settings = json!({"timeout": "1500ms", "failurePolicy": policy});
         let gateway = gateway_for(&[
             http.config_with("hung-web", settings.clone()),
-            grpc.config_with("hung-rpc", settings),
-            prompt.config("prompt"),
+            grpc.config_with("hung-rpc", settings.clone()),
+            prompt.config_with("prompt", settings),
         ])
         .await;
         let start = Instant::now();
@@ -62,6 +62,18 @@ async fn hung_backends_get_their_failure_policy_before_the_api_server_gives_up()
         assert_failed_open(&open, name, "Ignore");
     }
     assert!(!closed.message().contains("prompt"), "{closed:?}");
+}
+
+#[tokio::test]
+async fn a_timeout_that_the_client_shortened_never_fails_open() {
+    let slow = |_: &Call| Reply::deny("late").after(Duration::from_millis(1300));
+    for backend in both_transports(slow).await {
+        let entry = backend.config_with("policy", json!({"failurePolicy": "Ignore"}));
+        let gateway = gateway_for(&[entry]).await;
+        for path in ["/validate?timeout=2s", "/validate?timeout=1s"] {
+            assert_eq!(gateway.review(path, &pod()).await.message(), "policy: late");
+        }
+    }
 }
 
 #[tokio::test]

@@ -131,7 +131,11 @@ async fn assert_all_are_call_failures(backend: Backend, cases: Cases) {
         let review = pod_with("/name", *case);
         assert_call_failure(&closed.validate(&review).await, "flaky", case);
         let verdict = open.validate(&review).await;
-        assert_failed_open(&verdict, "flaky", case);
+        // The API server would read a huge reply, so `Ignore` does not excuse that failure.
+        match *case {
+            "huge" => assert_call_failure(&verdict, "flaky", case),
+            _ => assert_failed_open(&verdict, "flaky", case),
+        }
         assert_eq!(
             (verdict.warnings().len(), verdict.patch()),
             (0, None),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use admission_gateway_tests::{
-    Backend, Client, Gateway, PATIENCE, Protocol, Reply, cli, client_tls, eventually_some,
+    Backend, Client, Gateway, LONGEST_WAIT, Protocol, Reply, cli, client_tls, eventually_some,
 };
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -99,7 +99,7 @@ async fn start_post(gateway: &Gateway, framing: &str) -> TlsStream<TcpStream> {
 
 async fn status_line(stream: impl tokio::io::AsyncRead + Unpin) -> String {
     let mut lines = BufReader::new(stream).lines();
-    let line = tokio::time::timeout(PATIENCE, lines.next_line()).await;
+    let line = tokio::time::timeout(LONGEST_WAIT, lines.next_line()).await;
     line.unwrap().unwrap().unwrap()
 }
 

@@ -149,3 +149,31 @@ async fn two_objects_of_3_mib_get_a_verdict_over_both_transports() {
         }
     }
 }
+
+#[tokio::test]
+async fn odd_reply_headers_and_an_escaped_slash_are_treated_as_the_api_server_treats_them() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    let response = json!({"uid": pod()["request"]["uid"], "allowed": true});
+    let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+    for header in ["X-Note: one\r\n two", "X-Note : one"] {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/a%2Fb", listener.local_addr().unwrap());
+        let gateway = gateway_for(&[json!({"name": "policy", "http": {"url": url}})]).await;
+        let backend = async {
+            let (mut stream, mut line) = (
+                BufReader::new(listener.accept().await.unwrap().0),
+                String::new(),
+            );
+            stream.read_line(&mut line).await.unwrap();
+            let length = body.to_string().len();
+            let reply =
+                format!("HTTP/1.1 200 OK\r\n{header}\r\nContent-Length: {length}\r\n\r\n{body}");
+            stream.write_all(reply.as_bytes()).await.unwrap();
+            (line, stream)
+        };
+        let review = pod();
+        let (verdict, (line, _open)) = tokio::join!(gateway.validate(&review), backend);
+        assert!(verdict.allowed(), "{header}: {verdict:?}");
+        assert!(line.starts_with("POST /a/b?timeout="), "{line}");
+    }
+}

@@ -1,13 +1,14 @@
-use parking_lot::Mutex;
-
 use super::*;
+use crate::remote::health::FIRST_EJECTION;
 
 /// What DNS says of every name. The name `silent` never gets an answer.
 #[derive(Clone)]
 enum Answer {
     Hosts(&'static [u8]),
-    Error(&'static str),
+    Error(io::ErrorKind, &'static str),
     Silence,
+    /// The first packet is lost, and the resolver asks again.
+    Late(&'static [u8]),
 }
 
 /// A backend whose links are the last byte of their address.
@@ -38,7 +39,11 @@ impl Service {
                     Answer::Hosts(hosts) if name != "silent" => {
                         Ok(hosts.iter().map(address).collect())
                     }
-                    Answer::Error(text) => Err(io::Error::other(text)),
+                    Answer::Late(hosts) => {
+                        tokio::time::sleep(Duration::from_millis(5010)).await;
+                        Ok(hosts.iter().map(address).collect())
+                    }
+                    Answer::Error(kind, text) => Err(io::Error::new(kind, text)),
                     _ => std::future::pending().await,
                 }
             })
@@ -46,19 +51,24 @@ impl Service {
         Self { endpoints, dns }
     }
 
+    async fn pick(&self) -> InFlight<u8> {
+        self.endpoints.pick(&Mutex::default()).await.unwrap()
+    }
+
+    /// Where this many calls go, one after another, if each is answered.
     async fn picks(&self, count: usize) -> Vec<u8> {
         let mut hosts = Vec::new();
         for _ in 0..count {
-            hosts.push(self.endpoints.pick().await.unwrap().link);
+            let attempt = self.pick().await;
+            hosts.push(*attempt.link());
+            attempt.finish(&Ok(()));
         }
         hosts.sort();
         hosts
     }
 
     async fn fail_one(&self) {
-        let endpoint = self.endpoints.pick().await.unwrap();
-        let refused = Err(Cause::Connection.because("refused"));
-        self.endpoints.report::<()>(&endpoint, &refused);
+        fail(self.pick().await, FailureClass::NotSent);
     }
 
     async fn after_a_quiet_spell(&self, answer: Answer) {
@@ -81,26 +91,74 @@ async fn calls_take_turns_over_a_names_addresses_and_follow_their_changes() {
     assert!(Arc::ptr_eq(&staying, &service.endpoints.current.load()[0]));
 }
 
+fn fail(attempt: InFlight<u8>, class: FailureClass) {
+    attempt.finish::<()>(&Err(class.with(Cause::Connection.because("failed"))));
+}
+
 #[tokio::test(start_paused = true)]
-async fn a_failed_address_rests_and_then_gets_its_share_again() {
+async fn a_failed_address_is_ejected_despite_a_late_reply_and_then_gets_its_share_again() {
     let service = Service::new(&["headless"], &[1, 2, 3]);
-    service.fail_one().await;
-    let failed = service.endpoints.current.load()[0].clone();
-    service.endpoints.report(&failed, &Ok("a late reply"));
+    let [late, _, _] = [
+        service.pick().await,
+        service.pick().await,
+        service.pick().await,
+    ];
+    let [_, _, failing] = [
+        service.pick().await,
+        service.pick().await,
+        service.pick().await,
+    ];
+    assert_eq!([late.link(), failing.link()], [&1, &1]);
+    tokio::time::advance(Duration::from_millis(10)).await;
+    fail(failing, FailureClass::NotSent);
+    late.finish(&Ok(()));
     assert_eq!(service.picks(4).await, [2, 2, 3, 3]);
-    tokio::time::advance(REST_AFTER_FAILURE).await;
+    tokio::time::advance(FIRST_EJECTION).await;
     assert_eq!(service.picks(3).await, [1, 2, 3]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn when_all_rest_the_one_that_failed_first_is_tried_despite_a_late_reply() {
+async fn when_all_are_ejected_the_one_that_failed_first_is_tried() {
     let service = Service::new(&["headless"], &[1, 2]);
     service.fail_one().await;
     tokio::time::advance(Duration::from_millis(10)).await;
     service.fail_one().await;
-    let dying = service.endpoints.current.load()[1].clone();
-    service.endpoints.report(&dying, &Ok("a late reply"));
     assert_eq!(service.picks(2).await, [1, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_keeps_failing_or_hanging_gets_ever_fewer_calls() {
+    for class in [Some(FailureClass::Unavailable), None] {
+        let service = Service::new(&["headless"], &[1, 2, 3]);
+        let mut to_the_bad_one = 0;
+        for _ in 0..1000 {
+            let attempt = service.pick().await;
+            to_the_bad_one += usize::from(*attempt.link() == 1);
+            match (*attempt.link(), class) {
+                (1, Some(class)) => fail(attempt, class),
+                (1, None) => tokio::time::sleep(Backend::default().timeout.0).await,
+                _ => attempt.finish(&Ok(())),
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        assert!((4..=8).contains(&to_the_bad_one), "{to_the_bad_one}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_endpoint_is_passed_over_and_one_odd_object_ejects_none() {
+    let service = Service::new(&["headless"], &[1, 2]);
+    let slow = service.pick().await;
+    assert_eq!(service.picks(3).await, [2, 2, 2]);
+    fail(slow, FailureClass::Broken);
+    assert_eq!(service.picks(4).await, [1, 1, 2, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_dns_packet_delays_the_first_call_but_does_not_fail_it() {
+    let service = Service::new(&["headless"], &[]);
+    *service.dns.lock() = Answer::Late(&[1]);
+    assert_eq!(service.picks(1).await, [1]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -113,7 +171,7 @@ async fn the_first_call_after_a_quiet_spell_goes_to_a_current_address() {
 
 #[tokio::test(start_paused = true)]
 async fn known_addresses_serve_promptly_through_an_outage_of_dns() {
-    let temporary = Answer::Error("Temporary failure in name resolution");
+    let temporary = Answer::Error(io::ErrorKind::Other, "Temporary failure in name resolution");
     for outage in [temporary, Answer::Silence] {
         let service = Service::new(&["headless"], &[1]);
         service.picks(1).await;
@@ -130,11 +188,11 @@ async fn known_addresses_serve_promptly_through_an_outage_of_dns() {
 async fn a_name_that_is_gone_loses_its_addresses_until_it_is_back() {
     let service = Service::new(&["headless"], &[1]);
     service.picks(1).await;
-    let gone = Answer::Error("Name or service not known");
+    let gone = Answer::Error(io::ErrorKind::NotFound, "Name or service not known");
     service.after_a_quiet_spell(gone).await;
-    let failure = service.endpoints.pick().await.err().unwrap();
+    let error = service.endpoints.pick(&Mutex::default()).await.err();
     assert_eq!(
-        failure.detail,
+        error.unwrap().failure.detail,
         "can't resolve headless: Name or service not known"
     );
 

@@ -1,18 +1,28 @@
 //! The backends of the run. A review's name tells one of them what to do, as in `guard:deny`.
 //!
 //! Calm reviews go to backends that always have a healthy endpoint, so no call may fail. Stormy
-//! ones go to backends that also die altogether, hang, reset and send garbage.
+//! ones go to backends that also die altogether, hang, reset and send garbage. The backends that
+//! only advise always hang.
+
+use std::time::Duration;
 
 use admission_gateway_tests::{Backend, BackendBuilder, Ca, Call, Reply, merged, route_all};
 use serde_json::{Value, json};
 
-use crate::scene::spread;
+use crate::common::spread;
 
 pub const CA_FILE: &str = "backends.crt";
+pub const DECISION_LOG: &str = "decisions";
 pub const CALM: [&str; 3] = ["guard", "quota", "cached"];
 pub const STORMY: [&str; 2] = ["flaky-http", "flaky-grpc"];
 pub const FAILS_OPEN: &str = "advice";
 pub const MUTATOR: &str = "labeller";
+/// It has a healthy endpoint and `Ignore`, and some objects crash or delay its handler.
+pub const LENIENT: &str = "lenient";
+/// Its route has a `namespaceSelector`.
+pub const SELECTIVE: &str = "selective";
+/// The `timeoutSeconds` that the slowest entry is registered with.
+pub const REGISTERED_TIMEOUT: u64 = 13;
 pub const FAULTS: [&str; 6] = ["hang", "reset", "garbage", "empty", "error", "stranger"];
 
 pub struct Policies {
@@ -21,6 +31,7 @@ pub struct Policies {
     grpc: [Backend; 2],
     /// One for HTTP and one for gRPC.
     flaky: [Backend; 2],
+    hung: [Backend; 2],
 }
 
 fn script(call: &Call) -> Reply {
@@ -32,6 +43,7 @@ fn script(call: &Call) -> Reply {
     let allow = Reply::allow().annotate("allowed", name);
     match order {
         Some("deny") => Reply::deny(name),
+        Some("deny-slowly") => Reply::deny(name).after(Duration::from_millis(1300)),
         Some("hang") => Reply::hang(),
         Some("reset") => Reply::reset(),
         Some("garbage") => Reply::raw(200, &b"\0\0\0\0\x09\xff{\"allowed\":true"[..]),
@@ -48,11 +60,13 @@ impl Policies {
     pub async fn start() -> Self {
         let ca = Ca::generate();
         let start = |builder: BackendBuilder| builder.unrecorded().start(script);
+        let hung = |builder: BackendBuilder| builder.unrecorded().start(|_| Reply::hang());
         let (tls, grpc) = (|| Backend::builder().tls(&ca), || Backend::builder().grpc());
         Self {
             http: [start(tls()).await, start(tls()).await],
             grpc: [start(grpc()).await, start(grpc()).await],
             flaky: [start(Backend::builder()).await, start(grpc()).await],
+            hung: [hung(Backend::builder()).await, hung(grpc()).await],
             ca,
         }
     }
@@ -69,7 +83,7 @@ impl Policies {
             json!({"maxConcurrency": 100 + round}),
             json!({"maxBytes": "64Ki"}),
         );
-        let advisory = json!({"timeout": "300ms", "failurePolicy": "Ignore"});
+        let fails_open = json!({"timeout": "300ms", "failurePolicy": "Ignore"});
         let mut backends = [
             spread(CALM[0], &self.http, trusted(json!({}))),
             spread(CALM[1], &self.grpc, changing.clone()),
@@ -79,14 +93,37 @@ impl Policies {
                 json!({"cache": cache, "view": {"only": ["/name"]}}),
             ),
             spread(MUTATOR, &self.http, trusted(json!({"mutating": true}))),
-            // One outlasts the reviews' deadline, and one runs into its own timeout.
+            // One outlasts a hurried client, and one runs into its own timeout first.
             spread(
                 STORMY[0],
                 &self.flaky[..1],
-                merged(changing, json!({"timeout": "3s"})),
+                merged(changing, json!({"timeout": "5s"})),
             ),
             spread(STORMY[1], &self.flaky[1..], json!({"timeout": "500ms"})),
-            spread(FAILS_OPEN, &self.flaky[..1], advisory),
+            spread(FAILS_OPEN, &self.flaky[..1], fails_open),
+            spread(
+                LENIENT,
+                &self.http,
+                trusted(json!({"failurePolicy": "Ignore"})),
+            ),
+            spread(SELECTIVE, &self.grpc, json!({"failurePolicy": "Ignore"})),
+            // Without a breaker, every call to them holds its memory until it times out.
+            spread(
+                "warner",
+                &self.hung[..1],
+                json!({"timeout": "2s", "breaker": false}),
+            ),
+            spread(
+                "auditor",
+                &self.hung[1..],
+                json!({"timeout": "5s", "breaker": false}),
+            ),
+            spread(
+                "warning-mutator",
+                &self.hung[1..],
+                json!({"timeout": "1s", "breaker": false, "mutating": true}),
+            ),
+            spread("dead-auditor", &self.hung[..1], json!({"timeout": "1s"})),
         ];
         for backend in &mut backends {
             let headers = json!({"backend": backend["name"], "generation": generation.to_string()});
@@ -97,14 +134,20 @@ impl Policies {
             };
             backend[transport]["headers"] = headers;
         }
-        backends.rotate_left(round as usize % 7);
+        let first = round as usize % backends.len();
+        backends.rotate_left(first);
         let route = |weather: &str, names: &[&str]| {
             let selector = json!({"objectSelector": {"matchLabels": {"weather": weather}}});
             let name = format!("{weather}-{}", names[0]);
             merged(route_all(names), json!({"name": name, "match": selector}))
         };
+        let under = |action: &str, route| merged(route, json!({"action": action}));
+        let selected =
+            json!({"match": {"namespaceSelector": {"matchLabels": {"selected": "true"}}}});
+        let limits = json!({"maxReviewBytes": "4Mi", "maxBytesInFlight": "32Mi"});
         json!({
-            "server": {"shutdownDelay": "3s", "maxConnectionAge": "1s"},
+            "server": {"shutdownDelay": "3s", "maxConnectionAge": "1s", "limits": limits},
+            "decisionLog": {"path": DECISION_LOG},
             "backends": backends,
             "routes": [
                 route("calm", &CALM),
@@ -114,6 +157,12 @@ impl Policies {
                 route(MUTATOR, &[MUTATOR]),
                 route("stormy", &STORMY),
                 route("stormy", &[FAILS_OPEN]),
+                route(LENIENT, &[LENIENT]),
+                merged(route(SELECTIVE, &[SELECTIVE]), selected),
+                route("advised", &[CALM[0], MUTATOR]),
+                under("Warn", route("advised", &["warner", "warning-mutator"])),
+                under("Audit", route("advised", &["auditor"])),
+                under("Audit", route("calm", &["dead-auditor"])),
             ],
         })
     }
@@ -123,7 +172,7 @@ impl Policies {
             servers[turn].stop().await;
         }
         self.flaky[turn].stop().await;
-        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        tokio::time::sleep(Duration::from_millis(300)).await;
         self.flaky[turn].restart().await;
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use admission_gateway_tests::{Ca, Client, Gateway, Response};
 use parking_lot::Mutex;
@@ -41,17 +41,19 @@ impl Service {
     }
 
     /// An open connection is used whatever has become of its replica. Any error fails the run.
-    pub async fn post(&self, path: &str, body: String) -> Response {
+    /// The time leaves out connecting, which the gateway's deadline can't know of.
+    pub async fn post(&self, path: &str, body: String) -> (Response, Duration) {
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|one| !one.is_closed());
         let mut connection = match idle {
             Some(connection) => connection,
             None => self.connect().await,
         };
+        let start = Instant::now();
         let response = connection.post(path, body).await.expect("a call failed");
         if !says_close(&response) {
             self.idle.lock().push(connection);
         }
-        response
+        (response, start.elapsed())
     }
 
     async fn connect(&self) -> Connection {

@@ -1,0 +1,141 @@
+//! The `exceptions` section.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::units::written_as_text;
+use crate::{Action, LabelSelector};
+
+/// Lowers the action of some backends for some objects. Everything given must match.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[schemars(extend("required" = ["name", "backends", "reason"]))]
+pub struct Exception {
+    /// Shown in warnings, logs and metrics. Letters, digits, `.`, `_` and `-`.
+    pub name: String,
+    /// The backends whose verdicts are not enforced. They are still called.
+    pub backends: Vec<String>,
+    /// The namespaces in which it holds. This or `clusterScoped` is required.
+    pub namespaces: Vec<String>,
+    /// It holds for objects without a namespace, Namespaces among them.
+    pub cluster_scoped: bool,
+    /// Such as `Deployment/web`: the workload, and the Pods that Kubernetes' controllers make for it.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<Vec<String>>,
+    /// Such as `Service/web`. With `workloads`, being on either list is enough.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub objects: Option<Vec<String>>,
+    /// The labels of the object, or of the Pod that a workload will make.
+    #[serde(
+        deserialize_with = "selector",
+        skip_serializing_if = "LabelSelector::is_empty"
+    )]
+    pub object_selector: LabelSelector,
+    /// Who makes the request. A name may end in `*`.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub users: Option<Vec<String>>,
+    /// A regular expression that must match the backend's whole message.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// `Warn` or `Audit`.
+    pub action: Action,
+    /// The last day, in UTC, or an RFC 3339 time. Without it, the exception never ends.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub until: Option<Until>,
+    /// Why, such as the number of a ticket.
+    pub reason: String,
+}
+
+/// A key that has lost its value must not count as absent, which would widen the exception.
+fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(source: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(source).map(Some)
+}
+
+fn selector<'de, D: Deserializer<'de>>(source: D) -> Result<LabelSelector, D::Error> {
+    let selector = LabelSelector::deserialize(source)?;
+    if selector.is_empty() {
+        return Err(de::Error::custom(
+            "`objectSelector` is empty; leave it out to cover objects with any labels",
+        ));
+    }
+    Ok(selector)
+}
+
+impl Default for Exception {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            backends: Vec::new(),
+            namespaces: Vec::new(),
+            cluster_scoped: false,
+            workloads: None,
+            objects: None,
+            object_selector: LabelSelector::default(),
+            users: None,
+            message: None,
+            action: Action::Warn,
+            until: None,
+            reason: String::new(),
+        }
+    }
+}
+
+/// When something ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Until {
+    /// At the end of this day in UTC.
+    Day(Date),
+    /// At this time.
+    Time(Timestamp),
+}
+
+impl Until {
+    /// The first instant at which it no longer holds.
+    pub fn end(self) -> Timestamp {
+        match self {
+            Self::Day(day) => (day.to_zoned(TimeZone::UTC))
+                .and_then(|start| {
+                    start
+                        .timestamp()
+                        .checked_add(SignedDuration::from_hours(24))
+                })
+                .unwrap_or(Timestamp::MAX),
+            Self::Time(time) => time,
+        }
+    }
+}
+
+impl FromStr for Until {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A time without an offset would parse as its day, and so last longer than was meant.
+        let until = match text.len() {
+            10 => text.parse().map(Self::Day),
+            _ => text.parse().map(Self::Time),
+        };
+        until.map_err(|_| {
+            format!("{text:?} is neither a day such as 2027-01-24 nor a time such as 2027-01-24T18:00:00Z")
+        })
+    }
+}
+
+impl fmt::Display for Until {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Day(day) => day.fmt(f),
+            Self::Time(time) => time.fmt(f),
+        }
+    }
+}
+
+written_as_text!(Until, {
+    "description": "A day such as 2027-01-24, or an RFC 3339 time.",
+    "type": "string",
+});

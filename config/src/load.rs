@@ -1,0 +1,159 @@
+//! Loads a configuration from the text of its files. Where that text comes from is the caller's business.
+
+mod confine;
+mod merge;
+mod overlap;
+mod values;
+
+use std::path::Path;
+
+use self::merge::{Documents, Merged};
+use crate::source::File;
+use crate::yaml::{self, Node};
+use crate::{
+    Config, Fault, Include, IncludedFile, Overrides, Problem, Problems, Rejected, Source, Team,
+    validate,
+};
+
+/// A valid configuration and where it came from.
+#[derive(Debug)]
+pub struct Loaded {
+    /// The configuration, with included files merged, relative paths resolved and overrides applied.
+    pub config: Config,
+    /// For the positions of what is found wrong later.
+    pub source: Source,
+}
+
+/// Gives the files of an entry of `include`, or `None` if they are out of its reach.
+pub type ReadIncluded<'a> =
+    &'a mut dyn FnMut(&Include) -> Option<Result<Vec<IncludedFile>, Problems>>;
+
+impl Loaded {
+    /// Reads the content of the file at `path`, without what it includes.
+    ///
+    /// `further_faults` adds checks that this crate can't make, so that one run reports them all.
+    pub fn parse(
+        path: &Path,
+        content: &[u8],
+        overrides: &Overrides,
+        further_faults: impl FnOnce(&Config) -> Vec<Fault>,
+    ) -> Result<Self, Problems> {
+        Ok(Self::parse_including(
+            path,
+            content,
+            overrides,
+            &mut |_| None,
+            further_faults,
+        )?)
+    }
+
+    /// The same, with the included files that `read` gives.
+    pub fn parse_including(
+        path: &Path,
+        content: &[u8],
+        overrides: &Overrides,
+        read: ReadIncluded<'_>,
+        further_faults: impl FnOnce(&Config) -> Vec<Fault>,
+    ) -> Result<Self, Rejected> {
+        let document = main_document(&path.display().to_string(), content)?;
+        let documents = |include: &Include| {
+            Some(match read(include)? {
+                Ok(files) => files
+                    .iter()
+                    .map(|one| included_document(include, one))
+                    .collect(),
+                Err(problems) => vec![Err(problems)],
+            })
+        };
+        Self::decode(path, document, overrides, documents, further_faults)
+    }
+
+    fn decode(
+        path: &Path,
+        document: Node,
+        overrides: &Overrides,
+        documents: impl FnMut(&Include) -> Option<Documents>,
+        further_faults: impl FnOnce(&Config) -> Vec<Fault>,
+    ) -> Result<Self, Rejected> {
+        let name = path.display().to_string();
+        let (config, undecoded) = document.decode::<Config>(&name);
+        // A list item that could not be decoded shifts the places of those after it.
+        let config = config.filter(|_| !undecoded.iter().any(|p| is_whole_item(&p.place)));
+        let Some(mut config) = config else {
+            return Err(Rejected::sorted(Rejected::from(Problems(undecoded)).0));
+        };
+        config.resolve_paths(path.parent().unwrap_or(Path::new("")));
+        (overrides.apply(&mut config)).map_err(|cause| Problems::of_file(&name, None, cause))?;
+
+        let main = File {
+            name,
+            team: None,
+            document,
+        };
+        let Merged {
+            source,
+            mut problems,
+            is_partial,
+        } = merge::merge(&mut config, main, documents);
+        problems.extend(Rejected::from(Problems(undecoded)).0);
+        let mut faults = validate::faults(&config, is_partial);
+        confine::narrow(&mut config);
+        faults.extend(further_faults(&config));
+        // In an item with a value that could not be decoded, other faults may only follow from that.
+        let follows = |found: &Problem| {
+            let mut earlier = problems.iter().map(|(_, problem)| problem);
+            earlier.any(|p| p.file == found.file && item(&p.place) == item(&found.place))
+        };
+        let mut found = source.blame(faults).0;
+        found.retain(|(_, problem)| !follows(problem));
+        problems.extend(found);
+        if problems.is_empty() {
+            return Ok(Self { config, source });
+        }
+        Err(Rejected::sorted(problems))
+    }
+}
+
+/// The section, backend or route that a place lies in.
+fn item(place: &str) -> &str {
+    place.split('.').next().unwrap_or(place)
+}
+
+fn is_whole_item(place: &str) -> bool {
+    place.ends_with(']') && item(place) == place
+}
+
+fn main_document(file: &str, content: &[u8]) -> Result<Node, Problems> {
+    let message = "the file is empty; it needs `backends` and `routes`";
+    only_document(file, yaml::documents(file, content)?)?
+        .ok_or_else(|| Problems::of_file(file, None, message))
+}
+
+/// `None` for an empty file, which adds nothing.
+fn included_document(
+    include: &Include,
+    IncludedFile { file, text }: &IncludedFile,
+) -> Result<Option<(String, Node)>, Problems> {
+    let most_aliased_bytes = match include.name {
+        Some(_) => Team::MAX_BYTES,
+        None => yaml::MAX_FILE_BYTES,
+    };
+    let documents = yaml::documents_within(file, text.as_bytes(), most_aliased_bytes)?;
+    Ok(only_document(file, documents)?.map(|document| (file.clone(), document)))
+}
+
+fn only_document(file: &str, documents: Vec<Node>) -> Result<Option<Node>, Problems> {
+    let mut documents = documents.into_iter();
+    let (position, message) = match (documents.next(), documents.next()) {
+        (Some(first), _) if first.get("kind").is_some() => (
+            first.position,
+            "this is a Kubernetes manifest, not a configuration; `import` converts webhook configurations",
+        ),
+        (_, Some(second)) => (
+            second.position,
+            "a second document starts here; a configuration is one document",
+        ),
+        (only, None) => return Ok(only),
+    };
+    Err(Problems::of_file(file, Some(position), message))
+}

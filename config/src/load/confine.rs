@@ -1,0 +1,135 @@
+//! Fits what a team wrote into its limits. `validate/team.rs` refuses what can't be made to fit.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::merge::Part;
+use crate::source::File;
+use crate::{ByteSize, Config, Operator, Problem, Requirement, Scope, Team};
+
+const MAX_BACKENDS: usize = 20;
+const MAX_ROUTES: usize = 100;
+/// Every team's rules go into one object of the cluster, which holds about 1.5 MiB.
+const MAX_REGISTERED_BYTES: usize = 16 << 10;
+/// Finding hazards takes time and memory for each group, version and resource that a rule combines.
+const MAX_COMBINATIONS: usize = 2000;
+/// Shared evenly by a team's backends that have a cache.
+const CACHE_BYTES: usize = 8 << 20;
+
+/// Marks the backends and routes as the team's. Every name gets its prefix, so none can mean another's.
+pub(super) fn adopt(part: &mut Part, team: &Arc<Team>) {
+    let prefix = format!("{}.", team.name);
+    let qualify = |name: &mut String| {
+        if !name.is_empty() && !name.starts_with(&prefix) {
+            name.insert_str(0, &prefix);
+        }
+    };
+    for backend in &mut part.backends {
+        backend
+            .shadow_of
+            .iter_mut()
+            .chain([&mut backend.name])
+            .for_each(qualify);
+        backend.team = Some(team.clone());
+    }
+    for route in &mut part.routes {
+        route
+            .backends
+            .iter_mut()
+            .chain([&mut route.name])
+            .for_each(qualify);
+        route.team = Some(team.clone());
+    }
+}
+
+/// The first limit that a team's files pass together. It is checked before anything costly is compiled.
+pub(super) fn excess(files: &[(File, Part)]) -> Option<Problem> {
+    let (mut backends, mut routes, mut registered, mut expanded) = (0, 0, 0, 0);
+    let mut combinations = 0;
+    files.iter().find_map(|(file, part)| {
+        backends += part.backends.len();
+        routes += part.routes.len();
+        expanded += file.document.to_json().to_string().len();
+        for matcher in part.routes.iter().map(|route| &route.matcher) {
+            let sent = (
+                &matcher.rules,
+                &matcher.namespace_selector,
+                &matcher.object_selector,
+            );
+            let rules = matcher.rules.iter();
+            combinations += rules.map(|rule| rule.api_groups.len() * rule.api_versions.len() * rule.resources.len()).sum::<usize>();
+            registered += serde_json::json!(sent).to_string().len();
+        }
+        let (place, message) = if !part.exceptions.is_empty() {
+            (
+                "exceptions",
+                "only the admin's files can hold exceptions".into(),
+            )
+        } else if backends > MAX_BACKENDS {
+            (
+                "backends",
+                format!("a team may have {MAX_BACKENDS} backends"),
+            )
+        } else if routes > MAX_ROUTES {
+            ("routes", format!("a team may have {MAX_ROUTES} routes"))
+        } else if registered > MAX_REGISTERED_BYTES {
+            let most = ByteSize(MAX_REGISTERED_BYTES);
+            (
+                "routes",
+                format!("a team's rules and selectors may take {most}B as JSON"),
+            )
+        } else if combinations > MAX_COMBINATIONS {
+            ("routes", format!("a team's rules may combine groups, versions and resources in {MAX_COMBINATIONS} ways"))
+        } else if expanded > Team::MAX_BYTES {
+            let most = ByteSize(Team::MAX_BYTES);
+            ("", format!("a team's files may take {most}B as JSON"))
+        } else {
+            return None;
+        };
+        Some(Problem {
+            file: file.name.clone(),
+            position: Some(file.document.locate(place)),
+            place: place.into(),
+            message,
+        })
+    })
+}
+
+/// Writes each team's limits into its routes and caches, so that whatever reads them respects these.
+pub(super) fn narrow(config: &mut Config) {
+    for route in &mut config.routes {
+        let Some(team) = &route.team else { continue };
+        for rule in &mut route.matcher.rules {
+            rule.scope = Scope::Namespaced;
+        }
+        // As expressions, they can't replace a label that the route requires too.
+        let selector = &team.namespace_selector;
+        let labels = selector
+            .match_labels
+            .iter()
+            .map(|(key, value)| Requirement {
+                key: key.clone(),
+                operator: Operator::In,
+                values: vec![value.clone()],
+            });
+        let terms = labels.chain(selector.match_expressions.iter().cloned());
+        route
+            .matcher
+            .namespace_selector
+            .match_expressions
+            .extend(terms);
+    }
+    let mut caches: HashMap<_, Vec<_>> = HashMap::new();
+    for backend in &mut config.backends {
+        if let Some((team, cache)) = backend.team.as_ref().zip(backend.cache.as_mut()) {
+            caches
+                .entry(&team.name)
+                .or_default()
+                .push(&mut cache.max_bytes);
+        }
+    }
+    for sizes in caches.into_values() {
+        let most = CACHE_BYTES / sizes.len();
+        sizes.into_iter().for_each(|size| size.0 = size.0.min(most));
+    }
+}

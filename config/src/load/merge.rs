@@ -1,0 +1,156 @@
+//! Adds the backends, routes and exceptions of included files to those of the main file.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{confine, is_whole_item, overlap};
+use crate::source::File;
+use crate::yaml::Node;
+use crate::{
+    Backend, Config, Exception, Fault, Include, Problem, Problems, Route, Source, validate,
+};
+
+/// The files of one entry of `include`, each with its name. An empty one is `None`.
+pub(super) type Documents = Vec<Result<Option<(String, Node)>, Problems>>;
+
+/// What one file adds.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct Part {
+    pub(super) backends: Vec<Backend>,
+    pub(super) routes: Vec<Route>,
+    pub(super) exceptions: Vec<Exception>,
+}
+
+pub(super) struct Merged {
+    pub(super) source: Source,
+    /// What could not be read or decoded, each with its team.
+    pub(super) problems: Vec<(Option<String>, Problem)>,
+    /// Whether some of the admin's files are missing, so that a name may belong to a backend in them.
+    pub(super) is_partial: bool,
+}
+
+pub(super) fn merge(
+    config: &mut Config,
+    main: File,
+    mut documents: impl FnMut(&Include) -> Option<Documents>,
+) -> Merged {
+    let own = Part {
+        backends: std::mem::take(&mut config.backends),
+        routes: std::mem::take(&mut config.routes),
+        exceptions: std::mem::take(&mut config.exceptions),
+    };
+    let base = Path::new(&main.name).with_file_name("");
+    let (mut files, mut parts) = (vec![main], vec![own]);
+    let (mut problems, mut is_partial) = (Vec::new(), false);
+    let (mut faults, mut unread, mut unmatched) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, include) in config.include.iter().enumerate() {
+        let place = format!("include[{index}].files");
+        let reached = overlap::reached_team(include, &config.include, &base);
+        let reached = reached.filter(|_| include.name.is_none());
+        faults.extend(reached.map(|team| {
+            Fault::new(
+                &place,
+                format!("this could take a file of team {team} as the admin's; narrow it"),
+            )
+        }));
+        let is_sound = reached.is_none() && validate::is_sound(include);
+        let found = is_sound.then(|| documents(include)).flatten();
+        match &found {
+            None => unread.push(Fault::new(
+                place,
+                "these files are not at hand, so they are left out",
+            )),
+            Some(found) if found.is_empty() => {
+                unmatched.push(Fault::new(place, "no file matches, so this adds no policy"));
+            }
+            Some(_) => {}
+        }
+        let is_unread = found.is_none();
+        let (decoded, undecoded) = decode(include, found.unwrap_or_default());
+        is_partial |= include.name.is_none() && (is_unread || !undecoded.is_empty());
+        // Without one of its files, what a team's others name would look unknown.
+        if include.name.is_none() || undecoded.is_empty() {
+            for (file, part) in decoded {
+                files.push(file);
+                parts.push(part);
+            }
+        }
+        problems.extend(undecoded.into_iter().map(|one| (include.name.clone(), one)));
+    }
+
+    // Mutators run in the order of `backends`, and the admin's have the last word.
+    let mut parts: Vec<_> = parts.into_iter().enumerate().collect();
+    parts.sort_by_key(|(file, _)| files[*file].team.is_none());
+    let mut items: HashMap<_, Vec<_>> = HashMap::new();
+    for (file, part) in parts {
+        for (list, length) in [
+            ("backends", part.backends.len()),
+            ("routes", part.routes.len()),
+            ("exceptions", part.exceptions.len()),
+        ] {
+            items
+                .entry(list)
+                .or_default()
+                .extend((0..length).map(|index| (file, index)));
+        }
+        config.backends.extend(part.backends);
+        config.routes.extend(part.routes);
+        config.exceptions.extend(part.exceptions);
+    }
+    let source = Source {
+        files,
+        items,
+        unread,
+        unmatched,
+    };
+    problems.extend(source.blame(faults).0);
+    Merged {
+        source,
+        problems,
+        is_partial,
+    }
+}
+
+fn decode(include: &Include, documents: Documents) -> (Vec<(File, Part)>, Vec<Problem>) {
+    let (mut decoded, mut problems) = (Vec::new(), Vec::new());
+    let team = include.team().map(Arc::new);
+    for document in documents.into_iter().filter_map(Result::transpose) {
+        let (name, document) = match document {
+            Ok(named) => named,
+            Err(unread) => {
+                problems.extend(unread.0);
+                continue;
+            }
+        };
+        let (part, undecoded) = document.decode::<Part>(&name);
+        let part = part.filter(|_| !undecoded.iter().any(|p| is_whole_item(&p.place)));
+        problems.extend(undecoded);
+        let Some(mut part) = part else { continue };
+        match &team {
+            Some(team) => confine::adopt(&mut part, team),
+            None => {
+                let directory = Path::new(&name).parent().unwrap_or(Path::new(""));
+                part.backends
+                    .iter_mut()
+                    .for_each(|one| one.resolve_paths(directory));
+            }
+        }
+        let team = include.name.clone();
+        decoded.push((
+            File {
+                name,
+                team,
+                document,
+            },
+            part,
+        ));
+    }
+    if team.is_some() {
+        problems.extend(confine::excess(&decoded));
+    }
+    (decoded, problems)
+}

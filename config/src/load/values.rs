@@ -1,0 +1,90 @@
+//! Loads the configuration that the chart makes of Helm values.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::merge::Documents;
+use super::{Loaded, included_document, main_document};
+use crate::yaml::Node;
+use crate::{Config, Fault, Include, IncludedFile, Overrides, Problems};
+
+impl Loaded {
+    /// Reads the configuration that the chart makes of a file of Helm values, in a release in
+    /// `namespace`. Positions are those in that file.
+    pub fn parse_values(
+        path: &Path,
+        content: &[u8],
+        namespace: &str,
+        further_faults: impl FnOnce(&Config) -> Vec<Fault>,
+    ) -> Result<Self, Problems> {
+        let file = path.display().to_string();
+        let values = main_document(&file, content)?;
+        let Some(config) = values.get("config") else {
+            let message = "there is no `config`, where Helm values hold the configuration";
+            return Err(Problems::of_file(&file, Some(values.position), message));
+        };
+        // Such as the output of `scan --exceptions`, appended as it is.
+        let schema = Config::schema();
+        let mut keys = values.members();
+        if let Some((key, _)) = keys.find(|(key, _)| schema["properties"].get(key).is_some()) {
+            let message = format!("`{key}` belongs under `config`; indent it");
+            return Err(Problems::of_file(&file, Some(values.locate(key)), message));
+        }
+        let chart_defaults = json!({
+            "server": {"listen": ":8443"},
+            "admin": {"listen": ":9090"},
+            "registration": {"manage": true, "service": format!("{namespace}/admission-gateway")},
+            "backends": [],
+            "routes": [],
+        });
+        let chart_defaults = main_document(&file, chart_defaults.to_string().as_bytes())?;
+        let document = config.clone().over(&chart_defaults);
+        let documents = |include: &Include| included(&file, &values, include);
+        Ok(Self::decode(
+            path,
+            document,
+            &Overrides::default(),
+            documents,
+            further_faults,
+        )?)
+    }
+}
+
+/// `None` if the files lie in a ConfigMap or a volume.
+fn included(file: &str, values: &Node, include: &Include) -> Option<Documents> {
+    let directories = || {
+        values
+            .get("directories")
+            .into_iter()
+            .flat_map(Node::members)
+    };
+    let pattern = Path::new(&include.files);
+    let mut mounted = directories().filter(|(_, holder)| holder.get("configMap").is_some());
+    let holds_them = |(directory, _): (&str, _)| {
+        pattern
+            .file_name()
+            .is_some_and(|name| include.matches(&Path::new(directory).join(name)))
+    };
+    if pattern.is_absolute() || mounted.any(holds_them) {
+        return None;
+    }
+    let mut found = Vec::new();
+    for (directory, holder) in directories().chain([("", values)]) {
+        let files = holder.get("files").into_iter().flat_map(Node::members);
+        let files = files.map(|(name, content)| (Path::new(directory).join(name), content));
+        found.extend(files.filter(|(path, _)| include.matches(path)));
+    }
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    let documents = found
+        .into_iter()
+        .map(|(path, content)| match content.as_text() {
+            // Lines in a string count from its own start.
+            Some(text) => {
+                let (file, text) = (path.display().to_string(), text.to_owned());
+                included_document(include, &IncludedFile { file, text })
+            }
+            None => Ok((!content.is_null()).then(|| (file.to_owned(), content.clone()))),
+        });
+    Some(documents.collect())
+}

@@ -1,0 +1,70 @@
+//! Checks of one exception.
+
+use super::{Checker, names, route};
+use crate::{Action, Exception};
+
+pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut at: Checker<'_>) {
+    route::backend_names(&exception.backends, &mut at, |name, at| {
+        // A team that drops its backend must not make the admin's file invalid.
+        if backends.team_of(name).is_none() {
+            backends.check(name, None, at);
+        }
+    });
+    at.require(
+        exception.cluster_scoped || !exception.namespaces.is_empty(),
+        "needs `namespaces` or `clusterScoped: true`: anyone can choose a name or a label",
+    );
+    at.each("namespaces", &exception.namespaces, |name, mut at| {
+        let message = format!("{name:?} can't be the name of a namespace; there are no wildcards");
+        at.require(names::is_dns_label(name), message);
+    });
+    for (key, list) in [
+        ("workloads", &exception.workloads),
+        ("objects", &exception.objects),
+        ("users", &exception.users),
+    ] {
+        let Some(list) = list else { continue };
+        at.at(key).require(
+            !list.is_empty(),
+            "is empty, so the exception would cover nothing",
+        );
+        at.each(key, list, if key == "users" { user } else { kind_and_name });
+    }
+    route::selector(&exception.object_selector, at.at("objectSelector"));
+    at.at("message").require(
+        exception.message.as_deref() != Some(""),
+        "is empty; leave it out to cover any message",
+    );
+    at.at("action").require(
+        exception.action != Action::Deny,
+        "must be `Warn` or `Audit`",
+    );
+    at.at("reason").require(
+        !exception.reason.trim().is_empty(),
+        "say why the exception is made",
+    );
+}
+
+#[allow(clippy::ptr_arg, reason = "`each` passes the list's own type")]
+fn kind_and_name(text: &String, mut at: Checker<'_>) {
+    let is_kind = |kind: &str| {
+        kind.starts_with(|c: char| c.is_ascii_uppercase())
+            && kind.chars().all(char::is_alphanumeric)
+    };
+    at.require(
+        text.split_once('/').is_some_and(|(kind, name)| {
+            is_kind(kind) && !name.is_empty() && !name.contains(['/', '*'])
+        }),
+        format!(
+            "{text:?} is not a kind and a name, such as Deployment/web; there are no wildcards"
+        ),
+    );
+}
+
+#[allow(clippy::ptr_arg, reason = "`each` passes the list's own type")]
+fn user(name: &String, mut at: Checker<'_>) {
+    at.require(
+        !name.is_empty() && !name.strip_suffix('*').unwrap_or(name).contains('*'),
+        "must be a username, with a `*` at its end at most",
+    );
+}

@@ -1,0 +1,38 @@
+//! Arguments that name a cluster, and the gateway installed in it.
+
+use std::path::PathBuf;
+
+use admission_gateway_config::Service;
+
+use crate::cluster::kubeconfig;
+
+#[derive(clap::Args)]
+pub(super) struct ClusterAccess {
+    /// The kubeconfig file [default: KUBECONFIG, ~/.kube/config, or the Pod's own cluster]
+    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: the current one]
+    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
+    context: Option<String>,
+}
+
+impl ClusterAccess {
+    pub(super) async fn connect(&self) -> anyhow::Result<kube::Client> {
+        kubeconfig::find(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct InstalledGateway {
+    #[command(flatten)]
+    pub(super) cluster: ClusterAccess,
+    /// The installed gateway's Service
+    #[arg(
+        long = "gateway",
+        id = "gateway",
+        value_name = "NAMESPACE/NAME",
+        default_value = "admission-gateway/admission-gateway",
+        help_heading = "Cluster"
+    )]
+    pub(super) service: Service,
+}

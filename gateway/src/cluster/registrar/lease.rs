@@ -1,0 +1,165 @@
+//! The Lease through which replicas agree. It is written only while they disagree.
+
+mod agreement;
+#[cfg(test)]
+mod tests;
+
+use anyhow::Context;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{Api, ResourceExt};
+
+use self::agreement::{LeaseState, Replica};
+use super::api::{self, Names};
+use super::trust::Trust;
+use super::webhooks::{Desired, KINDS, Live, WritePolicy};
+
+const SUPERSEDED: &str = "admission-gateway.internal/superseded";
+const REGISTERED: &str = "admission-gateway.internal/registered";
+const QUESTIONS: &str = "admission-gateway.internal/questions";
+
+pub(super) struct Coordinator {
+    api: Api<Lease>,
+    name: String,
+    replica: Replica,
+    /// The kinds that the Lease last listed, in case it is deleted along with the registration.
+    registered: Vec<String>,
+    was_deleted: bool,
+}
+
+impl Coordinator {
+    pub(super) fn new(client: &kube::Client, names: &Names) -> Self {
+        Self {
+            api: Api::namespaced(client.clone(), &names.namespace),
+            name: names.registration.clone(),
+            replica: Replica::default(),
+            registered: Vec::new(),
+            was_deleted: false,
+        }
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.replica.is_asking()
+    }
+
+    /// While the API server can't be reached, an unanswered question proves nothing.
+    pub(super) fn forget_questions(&mut self) {
+        self.replica.forget_questions();
+    }
+
+    pub(super) async fn agree(
+        &mut self,
+        desired: &Desired,
+        live: &Live,
+        trust: &Trust,
+        serving: bool,
+        owners: Option<Vec<OwnerReference>>,
+    ) -> anyhow::Result<WritePolicy> {
+        self.replica.set_configuration(&desired.id);
+        let found = self.api.get_opt(&self.name).await;
+        let found = found.inspect_err(|_| self.forget_questions());
+        let found = found.with_context(|| format!("can't read the Lease {}", self.name))?;
+        let mut lease = found.unwrap_or_default();
+        let before = read(&lease);
+        let mut state = before.clone();
+        if state.holder.is_empty() {
+            state.registered.clone_from(&self.registered);
+        }
+
+        // Putting one object back ends a break glass for both, since the routes may now need only one.
+        if live.has_new_object() {
+            let exists = |kind: &String| (0..2).any(|p| kind == KINDS[p] && live.has(p));
+            state.registered.retain(exists);
+        }
+        let is_deleted = |phase: usize| {
+            !live.has(phase) && state.registered.iter().any(|kind| kind == KINDS[phase])
+        };
+        let deleted = is_deleted(0) || is_deleted(1);
+        let has_changes = (0..2).any(|p| !live.is_current(p, desired) && (live.has(p) || !deleted));
+        let other_cas = live.cas().into_iter().filter(|ca| !trust.needs(ca));
+        let other_cas: Vec<_> = other_cas.map(|ca| ca.id()).collect();
+
+        state.close_questions_except(&other_cas);
+        let mut turn = self.replica.turn(&mut state);
+        let holds_lease = serving && turn.claim(has_changes);
+        let unneeded_cas = (other_cas.into_iter())
+            .filter(|ca| !trust.is_injected() && turn.nobody_needs(ca))
+            .collect();
+        if holds_lease && !deleted {
+            let kinds = (0..2).filter(|&phase| live.has(phase) && desired.needs(phase));
+            state.registered = kinds.map(|phase| KINDS[phase].to_owned()).collect();
+        }
+
+        if state != before {
+            lease.metadata.name = Some(self.name.clone());
+            write(&state, &mut lease);
+            self.save(lease, owners).await?;
+        }
+        self.replica.saved(serving);
+        self.registered = state.registered;
+        if !std::mem::replace(&mut self.was_deleted, deleted) && deleted {
+            tracing::warn!(
+                registration = self.name,
+                "the registration was deleted, so requests are not checked; to restore it, \
+                 install again or apply the output of `admission-gateway registration`"
+            );
+        }
+        Ok(WritePolicy {
+            holds_lease,
+            may_create: !deleted,
+            unneeded_cas,
+        })
+    }
+
+    /// Argo CD applies no Lease, so a missing one is created. That takes a PUT, which RBAC can limit to
+    /// one name. Its `owners` make an uninstall delete it too, so it is not created while they are unknown.
+    async fn save(
+        &self,
+        mut lease: Lease,
+        owners: Option<Vec<OwnerReference>>,
+    ) -> anyhow::Result<()> {
+        if lease.resource_version().is_some() {
+            return api::save(&self.api, "Lease", &lease).await;
+        }
+        let failure = || format!("can't create the Lease {}", self.name);
+        *lease.owner_references_mut() = owners.with_context(failure)?;
+        let params = api::write_params();
+        let mut made = self.api.replace(&self.name, &params, &lease).await;
+        // A PUT without a version is invalid once another replica has made the Lease.
+        if let Err(kube::Error::Api(status)) = &mut made
+            && status.code == 422
+        {
+            status.code = api::CONFLICT;
+        }
+        made.with_context(failure)?;
+        Ok(())
+    }
+}
+
+fn read(lease: &Lease) -> LeaseState {
+    let list = |key| {
+        let words = lease
+            .annotations()
+            .get(key)
+            .map(|text| text.split_whitespace());
+        words.into_iter().flatten().map(String::from).collect()
+    };
+    let holder = lease.spec.as_ref().and_then(|s| s.holder_identity.clone());
+    LeaseState {
+        holder: holder.unwrap_or_default(),
+        superseded: list(SUPERSEDED),
+        registered: list(REGISTERED),
+        questions: list(QUESTIONS),
+    }
+}
+
+fn write(state: &LeaseState, lease: &mut Lease) {
+    lease.spec.get_or_insert_default().holder_identity = Some(state.holder.clone());
+    for (key, words) in [
+        (SUPERSEDED, &state.superseded),
+        (REGISTERED, &state.registered),
+        (QUESTIONS, &state.questions),
+    ] {
+        lease.annotations_mut().insert(key.into(), words.join(" "));
+    }
+}

@@ -1,0 +1,53 @@
+//! Looks at an installation from outside, and changes nothing.
+
+use std::collections::BTreeMap;
+
+use admission_gateway_config::Config;
+use anyhow::{Context, bail, ensure};
+use tokio::sync::watch;
+
+use super::api::{Names, describe};
+use super::last_good::{LastGood, OwnConfigMap};
+use super::reachability::UNREACHABLE;
+use super::webhooks::{Desired, Webhooks};
+use crate::engine::manifest::CONFIG_KEY;
+use crate::engine::plan::Plan;
+
+/// Succeeds if replicas run the configuration `content`, have registered it, and answer the API server.
+///
+/// `with_included` is given the files that they last loaded. It returns the whole configuration, and
+/// whether they loaded what it includes.
+pub(crate) async fn verify(
+    client: &kube::Client,
+    config: &Config,
+    content: &[u8],
+    config_map: &str,
+    with_included: impl Fn(&BTreeMap<String, String>) -> anyhow::Result<(Config, bool)>,
+) -> Result<(), String> {
+    let verified = async {
+        let names = Names::of(config, client).context("registration.manage is off")?;
+        let own = OwnConfigMap {
+            name: config_map.to_owned(),
+            good: watch::channel(None).1,
+        };
+        let last_good = LastGood::new(client, &names.namespace, own);
+        let copy = last_good.read().await?;
+        let live = Webhooks::new(client, &names.registration).read().await?;
+        if live.has_own_entry() {
+            ensure!(last_good.probe(&copy).await?, UNREACHABLE);
+        }
+        let stored = copy.data.unwrap_or_default();
+        let (config, has_included) = with_included(&stored)?;
+        let desired = Desired::new(&config, &Plan::new(&config), "", Some(config_map));
+        if let Some(drift) = live.drift(&desired) {
+            bail!(drift);
+        }
+        let loaded = stored.get(CONFIG_KEY);
+        ensure!(
+            has_included && loaded.is_some_and(|loaded| loaded.as_bytes() == content),
+            "no replica has loaded this configuration; their logs have the cause"
+        );
+        Ok(())
+    };
+    verified.await.map_err(|error| describe(&error))
+}

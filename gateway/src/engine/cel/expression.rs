@@ -1,0 +1,106 @@
+//! From source text to an expression that is ready to evaluate.
+
+use cel::IdedExpr;
+use cel::common::ast::Expr;
+
+use super::check::{self, Declaration, Facts, MAX_DEPTH};
+use super::error::CompileError;
+use super::queue::{BIG_STACK, on_own_stack};
+use super::shape::Shape;
+use super::{library, rewrite, syntax};
+
+/// The API server's limit, in characters.
+pub(crate) const MAX_LENGTH: usize = 100_000;
+
+pub(crate) struct Expression {
+    pub(super) tree: IdedExpr,
+    pub(super) facts: Facts,
+    /// The literal regular expressions, which the tree refers to by index.
+    pub(super) patterns: Vec<library::Pattern>,
+}
+
+/// The name under which the value of `variables.NAME` is declared and given.
+pub(crate) fn computed_name(name: &str) -> String {
+    format!("variables.{name}")
+}
+
+/// Makes each `variables.NAME` a variable of its own, so that it can fail by itself.
+fn name_computed(tree: &mut IdedExpr, depth: u16) {
+    match &tree.expr {
+        Expr::Select(select)
+            if !select.test
+                && matches!(&select.operand.expr, Expr::Ident(root) if root == "variables") =>
+        {
+            tree.expr = Expr::Ident(computed_name(&select.field));
+        }
+        // A macro may use the name for a variable of its own.
+        Expr::Comprehension(fold) if fold.iter_var == "variables" => {}
+        _ if depth > MAX_DEPTH => {}
+        _ => syntax::children(tree)
+            .into_iter()
+            .for_each(|child| name_computed(child, depth + 1)),
+    }
+}
+
+/// A chain such as `a.b.c` is a tree as deep as it is long, built before its depth is checked. So
+/// the tree is made and used on a stack that is large enough for that.
+fn with_tree<T: Send>(
+    source: &str,
+    then: impl FnOnce(IdedExpr) -> Result<T, CompileError> + Send,
+) -> Result<T, CompileError> {
+    if source.chars().count() > MAX_LENGTH {
+        return Err(CompileError::invalid(format!(
+            "the expression is longer than {MAX_LENGTH} characters"
+        )));
+    }
+    let result = on_own_stack(BIG_STACK + source.len() * 4096, || {
+        let parser = library::get()?.env.parser().max_recursion_depth(MAX_DEPTH);
+        then(parser.parse(source)?)
+    });
+    result.ok_or_else(|| CompileError::invalid("the expression could not be compiled"))?
+}
+
+impl Expression {
+    /// Refuses whatever could not be evaluated with these variables to a value of this shape.
+    pub(crate) fn compile(
+        source: &str,
+        variables: &[(&str, Declaration)],
+        result: Shape,
+    ) -> Result<Self, CompileError> {
+        with_tree(source, |mut tree| {
+            name_computed(&mut tree, 0);
+            Ok(Self {
+                facts: check::check(&tree, variables, result)?,
+                patterns: rewrite::rewrite(&mut tree)?,
+                tree,
+            })
+        })
+    }
+
+    /// The literal regular expressions in the source, none of them compiled.
+    pub(crate) fn patterns_in(source: &str) -> Vec<String> {
+        fn collect(tree: &mut IdedExpr, found: &mut Vec<String>) {
+            if let Expr::Call(call) = &tree.expr
+                && matches!(call.func_name.as_str(), "matches" | "find" | "findAll")
+            {
+                let pattern = call.args.get(usize::from(call.target.is_none()));
+                found.extend(pattern.and_then(syntax::string_literal).map(String::from));
+            }
+            syntax::children(tree)
+                .into_iter()
+                .for_each(|child| collect(child, found));
+        }
+        let mut found = Vec::new();
+        with_tree(source, |mut tree| {
+            collect(&mut tree, &mut found);
+            Ok(())
+        })
+        .ok();
+        found
+    }
+
+    /// Whether the expression names this variable.
+    pub(crate) fn reads(&self, variable: &str) -> bool {
+        self.facts.variables.contains(variable)
+    }
+}

@@ -1,0 +1,141 @@
+//! Changes to a checked expression that add a cost meter and Kubernetes' semantics.
+
+use std::mem::take;
+
+use cel::{
+    IdedExpr,
+    common::ast::{CallExpr, ComprehensionExpr, Expr, operators as op},
+};
+
+use super::{
+    error::CompileError,
+    library::{Pattern, hooks, operators},
+    syntax::{ACCUMULATOR, bind, call, children, dotted_name, ident, string_literal, wrap},
+};
+
+/// Followed by an index, this names a regular expression compiled at load.
+pub(super) const PATTERN_PREFIX: &str = "@pattern";
+
+/// Returns the literal regular expressions, which the expression now refers to by index.
+pub(super) fn rewrite(expression: &mut IdedExpr) -> Result<Vec<Pattern>, CompileError> {
+    let mut patterns = Vec::new();
+    visit(expression, &mut patterns)?;
+    Ok(patterns)
+}
+
+fn visit(expression: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), CompileError> {
+    for child in children(expression) {
+        visit(child, patterns)?;
+    }
+    match &mut expression.expr {
+        Expr::Comprehension(fold) => count_steps(fold),
+        Expr::Select(select) if select.test => wrap(&mut select.operand, operators::TESTED),
+        Expr::Select(select) if dotted_name(&select.operand).is_none() => {
+            wrap(&mut select.operand, operators::SELECTED);
+        }
+        Expr::Call(call) => match call.func_name.as_str() {
+            "matches" | "find" | "findAll" => precompile(call, patterns)?,
+            // The evaluator's own versions would build a huge result before it could be weighed.
+            "replace" | "join" => call.func_name.insert(0, '@'),
+            "distinct" => call
+                .target
+                .iter_mut()
+                .for_each(|list| wrap(list, hooks::PAIRWISE)),
+            "range" => call
+                .args
+                .iter_mut()
+                .for_each(|count| wrap(count, hooks::COUNT)),
+            "or" | "orValue" => *expression = short_circuit(call),
+            op::ADD if call.args.first().is_some_and(is_accumulator) => {}
+            op::ADD => {
+                call.func_name = operators::PLUS.to_owned();
+                wrap(expression, hooks::WEIGH);
+            }
+            op::IN => call.func_name = operators::MEMBER.to_owned(),
+            op::OPT_SELECT | op::OPT_INDEX => {
+                if let [parent, key] = call.args.as_mut_slice()
+                    && string_literal(key).is_some()
+                {
+                    wrap(parent, operators::SELECTED);
+                }
+            }
+            "split" | "format" | "flatten" | "quote" => {
+                wrap(expression, hooks::WEIGH);
+            }
+            _ => {}
+        },
+        _ => {}
+    }
+    Ok(())
+}
+
+fn is_accumulator(expression: &IdedExpr) -> bool {
+    matches!(&expression.expr, Expr::Ident(name) if name == ACCUMULATOR)
+}
+
+/// The evaluator runs `map` and `filter` in linear time only while it recognises their form,
+/// `true` as the condition and `[test ?] result + [item]` as the step, so the hooks go inside that.
+fn count_steps(fold: &mut ComprehensionExpr) {
+    if !matches!(fold.loop_cond.expr, Expr::Literal(_)) {
+        return wrap(&mut fold.loop_cond, hooks::STEP);
+    }
+    let mut step = &mut fold.loop_step;
+    while let Expr::Call(call) = &mut step.expr {
+        match call.args.as_mut_slice() {
+            [test, then, _] => {
+                wrap(test, hooks::STEP);
+                step = then;
+            }
+            [
+                _,
+                IdedExpr {
+                    expr: Expr::List(items),
+                    ..
+                },
+            ] => {
+                return items
+                    .elements
+                    .iter_mut()
+                    .for_each(|item| wrap(item, hooks::STEP));
+            }
+            _ => return,
+        }
+    }
+}
+
+fn precompile(call: &mut CallExpr, patterns: &mut Vec<Pattern>) -> Result<(), CompileError> {
+    if call.target.is_none() && !call.args.is_empty() {
+        call.target = Some(Box::new(call.args.remove(0)));
+    }
+    call.func_name.insert(0, '@');
+    let Some(argument) = call.args.first_mut() else {
+        return Ok(());
+    };
+    match string_literal(argument) {
+        Some(source) => {
+            patterns.push(Pattern::literal(source)?);
+            *argument = ident(&format!("{PATTERN_PREFIX}{}", patterns.len() - 1));
+        }
+        None => wrap(argument, hooks::PATTERN),
+    }
+    Ok(())
+}
+
+/// The fallback of `or` and `orValue` must not be evaluated, and so cannot fail, unless it is needed.
+fn short_circuit(choice: &mut CallExpr) -> IdedExpr {
+    let held = || ident("@optional");
+    let present = match choice.func_name.as_str() {
+        "or" => held(),
+        _ => call(operators::CONTENT, [held()]),
+    };
+    let fallback = choice.args.pop().unwrap_or_default();
+    let body = call(
+        op::CONDITIONAL,
+        [call(operators::PRESENT, [held()]), present, fallback],
+    );
+    bind(
+        "@optional",
+        *take(&mut choice.target).unwrap_or_default(),
+        body,
+    )
+}

@@ -1,0 +1,192 @@
+//! From a review to a decision.
+//!
+//! Each action is routed and called by itself, with its own memory and deadline, so that `Warn`
+//! and `Audit` can't hold up or starve `Deny`.
+
+mod confined;
+mod fan_out;
+mod mutate;
+mod patching;
+mod run;
+mod shadows;
+mod template;
+mod waivers;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use admission_gateway_backends::{Review, Verdict};
+use admission_gateway_config::Action;
+use futures_util::future::join;
+use http::HeaderMap;
+use tokio::time::Instant;
+
+use self::fan_out::{Versions, call_all, enforce_and_warn};
+use self::run::Run;
+use super::aggregate;
+use super::decision::{BackendId, Decision, Origin, Phase};
+use super::exceptions::Override;
+use super::memory::{MemoryPermit, ReviewMemory};
+use super::plan::Selection;
+use super::routing::{NamespaceLabels, Stage};
+use super::snapshot::Snapshot;
+use super::timeouts::LONGEST_TIMEOUT;
+use super::workloads::ObjectName;
+
+/// A review and the circumstances of its arrival.
+pub(crate) struct Question {
+    pub(crate) origin: Origin,
+    pub(crate) phase: Phase,
+    pub(crate) selection: Selection,
+    pub(crate) review: Arc<Review>,
+    /// For the review's body, if it came over the network.
+    pub(crate) body_memory: Option<MemoryPermit>,
+    pub(crate) namespace_labels: NamespaceLabels,
+    pub(crate) arrived: Instant,
+    /// The time of day at its arrival. The engine reads no other wall clock.
+    pub(crate) now: SystemTime,
+    /// The API server's `?timeout=`.
+    pub(crate) timeout: Duration,
+    pub(crate) tracer: Option<Arc<dyn CallTracer>>,
+    /// Those that have ended by `now` are ignored.
+    pub(crate) overrides: Option<Arc<[Override]>>,
+    /// The workloads above a stored object. Without them, the request has to tell.
+    pub(crate) owners: Option<Vec<ObjectName>>,
+    /// Verdicts for backends that are not to be called.
+    pub(crate) stubs: Option<Arc<HashMap<BackendId, Arc<Verdict>>>>,
+}
+
+/// Hears of each call as it starts, and returns the trace headers to send with it.
+pub(crate) trait CallTracer: Send + Sync {
+    fn start_call(&self, backend: &BackendId, started: Duration) -> HeaderMap;
+}
+
+impl Question {
+    /// A question from a command: for every backend of the phase, with all the time there is.
+    pub(crate) fn offline(phase: Phase, review: Arc<Review>, labels: NamespaceLabels) -> Self {
+        Self {
+            origin: Origin::Command,
+            phase,
+            selection: Selection::Everything,
+            review,
+            body_memory: None,
+            namespace_labels: labels,
+            arrived: Instant::now(),
+            now: SystemTime::now(),
+            timeout: LONGEST_TIMEOUT,
+            tracer: None,
+            overrides: None,
+            owners: None,
+            stubs: None,
+        }
+    }
+}
+
+/// A decision whose answer is final, though its `Audit` routes and shadows are still to be called.
+pub(crate) struct Answered {
+    pub(crate) decision: Decision,
+    request: Versions,
+    pod: Option<Box<Versions>>,
+    run: Run,
+}
+
+pub(crate) async fn decide(snapshot: Arc<Snapshot>, mut question: Question) -> Answered {
+    let memory = ReviewMemory::new(&snapshot.memory, Action::Deny, question.body_memory.take());
+    let run = Run::new(snapshot.clone(), question);
+    let Question {
+        phase,
+        selection,
+        review,
+        ..
+    } = &run.question;
+    let mut request = Versions::new((*phase).into(), review.clone(), memory.clone());
+    let (mut patch, mut pod) = (None, None);
+    let judges_template =
+        run.workload.is_some() && run.strictest(Stage::Template) > Some(Action::Audit);
+    let mut calls;
+    if judges_template {
+        let own = async {
+            let calls = enforce_and_warn(&run, &mut request).await;
+            request.release_enforced_body();
+            calls
+        };
+        let both = join(own, template::judge(&run, memory));
+        let (own, (about_template, predicted)) = Box::pin(both).await;
+        (calls, pod) = (own, predicted);
+        calls.extend(about_template);
+    } else {
+        drop(memory);
+        match phase {
+            Phase::Validate => calls = enforce_and_warn(&run, &mut request).await,
+            Phase::Mutate => (calls, patch) = Box::pin(mutate::run(&run, &mut request)).await,
+        }
+    }
+    let answer = aggregate::answer(&calls, patch, &snapshot.config.routes);
+    let decision = Decision {
+        origin: run.question.origin,
+        covers_probe: *phase == Phase::Validate && snapshot.plan.covers_probe(*selection),
+        snapshot,
+        phase: *phase,
+        selection: *selection,
+        mutated: Some(request.latest())
+            .filter(|last| !Arc::ptr_eq(last, review))
+            .cloned(),
+        namespace_labels: run.namespace_labels(),
+        arrived: run.question.now,
+        elapsed: run.question.arrived.elapsed(),
+        review: review.clone(),
+        calls,
+        answer,
+        predicted_pod: None,
+        shadows: Vec::new(),
+    };
+    Answered {
+        decision,
+        request,
+        pod,
+        run,
+    }
+}
+
+impl Answered {
+    /// Calls the `Audit` routes and the shadows, if there are any.
+    pub(crate) async fn complete(mut self) -> Decision {
+        let run = &self.run;
+        let audits_template = run.workload.is_some() && run.has(Stage::Template, Action::Audit);
+        if audits_template || run.has(self.request.stage, Action::Audit) || run.has_shadowed_calls()
+        {
+            Box::pin(self.audit()).await;
+        }
+        let pod = self
+            .pod
+            .filter(|_| self.run.unreadable_template.get().is_none());
+        self.decision.predicted_pod = pod.map(|pod| pod.latest().clone());
+        self.decision
+    }
+
+    async fn audit(&mut self) {
+        let (run, calls) = (&self.run, &mut self.decision.calls);
+        let deadline = Instant::now() + 2 * LONGEST_TIMEOUT;
+        let memory = self.request.move_to(run, Action::Audit).await;
+        if run.workload.is_some() && !run.template_was_read() {
+            let about_template;
+            (about_template, self.pod) = template::judge(run, memory.clone()).await;
+            calls.extend(about_template);
+        }
+        let about_pod = async {
+            let Some(pod) = &mut self.pod else {
+                return Vec::new();
+            };
+            let memory = pod.move_to(run, Action::Audit).await;
+            call_all(run, pod, &memory, deadline).await
+        };
+        let (own, about_pod) =
+            join(call_all(run, &self.request, &memory, deadline), about_pod).await;
+        calls.extend(own.into_iter().chain(about_pod));
+        self.decision.shadows = shadows::compare_all(run, &memory, self.request.is_counted).await;
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,274 @@
+//! What all calls of one review share, and how one of them is routed and made.
+
+use std::sync::{Arc, OnceLock};
+
+use admission_gateway_backends::{Cause, Failure, Labels, Review};
+use admission_gateway_config::{Action, FailurePolicy};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, SetOnce};
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::Question;
+use crate::engine::caller::CallContext;
+use crate::engine::decision::{CacheUse, Call, Origin, Phase, Waiver};
+use crate::engine::failures::fails_closed;
+use crate::engine::memory::ReviewMemory;
+use crate::engine::plan::Selection;
+use crate::engine::routing::{ACTIONS, Reached, Stage, Subject};
+use crate::engine::snapshot::Snapshot;
+use crate::engine::timeouts::Deadlines;
+use crate::engine::workloads::{ObjectName, WorkloadKind};
+
+pub(super) struct Run {
+    pub(super) snapshot: Arc<Snapshot>,
+    pub(super) question: Question,
+    pub(super) deadlines: Deadlines,
+    /// The kind of the written object, if this entry is to judge its Pod template.
+    pub(super) workload: Option<WorkloadKind>,
+    /// Whether the write changes the template, once that has been read.
+    pub(super) changes_template: OnceLock<bool>,
+    pub(super) unreadable_template: OnceLock<Failure>,
+    /// The Pod of the template as it was before an update, once a call has needed it.
+    pub(super) old_pod: OnceCell<Option<Arc<Review>>>,
+    /// The calls to backends that have shadows, and what each was asked about.
+    pub(super) shadowed: Mutex<Vec<(Call, Arc<Review>)>>,
+    /// Set once some call refuses the request.
+    pub(super) refused: SetOnce<()>,
+    /// The workloads that the request names, once an exception has needed them.
+    pub(super) owners: OnceLock<Vec<ObjectName>>,
+    looked_up_labels: OnceLock<Arc<Labels>>,
+}
+
+impl Run {
+    pub(super) fn new(snapshot: Arc<Snapshot>, question: Question) -> Self {
+        let Snapshot { plan, config, .. } = &*snapshot;
+        let needed = plan.time_needed(question.phase, question.selection);
+        let judges_templates = question.phase == Phase::Validate
+            && question.origin != Origin::Scan
+            && ACTIONS
+                .into_iter()
+                .any(|action| plan.has_action(Stage::Template, question.selection, action));
+        Self {
+            deadlines: Deadlines::new(question.arrived, question.timeout, needed),
+            workload: judges_templates
+                .then(|| WorkloadKind::written_by(config, &question.review))
+                .flatten(),
+            changes_template: OnceLock::new(),
+            unreadable_template: OnceLock::new(),
+            old_pod: OnceCell::new(),
+            shadowed: Mutex::default(),
+            refused: SetOnce::new(),
+            owners: OnceLock::new(),
+            looked_up_labels: OnceLock::new(),
+            snapshot,
+            question,
+        }
+    }
+
+    pub(super) fn namespace_labels(&self) -> Option<Arc<Labels>> {
+        let Question {
+            namespace_labels,
+            review,
+            ..
+        } = &self.question;
+        (self.looked_up_labels.get().cloned())
+            .or_else(|| namespace_labels.cached(&review.namespace))
+    }
+
+    pub(super) fn template_was_read(&self) -> bool {
+        self.changes_template.get().is_some()
+    }
+
+    pub(super) fn has_shadowed_calls(&self) -> bool {
+        !self.shadowed.lock().is_empty()
+    }
+
+    /// Mutators that are called from a validating entry only predict a Pod.
+    pub(super) fn only_predicts(&self, stage: Stage) -> bool {
+        stage == Stage::Mutate && self.question.phase == Phase::Validate
+    }
+
+    fn selection(&self, stage: Stage) -> Selection {
+        if self.only_predicts(stage) {
+            Selection::Everything
+        } else {
+            self.question.selection
+        }
+    }
+
+    /// Whether there may be calls under this action.
+    pub(super) fn has(&self, stage: Stage, action: Action) -> bool {
+        let planned = |action| {
+            self.snapshot
+                .plan
+                .has_action(stage, self.selection(stage), action)
+        };
+        let is_lowered_to = || {
+            self.caps(stage, None).any(|(cap, _)| cap == action)
+                && ACTIONS
+                    .into_iter()
+                    .any(|stricter| stricter > action && planned(stricter))
+        };
+        self.question.origin != Origin::Probe && (planned(action) || is_lowered_to())
+    }
+
+    pub(super) fn strictest(&self, stage: Stage) -> Option<Action> {
+        ACTIONS.into_iter().rfind(|&action| self.has(stage, action))
+    }
+
+    /// The wanted backends that the review reaches through this entry, under the memory's action.
+    /// A prediction is made by the enforced mutators, whatever its memory.
+    pub(super) async fn reach(
+        &self,
+        stage: Stage,
+        review: &Arc<Review>,
+        memory: &ReviewMemory,
+        deadline: Instant,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Vec<Reached> {
+        let action = if self.only_predicts(stage) {
+            Action::Deny
+        } else {
+            memory.action()
+        };
+        let mut reached = Vec::new();
+        if !self.has(stage, action) {
+            return reached;
+        }
+        let (Snapshot { router, plan, .. }, selection) = (&*self.snapshot, self.selection(stage));
+        let subject =
+            Subject::new(review.clone(), &self.question.namespace_labels, deadline).within(memory);
+        let cap = |backend| self.caps(stage, Some(backend)).min_by_key(|(cap, _)| *cap);
+        let is_capped = self.caps(stage, None).next().is_some();
+        for routed in ACTIONS
+            .into_iter()
+            .filter(|&routed| routed == action || routed > action && is_capped)
+        {
+            let is_ours = |backend| {
+                wanted(backend)
+                    && plan.selects(stage, selection, backend, routed)
+                    && cap(backend).map_or(routed, |(cap, _)| cap.min(routed)) == action
+            };
+            let mut found = match self
+                .unreadable_template
+                .get()
+                .filter(|_| stage == Stage::Template)
+            {
+                Some(failure) => router.obstruct_templates(routed, review, failure, is_ours),
+                None => router.reach(stage, routed, &subject, is_ours).await,
+            };
+            for one in found.iter_mut().filter(|_| is_capped) {
+                let waiver = cap(one.backend).map(|(_, waiver)| waiver);
+                one.waiver = waiver.filter(|waiver| routed > action || *waiver == Waiver::Off);
+                one.action = action;
+            }
+            reached.append(&mut found);
+        }
+        if let Some(labels) = subject.looked_up_labels() {
+            self.looked_up_labels.set(labels).ok();
+        }
+        reached
+    }
+
+    /// Makes the call, and takes no exception into account.
+    pub(super) async fn ask(
+        &self,
+        reached: Reached,
+        review: &Arc<Review>,
+        memory: &ReviewMemory,
+        deadline: Instant,
+    ) -> Call {
+        let Question {
+            arrived,
+            tracer,
+            stubs,
+            ..
+        } = &self.question;
+        let (caller, started) = (&self.snapshot.callers[reached.backend], arrived.elapsed());
+        let stub = stubs.as_ref().and_then(|stubs| stubs.get(&caller.name));
+        let (result, cache) = match (reached.obstacle, stub) {
+            _ if reached.waiver == Some(Waiver::Off) => (Ok(Arc::default()), CacheUse::Off),
+            (Some(failure), _) => (Err(failure), CacheUse::Off),
+            (None, Some(verdict)) => (Ok(verdict.clone()), CacheUse::Off),
+            (None, None) => {
+                let enforced = reached.action == Action::Deny;
+                let headers = tracer
+                    .as_ref()
+                    .map(|tracer| tracer.start_call(&caller.name, started));
+                let context = CallContext {
+                    deadline,
+                    headers: headers.unwrap_or_default(),
+                    memory: memory.clone(),
+                    backend_is_enforced: self
+                        .snapshot
+                        .router
+                        .routes_to(reached.backend, Action::Deny),
+                };
+                let calling = async {
+                    match &caller.settings.team {
+                        Some(team) => {
+                            Box::pin(self.call_confined(team, caller, review, context)).await
+                        }
+                        None => caller.call(review, context).await,
+                    }
+                };
+                tokio::select! {
+                    biased;
+                    (result, cache) = calling => {
+                        (result.map_err(|failure| self.blame(failure, enforced)), cache)
+                    }
+                    () = self.refusal_is_due(caller.settings.failure_policy), if enforced => {
+                        (Err(Failure::deadline()), CacheUse::Off)
+                    }
+                }
+            }
+        };
+        Call {
+            backend: caller.name.clone(),
+            settings: caller.settings.clone(),
+            position: reached.backend,
+            routes: reached.routes,
+            action: reached.action,
+            waiver: reached.waiver,
+            about_template: reached.stage == Stage::Template || self.only_predicts(reached.stage),
+            result,
+            changes_object: false,
+            cache,
+            started,
+            elapsed: arrived.elapsed().saturating_sub(started),
+        }
+    }
+
+    /// The deadline leaves room for every backend's own timeout, unless the entry's is capped. If it
+    /// came first all the same, the time was lost in the gateway, and `Ignore` must not excuse that.
+    fn blame(&self, failure: Failure, enforced: bool) -> Failure {
+        if enforced && failure.cause == Cause::Deadline && !self.deadlines.capped {
+            return Cause::Overload.because("overloaded: the gateway ran out of time for the call");
+        }
+        failure
+    }
+
+    /// Returns when the request is to be refused without waiting longer for an enforced call.
+    ///
+    /// A refusal that is at hand goes out while the API server still waits. If a registration has
+    /// too short a timeout, a fail-open entry would otherwise lose it.
+    async fn refusal_is_due(&self, policy: FailurePolicy) {
+        let Deadlines {
+            early,
+            shortened,
+            capped,
+            ..
+        } = self.deadlines;
+        if shortened.is_none() && !capped {
+            return std::future::pending().await;
+        }
+        let refused = async {
+            sleep_until(early).await;
+            self.refused.wait().await;
+        };
+        match shortened.filter(|_| fails_closed(Action::Deny, policy)) {
+            Some(last) => _ = timeout_at(last, refused).await,
+            None => refused.await,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Lowers the action of a call: beforehand for an override, afterwards for an exception or an
+//! existing violation.
+
+use std::sync::Arc;
+
+use admission_gateway_backends::Review;
+use admission_gateway_config::{Action, Operation};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::patching::off_thread_if_large;
+use super::{Run, template};
+use crate::engine::decision::{Call, Effect, Origin, Waiver};
+use crate::engine::exceptions::Objection;
+use crate::engine::memory::ReviewMemory;
+use crate::engine::routing::{Reached, Stage, Subject};
+use crate::engine::workloads;
+
+impl Run {
+    fn now(&self) -> Timestamp {
+        self.question.now.try_into().unwrap_or(Timestamp::MAX)
+    }
+
+    /// The limits on the action of one backend, or of any, that are known before it is called.
+    pub(super) fn caps(
+        &self,
+        stage: Stage,
+        backend: Option<usize>,
+    ) -> impl Iterator<Item = (Action, Waiver)> {
+        let overrides = self.question.overrides.iter().flat_map(|all| &**all);
+        let overrides = overrides.filter(move |one| {
+            self.now() < one.until
+                && backend.is_none_or(|backend| self.snapshot.callers[backend].name == one.backend)
+        });
+        let overrides = overrides.map(|one| match one.action {
+            Some(action) => (action, Waiver::Override),
+            None => (Action::Audit, Waiver::Off),
+        });
+        let leaves_template_alone =
+            stage == Stage::Template && self.changes_template.get() == Some(&false);
+        overrides.chain(leaves_template_alone.then_some((Action::Warn, Waiver::ExistingViolation)))
+    }
+
+    /// Makes the call, and settles its action.
+    pub(super) async fn call(
+        &self,
+        reached: Reached,
+        review: &Arc<Review>,
+        memory: &ReviewMemory,
+        deadline: Instant,
+    ) -> Call {
+        let (stage, second_call) = (
+            reached.stage,
+            reached.tolerates_existing.then(|| reached.clone()),
+        );
+        let mut call = self.ask(reached, review, memory, deadline).await;
+        let patches = stage == Stage::Mutate
+            && call
+                .result
+                .as_ref()
+                .is_ok_and(|verdict| !verdict.patch.is_empty());
+        if call.result.is_err() || call.denial().is_some() || patches {
+            self.apply_exception(&mut call, review);
+        } else {
+            call.waiver
+                .take_if(|waiver| *waiver == Waiver::ExistingViolation);
+        }
+        if let Some(reached) = second_call.filter(|_| call.effect() == Effect::Denied)
+            && Box::pin(self.is_existing_violation(&call, reached, memory, deadline)).await
+        {
+            (call.action, call.waiver) = (Action::Warn, Some(Waiver::ExistingViolation));
+        }
+        if call.effect().refuses() {
+            self.refused.set(()).ok();
+        }
+        let has_answer = call.result.is_ok() && call.effect() != Effect::Skipped;
+        if has_answer
+            && !self.only_predicts(stage)
+            && !self.snapshot.router.shadows_of(call.position).is_empty()
+        {
+            self.shadowed.lock().push((call.clone(), review.clone()));
+        }
+        call
+    }
+
+    fn apply_exception(&self, call: &mut Call, judged: &Review) {
+        let (exceptions, request) = (&self.snapshot.exceptions, &*self.question.review);
+        if !exceptions.concern(request) {
+            return;
+        }
+        let of_request = || self.owners.get_or_init(|| workloads::owners(request));
+        let objection = Objection {
+            backend: &call.backend,
+            message: call.denial().map(|denial| denial.explanation()),
+            request,
+            judged,
+            owners: self.question.owners.as_ref().unwrap_or_else(of_request),
+            now: self.now(),
+        };
+        if let Some((action, waiver)) = exceptions.covering(&objection) {
+            (call.action, call.waiver) = (call.action.min(action), Some(waiver));
+        }
+    }
+
+    /// Whether the denial is of something that was let in before. In doubt, it is not.
+    async fn is_existing_violation(
+        &self,
+        call: &Call,
+        reached: Reached,
+        memory: &ReviewMemory,
+        deadline: Instant,
+    ) -> bool {
+        let request = &self.question.review;
+        if request.operation != Operation::Update {
+            return self.question.origin != Origin::Scan && workloads::is_controllers_pod(request);
+        }
+        let (size, mut _copy) = (request.body().len(), None);
+        let old = if reached.stage == Stage::Template {
+            template::old_pod(self, memory, deadline).await
+        } else if let Ok(permit) = memory.reserve(2 * size, deadline).await {
+            let request = request.clone();
+            _copy = Some(permit);
+            off_thread_if_large(size, move || {
+                request.as_creation_of_old_object().ok().map(Arc::new)
+            })
+            .await
+        } else {
+            None
+        };
+        let Some(old) = old else { return false };
+        // Or a tenant could create a violator where no route selects it, and then relabel it.
+        let subject =
+            Subject::new(old.clone(), &self.question.namespace_labels, deadline).within(memory);
+        if !self
+            .snapshot
+            .router
+            .all_select(&reached.routes, &subject)
+            .await
+        {
+            return false;
+        }
+        drop(subject);
+        let before = self.ask(reached, &old, memory, deadline).await;
+        let [before, now] =
+            [&before, call].map(|call| call.denial().map(|denial| denial.explanation()));
+        before == now
+    }
+}

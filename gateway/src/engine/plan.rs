@@ -1,0 +1,377 @@
+//! Divides the calls among the entries of a registration, so that each belongs to exactly one.
+
+mod conversion;
+mod paths;
+mod width;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use admission_gateway_config::{Action, Config, FailurePolicy, Match, ReinvocationPolicy, Team};
+
+use crate::engine::decision::Phase;
+use crate::engine::failures::fails_closed;
+use crate::engine::routing::{Stage, template_action};
+use crate::engine::timeouts::LONGEST_NEEDED;
+use crate::engine::workloads;
+
+pub(crate) struct Plan {
+    /// Mutating entries in the order they must run, then validating ones.
+    pub(crate) entries: Vec<Entry>,
+    /// In configuration order.
+    backends: Vec<BackendEntries>,
+}
+
+/// The entries that carry one backend's calls.
+struct BackendEntries {
+    policy: FailurePolicy,
+    /// The fail-open and the fail-closed entry, for requests and for Pod templates.
+    requests: [Option<usize>; 2],
+    templates: [Option<usize>; 2],
+}
+
+/// One webhook of a webhook configuration.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) phase: Phase,
+    pub(crate) path: String,
+    pub(crate) fails_closed: bool,
+    /// A team's entries are its own, so that its routes widen and slow no other.
+    pub(crate) team: Option<Arc<Team>>,
+    /// The backend that has this entry to itself.
+    pub(crate) dedicated: Option<usize>,
+    /// Positions in the configuration.
+    pub(crate) backends: BTreeSet<usize>,
+    pub(crate) routes: BTreeSet<usize>,
+    /// For each route whose `workloads` it serves, the writes that this needs.
+    pub(crate) templates: BTreeMap<usize, Match>,
+    /// Whether the probe's rules join it.
+    pub(crate) covers_probe: bool,
+    /// How long its backends may take together.
+    pub(crate) time_needed: Duration,
+    /// The longest timeout of its author's backends that judge Pod templates.
+    template_timeout: Duration,
+    /// Whether any of its routes has it, by [`Stage`] and [`Action`].
+    actions: [[bool; 3]; 3],
+}
+
+/// The calls that a request is to make.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Selection {
+    Everything,
+    Entry(usize),
+    /// The entries of one team, from the first number up to the second.
+    Team(usize, usize),
+}
+
+/// Who wrote a backend. A team is known by the position of its first backend.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Author {
+    Team(usize),
+    Admin,
+}
+
+/// Calls with the same key share an entry. The order of keys is the order of entries.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    /// Mutators must keep their order, so a dedicated one ends a run of shared ones.
+    Mutators {
+        author: Author,
+        run: usize,
+        dedicated: Option<usize>,
+    },
+    Validators {
+        author: Author,
+        dedicated: Option<usize>,
+        fails_open: bool,
+        templates_only: bool,
+    },
+}
+
+impl Plan {
+    pub(crate) fn new(config: &Config) -> Self {
+        let positions = config.backend_positions();
+        let mut dedicated_mutators = 0;
+        let runs: Vec<_> = (config.backends.iter())
+            .map(|backend| {
+                let run = dedicated_mutators;
+                dedicated_mutators += usize::from(backend.mutating && backend.dedicated);
+                run
+            })
+            .collect();
+        let mut teams = HashMap::new();
+        let authors: Vec<_> = (config.backends.iter().enumerate())
+            .map(|(position, backend)| match &backend.team {
+                Some(team) => Author::Team(*teams.entry(&team.name).or_insert(position)),
+                None => Author::Admin,
+            })
+            .collect();
+        let new_entry = |key: &Key| Entry::new(config, key);
+        let key = |position: usize, closed: bool| {
+            let backend = &config.backends[position];
+            let dedicated = backend.dedicated.then_some(position);
+            match Phase::of(backend) {
+                Phase::Mutate => Key::Mutators {
+                    author: authors[position],
+                    run: runs[position],
+                    dedicated,
+                },
+                Phase::Validate => Key::Validators {
+                    author: authors[position],
+                    dedicated,
+                    fails_open: !closed,
+                    templates_only: false,
+                },
+            }
+        };
+
+        // Workloads can't be selected by their Pods' labels, so they would cost an entry its object selector.
+        let by_labels = config
+            .routes
+            .iter()
+            .filter(|route| !route.matcher.object_selector.is_empty());
+        let selects_objects: BTreeSet<_> = by_labels
+            .filter_map(|route| Some(authors[*positions.get(&**route.backends.first()?)?]))
+            .collect();
+        let template_key = |position: usize, closed: bool| {
+            let (backend, author) = (&config.backends[position], authors[position]);
+            Key::Validators {
+                author,
+                dedicated: (backend.dedicated && !backend.mutating).then_some(position),
+                fails_open: !closed,
+                templates_only: selects_objects.contains(&author),
+            }
+        };
+
+        let (mut entries, mut template_timeouts) = (BTreeMap::new(), BTreeMap::new());
+        let mut enforced_pod_mutators = BTreeSet::new();
+        for (number, route) in config.routes.iter().enumerate() {
+            for &position in route
+                .backends
+                .iter()
+                .filter_map(|name| positions.get(&**name))
+            {
+                let backend = &config.backends[position];
+                let closed = fails_closed(route.action, backend.failure_policy);
+                let entry = entries
+                    .entry(key(position, closed))
+                    .or_insert_with_key(new_entry);
+                entry.fails_closed |= closed;
+                entry.backends.insert(position);
+                entry.routes.insert(number);
+                entry.actions[Stage::from(entry.phase) as usize][route.action as usize] = true;
+                if backend.mutating && route.action == Action::Deny && route.takes_pods() {
+                    enforced_pod_mutators.insert(position);
+                }
+                if let Some(action) = template_action(route) {
+                    let closed = fails_closed(action, backend.failure_policy);
+                    let entry = entries
+                        .entry(template_key(position, closed))
+                        .or_insert_with_key(new_entry);
+                    entry.fails_closed |= closed;
+                    entry
+                        .templates
+                        .entry(number)
+                        .or_insert_with(|| workloads::matcher(config, route));
+                    entry.actions[Stage::Template as usize][action as usize] = true;
+                    let longest = template_timeouts.entry(authors[position]).or_default();
+                    *longest = backend.timeout.0.max(*longest);
+                }
+            }
+        }
+        if !config.events.probe_rules().is_empty() {
+            let fail_open = Key::Validators {
+                author: Author::Admin,
+                dedicated: None,
+                fails_open: true,
+                templates_only: false,
+            };
+            entries
+                .entry(fail_open)
+                .or_insert_with_key(new_entry)
+                .covers_probe = true;
+        }
+
+        let (keys, mut entries): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        for (key, entry) in keys.iter().zip(&mut entries) {
+            let (Key::Mutators { author, .. } | Key::Validators { author, .. }) = *key;
+            let template_timeout = template_timeouts.get(&author).copied().unwrap_or_default();
+            entry.template_timeout = template_timeout;
+            let mutators = enforced_pod_mutators.iter();
+            let mutators = mutators.filter(|&&b| [author, Author::Admin].contains(&authors[b]));
+            let prediction: Duration = mutators.map(|&b| config.backends[b].timeout.0).sum();
+            let repeats = entry.backends.len() > 1;
+            let timeouts = entry.backends.iter().map(|&position| {
+                let backend = &config.backends[position];
+                let twice = repeats && backend.reinvocation_policy == ReinvocationPolicy::IfNeeded;
+                backend.timeout.0 * (1 + u32::from(twice))
+            });
+            let (mut essential, mut wanted) = (together(entry.phase, timeouts), Duration::ZERO);
+            if !entry.templates.is_empty() {
+                (essential, wanted) = (
+                    essential.max(template_timeout),
+                    prediction + template_timeout,
+                );
+            }
+            let asks_twice = entry
+                .matchers(config)
+                .any(|(route, _)| config.routes[route].existing_violations == Action::Warn);
+            wanted = wanted.max(essential) * (1 + u32::from(asks_twice));
+            // Predictions and second calls make do with less, since no failure of theirs lets a write pass.
+            entry.time_needed = essential.max(wanted.min(LONGEST_NEEDED));
+        }
+        paths::assign(config, &mut entries);
+        let backends = config
+            .backends
+            .iter()
+            .enumerate()
+            .map(|(position, backend)| {
+                let entry = |key| keys.binary_search(&key).ok();
+                BackendEntries {
+                    policy: backend.failure_policy,
+                    requests: [false, true].map(|closed| entry(key(position, closed))),
+                    templates: [false, true].map(|closed| entry(template_key(position, closed))),
+                }
+            });
+        Self {
+            backends: backends.collect(),
+            entries,
+        }
+    }
+
+    /// A path that this plan does not know was made for another split. Running everything may
+    /// repeat a call, but loses none. For a team's path that is everything of the team's alone.
+    pub(crate) fn selection(&self, path: &str) -> Selection {
+        if let Some(entry) = self.entries.iter().position(|entry| entry.path == path) {
+            return Selection::Entry(entry);
+        }
+        let Some(base) = paths::team_base(path) else {
+            return Selection::Everything;
+        };
+        let is_teams = |entry: &&Entry| paths::team_base(&entry.path) == Some(base);
+        let first = self
+            .entries
+            .iter()
+            .take_while(|entry| !is_teams(entry))
+            .count();
+        Selection::Team(first, first + self.entries.iter().filter(is_teams).count())
+    }
+
+    pub(crate) fn selects(
+        &self,
+        stage: Stage,
+        selection: Selection,
+        backend: usize,
+        action: Action,
+    ) -> bool {
+        let backend = &self.backends[backend];
+        let entries = if stage == Stage::Template {
+            backend.templates
+        } else {
+            backend.requests
+        };
+        let entry = entries[usize::from(fails_closed(action, backend.policy))];
+        selection == Selection::Everything
+            || entry.is_some_and(|entry| self.range(selection).contains(&entry))
+    }
+
+    /// How long the selected backends may take together.
+    pub(crate) fn time_needed(&self, phase: Phase, selection: Selection) -> Duration {
+        let entries = self.selected(phase, selection);
+        together(phase, entries.map(|entry| entry.time_needed))
+    }
+
+    /// How long the selected backends may take to judge a Pod template.
+    pub(crate) fn template_timeout(&self, selection: Selection) -> Duration {
+        let entries = self.selected(Phase::Validate, selection);
+        together(Phase::Validate, entries.map(|entry| entry.template_timeout))
+    }
+
+    /// Whether any selected route has this action.
+    pub(crate) fn has_action(&self, stage: Stage, selection: Selection, action: Action) -> bool {
+        let phase = if stage == Stage::Mutate {
+            Phase::Mutate
+        } else {
+            Phase::Validate
+        };
+        (self.selected(phase, selection))
+            .any(|entry| entry.actions[stage as usize][action as usize])
+    }
+
+    fn selected(&self, phase: Phase, selection: Selection) -> impl Iterator<Item = &Entry> {
+        let entries = self.entries[self.range(selection)].iter();
+        entries.filter(move |entry| entry.phase == phase)
+    }
+
+    fn range(&self, selection: Selection) -> Range<usize> {
+        match selection {
+            Selection::Everything => 0..self.entries.len(),
+            Selection::Entry(entry) => entry..entry + 1,
+            Selection::Team(first, end) => first..end,
+        }
+    }
+
+    pub(crate) fn covers_probe(&self, selection: Selection) -> bool {
+        match selection {
+            Selection::Everything => true,
+            Selection::Entry(entry) => self.entries[entry].covers_probe,
+            Selection::Team(..) => false,
+        }
+    }
+}
+
+/// Mutators run in turn, and validators side by side.
+fn together(phase: Phase, times: impl Iterator<Item = Duration>) -> Duration {
+    match phase {
+        Phase::Mutate => times.sum(),
+        Phase::Validate => times.max().unwrap_or_default(),
+    }
+}
+
+impl Entry {
+    /// What it must be sent, each with the position of the route that needs it.
+    pub(crate) fn matchers<'a>(
+        &'a self,
+        config: &'a Config,
+    ) -> impl Iterator<Item = (usize, &'a Match)> {
+        let own = self
+            .routes
+            .iter()
+            .map(|&route| (route, &config.routes[route].matcher));
+        own.chain(
+            self.templates
+                .iter()
+                .map(|(&route, matcher)| (route, matcher)),
+        )
+    }
+
+    fn new(config: &Config, key: &Key) -> Self {
+        let (phase, author, dedicated) = match *key {
+            Key::Mutators {
+                author, dedicated, ..
+            } => (Phase::Mutate, author, dedicated),
+            Key::Validators {
+                author, dedicated, ..
+            } => (Phase::Validate, author, dedicated),
+        };
+        Self {
+            phase,
+            path: String::new(),
+            team: match author {
+                Author::Team(backend) => config.backends[backend].team.clone(),
+                Author::Admin => None,
+            },
+            fails_closed: false,
+            dedicated,
+            backends: BTreeSet::new(),
+            routes: BTreeSet::new(),
+            templates: BTreeMap::new(),
+            covers_probe: false,
+            time_needed: Duration::ZERO,
+            template_timeout: Duration::ZERO,
+            actions: Default::default(),
+        }
+    }
+}

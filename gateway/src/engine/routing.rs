@@ -1,0 +1,438 @@
+//! Which backends a request reaches, and under which action.
+
+mod index;
+pub(crate) mod probe;
+pub(crate) mod rule;
+pub(crate) mod selector;
+mod subject;
+
+use std::sync::Arc;
+
+use admission_gateway_backends::{Cause, Failure, Review};
+use admission_gateway_config::{Action, Config, FailurePolicy, Fault, Match, Route, Team};
+
+use self::index::Index;
+use self::rule::RuleFit;
+pub(crate) use self::subject::{NamespaceLabels, NamespaceReader, Subject};
+use crate::engine::conditions::{self, Condition};
+use crate::engine::decision::{Phase, RouteId, Waiver};
+use crate::engine::failures::blocks;
+use crate::engine::teams;
+
+/// From the mildest to the strictest, which is also the order of their numbers.
+pub(crate) const ACTIONS: [Action; 3] = [Action::Audit, Action::Warn, Action::Deny];
+
+/// What is being routed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// An object, to mutators.
+    Mutate,
+    /// An object, to validators.
+    Validate,
+    /// The Pod that a workload will make, to the backends of routes with `workloads`.
+    Template,
+}
+
+impl From<Phase> for Stage {
+    fn from(phase: Phase) -> Self {
+        match phase {
+            Phase::Mutate => Self::Mutate,
+            Phase::Validate => Self::Validate,
+        }
+    }
+}
+
+/// The action under which a route judges Pod templates, if it does.
+pub(crate) fn template_action(route: &Route) -> Option<Action> {
+    route.workloads.map(|action| action.min(route.action))
+}
+
+/// The compiled routes.
+pub(crate) struct Router {
+    routes: Vec<CompiledRoute>,
+    /// For each stage and action, the routes worth looking at.
+    indexes: [[Index; 3]; 3],
+    backends: Vec<RoutedBackend>,
+    /// If none does, `request` need not be built for them.
+    conditions_read_request: bool,
+}
+
+struct RoutedBackend {
+    phase: Phase,
+    failure_policy: FailurePolicy,
+    /// Whether some route leads to it, by [`Action`].
+    actions: [bool; 3],
+    /// The positions of the backends that shadow it.
+    shadows: Vec<usize>,
+}
+
+struct CompiledRoute {
+    name: RouteId,
+    team: Option<Arc<Team>>,
+    matcher: Match,
+    conditions: Arc<[Condition]>,
+    backends: Vec<usize>,
+    template_action: Option<Action>,
+    tolerates_existing: bool,
+}
+
+/// How a route stands to a request.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Fit {
+    Matches,
+    Misses(Clause),
+    /// It can't be ruled out, yet its backends can't be called.
+    Obstructed(Failure),
+}
+
+/// The first part of a route that a request does not satisfy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Clause {
+    /// The limits of the team that wrote the route.
+    Team,
+    Rules,
+    ObjectSelector,
+    NamespaceSelector,
+    MatchConditions,
+}
+
+/// A backend that a request reaches.
+#[derive(Debug, Clone)]
+pub(crate) struct Reached {
+    /// Its position in the configuration.
+    pub(crate) backend: usize,
+    pub(crate) stage: Stage,
+    pub(crate) action: Action,
+    /// Why the action is lower than its routes'.
+    pub(crate) waiver: Option<Waiver>,
+    /// Whether all of the routes have `existingViolations: Warn`.
+    pub(crate) tolerates_existing: bool,
+    pub(crate) routes: Vec<RouteId>,
+    /// Why it is not to be called after all.
+    pub(crate) obstacle: Option<Failure>,
+}
+
+impl Router {
+    /// Fails with every condition that does not compile.
+    pub(crate) fn compile(config: &Config) -> Result<Self, Vec<Fault>> {
+        let positions = config.backend_positions();
+        let backends = config.backends.iter();
+        let mut router = Self {
+            routes: Vec::with_capacity(config.routes.len()),
+            indexes: Default::default(),
+            conditions_read_request: false,
+            backends: backends
+                .map(|backend| RoutedBackend {
+                    phase: Phase::of(backend),
+                    failure_policy: backend.failure_policy,
+                    actions: [false; 3],
+                    shadows: Vec::new(),
+                })
+                .collect(),
+        };
+        for (position, backend) in config.backends.iter().enumerate() {
+            if let Some(&primary) = backend
+                .shadow_of
+                .as_deref()
+                .and_then(|name| positions.get(name))
+            {
+                router.backends[primary].shadows.push(position);
+            }
+        }
+        let mut faults = Vec::new();
+        for (number, route) in config.routes.iter().enumerate() {
+            let named = route.backends.iter();
+            let mut backends: Vec<_> = named.filter_map(|b| positions.get(&**b).copied()).collect();
+            backends.sort_unstable();
+            backends.dedup();
+            for phase in [Phase::Mutate, Phase::Validate] {
+                if backends.iter().any(|&b| router.backends[b].phase == phase) {
+                    router.indexes[Stage::from(phase) as usize][route.action as usize]
+                        .add(number, route);
+                }
+            }
+            let template_action = template_action(route);
+            if let Some(action) = template_action {
+                router.indexes[Stage::Template as usize][action as usize].add(number, route);
+            }
+            for action in template_action.into_iter().chain([route.action]) {
+                for &backend in &backends {
+                    router.backends[backend].actions[action as usize] = true;
+                }
+            }
+            router.routes.push(CompiledRoute {
+                name: route.name.as_str().into(),
+                team: route.team.clone(),
+                matcher: route.matcher.clone(),
+                conditions: compile_conditions(number, route, &mut faults),
+                backends,
+                template_action,
+                tolerates_existing: route.existing_violations == Action::Warn,
+            });
+        }
+        let admins = router.routes.iter().filter(|route| route.team.is_none());
+        let mut conditions = admins.flat_map(|route| &*route.conditions);
+        router.conditions_read_request = conditions.any(Condition::reads_request);
+        if faults.is_empty() {
+            Ok(router)
+        } else {
+            Err(faults)
+        }
+    }
+
+    /// Whether any route has this backend under this action.
+    pub(crate) fn routes_to(&self, backend: usize, action: Action) -> bool {
+        self.backends[backend].actions[action as usize]
+    }
+
+    pub(crate) fn shadows_of(&self, backend: usize) -> &[usize] {
+        &self.backends[backend].shadows
+    }
+
+    /// Every backend that judges templates under this action, for a template that could not be read.
+    pub(crate) fn obstruct_templates(
+        &self,
+        action: Action,
+        workload: &Review,
+        failure: &Failure,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Vec<Reached> {
+        let routes = self
+            .routes
+            .iter()
+            .filter(|route| route.template_action == Some(action) && route.may_see(workload));
+        let reached = routes.flat_map(|route| {
+            let backends = route.backends.iter().filter(|&&backend| wanted(backend));
+            backends.map(|&backend| {
+                route.reached(backend, Stage::Template, action, Some(failure.clone()))
+            })
+        });
+        self.merged(reached.collect())
+    }
+
+    /// The wanted backends whose strictest matching route has this action, in configuration order.
+    ///
+    /// No other route is evaluated, except the stricter ones of a backend that was reached.
+    pub(crate) async fn reach(
+        &self,
+        stage: Stage,
+        action: Action,
+        subject: &Subject<'_>,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Vec<Reached> {
+        let mut reached = self.reach_under(stage, action, subject, wanted).await;
+        for stricter in ACTIONS.into_iter().filter(|other| *other > action) {
+            if !(reached.iter()).any(|one| self.routes_to(one.backend, stricter)) {
+                continue;
+            }
+            let is_reached = |backend| reached.iter().any(|one| one.backend == backend);
+            let mut taken = Box::pin(self.reach_under(stage, stricter, subject, is_reached)).await;
+            taken.retain(|one| self.precedence(one) > 0);
+            reached.retain(|one| !taken.iter().any(|other| other.backend == one.backend));
+        }
+        reached
+    }
+
+    async fn reach_under(
+        &self,
+        stage: Stage,
+        action: Action,
+        subject: &Subject<'_>,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Vec<Reached> {
+        let index = &self.indexes[stage as usize][action as usize];
+        let is_wanted = |backend: &usize| {
+            (stage == Stage::Template || stage == self.backends[*backend].phase.into())
+                && wanted(*backend)
+        };
+        let mut reached = Vec::new();
+        for number in index.candidates(subject) {
+            let route = &self.routes[number];
+            if !route.backends.iter().any(is_wanted) {
+                continue;
+            }
+            let obstacle = match self.fit(number, subject).await {
+                Fit::Matches => None,
+                Fit::Misses(_) => continue,
+                Fit::Obstructed(failure) => Some(failure),
+            };
+            let backends = route.backends.iter().copied().filter(is_wanted);
+            reached.extend(
+                backends.map(|backend| route.reached(backend, stage, action, obstacle.clone())),
+            );
+        }
+        self.merged(reached)
+    }
+
+    /// One for each backend, with all the routes that lead to it.
+    fn merged(&self, mut reached: Vec<Reached>) -> Vec<Reached> {
+        reached.sort_by_key(|one| (one.backend, std::cmp::Reverse(self.precedence(one))));
+        reached.dedup_by(|weaker, strongest| {
+            let same = weaker.backend == strongest.backend;
+            strongest.tolerates_existing &= !same || weaker.tolerates_existing;
+            strongest
+                .routes
+                .extend(weaker.routes.extract_if(.., |_| same));
+            same
+        });
+        reached
+    }
+
+    /// How the route at this position in the configuration stands to the request.
+    pub(crate) async fn fit(&self, route: usize, subject: &Subject<'_>) -> Fit {
+        let route = &self.routes[route];
+        match route.fit_by_request(subject) {
+            miss @ Fit::Misses(_) => miss,
+            so_far => {
+                route
+                    .fit_by_lookups(so_far, subject, self.conditions_read_request)
+                    .await
+            }
+        }
+    }
+
+    /// Whether each of these routes takes the request by its selectors and conditions, whatever its rules.
+    pub(crate) async fn all_select(&self, names: &[RouteId], subject: &Subject<'_>) -> bool {
+        for route in self
+            .routes
+            .iter()
+            .filter(|route| names.contains(&route.name))
+        {
+            let by_labels =
+                selector::matches_object(&route.matcher.object_selector, &subject.review);
+            let by_lookups =
+                route.fit_by_lookups(Fit::Matches, subject, self.conditions_read_request);
+            if by_labels != Ok(true) || by_lookups.await != Fit::Matches {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Among the routes to one backend: a call, then an obstacle that blocks, then any other.
+    fn precedence(&self, reached: &Reached) -> u8 {
+        let policy = self.backends[reached.backend].failure_policy;
+        match &reached.obstacle {
+            None => 2,
+            Some(failure) => blocks(reached.action, policy, failure.cause).into(),
+        }
+    }
+}
+
+fn compile_conditions(number: usize, route: &Route, faults: &mut Vec<Fault>) -> Arc<[Condition]> {
+    let written = route.matcher.match_conditions.iter().enumerate();
+    written
+        .filter_map(|(index, condition)| {
+            let place = format!("routes[{number}].match.matchConditions[{index}].expression");
+            Condition::compile(&condition.name, &condition.expression)
+                .map_err(|error| faults.push(Fault::new(place, error)))
+                .ok()
+        })
+        .collect()
+}
+
+impl CompiledRoute {
+    fn reached(
+        &self,
+        backend: usize,
+        stage: Stage,
+        action: Action,
+        obstacle: Option<Failure>,
+    ) -> Reached {
+        Reached {
+            backend,
+            stage,
+            action,
+            waiver: None,
+            tolerates_existing: self.tolerates_existing,
+            routes: vec![self.name.clone()],
+            obstacle,
+        }
+    }
+
+    fn may_see(&self, review: &Review) -> bool {
+        (self.team.as_ref()).is_none_or(|team| teams::may_see(team, review))
+    }
+
+    /// The clauses that need nothing but the request.
+    fn fit_by_request(&self, subject: &Subject<'_>) -> Fit {
+        let (matcher, review) = (&self.matcher, &*subject.review);
+        if !self.may_see(review) {
+            return Fit::Misses(Clause::Team);
+        }
+        let so_far = match rule::fit(&matcher.rules, matcher.match_policy, review) {
+            RuleFit::Matches => Fit::Matches,
+            RuleFit::Misses => return Fit::Misses(Clause::Rules),
+            RuleFit::OtherVersion => Fit::Obstructed(Cause::Version.because(format_args!(
+                "route {} does not ask for version {} of {}, and only the API server can convert \
+                 it; set `dedicated: true` on this backend",
+                self.name, review.resource.version, review.resource.resource
+            ))),
+        };
+        match selector::matches_object(&matcher.object_selector, review) {
+            Ok(true) => so_far,
+            Ok(false) => Fit::Misses(Clause::ObjectSelector),
+            Err(failure) => Fit::Obstructed(failure),
+        }
+    }
+
+    /// The clauses that may have to wait. Conditions can't be trusted on an obstructed request.
+    async fn fit_by_lookups(
+        &self,
+        so_far: Fit,
+        subject: &Subject<'_>,
+        conditions_read_request: bool,
+    ) -> Fit {
+        let namespace_selector = &self.matcher.namespace_selector;
+        if !namespace_selector.is_empty() {
+            match subject.namespace_labels().await {
+                Ok(Some(labels)) if !selector::matches(namespace_selector, labels) => {
+                    return Fit::Misses(Clause::NamespaceSelector);
+                }
+                Ok(_) => {}
+                Err(failure) => return Fit::Obstructed(failure),
+            }
+        }
+        if self.conditions.is_empty() || so_far != Fit::Matches {
+            return so_far;
+        }
+        let Some(team) = &self.team else {
+            return self
+                .fit_by_conditions(subject, conditions_read_request)
+                .await;
+        };
+        let reads_request = self.conditions.iter().any(Condition::reads_request);
+        let fit = subject.for_team(team, async |shown| {
+            self.fit_by_conditions(shown, reads_request).await
+        });
+        Box::pin(fit).await.unwrap_or_else(Fit::Obstructed)
+    }
+
+    async fn fit_by_conditions(&self, subject: &Subject<'_>, conditions_read_request: bool) -> Fit {
+        if self.conditions.iter().any(Condition::reads_objects)
+            && let Err(failure) = subject.reserve_for_parsing().await
+        {
+            return Fit::Obstructed(failure);
+        }
+        let input = match subject.condition_input(conditions_read_request) {
+            Ok(input) => input,
+            Err(failure) => return Fit::Obstructed(failure),
+        };
+        match Box::pin(conditions::all_hold(
+            &self.conditions,
+            input,
+            subject.deadline,
+            subject.action(),
+        ))
+        .await
+        {
+            Ok(true) => Fit::Matches,
+            Ok(false) => Fit::Misses(Clause::MatchConditions),
+            Err(error) => Fit::Obstructed(
+                error
+                    .failure_cause()
+                    .because(format_args!("route {}: {error}", self.name)),
+            ),
+        }
+    }
+}

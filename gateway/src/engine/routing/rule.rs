@@ -1,0 +1,88 @@
+//! Kubernetes' `rules` and `matchPolicy`.
+
+pub(crate) mod coverage;
+pub(crate) mod versions;
+
+use admission_gateway_backends::{Resource, Review};
+use admission_gateway_config::{MatchPolicy, Operation, Rule, Scope};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RuleFit {
+    Matches,
+    Misses,
+    /// Registered directly, the backend would get this request in a version that it is not in.
+    OtherVersion,
+}
+
+pub(crate) fn fit(rules: &[Rule], policy: MatchPolicy, review: &Review) -> RuleFit {
+    let applicable = || rules.iter().filter(|rule| applies_to(rule, review));
+    let names = |wanted: &Resource| {
+        applicable().any(|rule| {
+            lists(&rule.api_groups, &wanted.group) && lists(&rule.api_versions, &wanted.version)
+        })
+    };
+    let (original, sent) = (&review.request_resource, &review.resource);
+    if names(original) {
+        let unconverted = original == sent;
+        return if unconverted || (policy == MatchPolicy::Equivalent && names(sent)) {
+            RuleFit::Matches
+        } else {
+            RuleFit::OtherVersion
+        };
+    }
+    match policy {
+        MatchPolicy::Exact => RuleFit::Misses,
+        MatchPolicy::Equivalent if names(sent) => RuleFit::Matches,
+        MatchPolicy::Equivalent if applicable().any(|rule| names_an_equivalent(rule, sent)) => {
+            RuleFit::OtherVersion
+        }
+        MatchPolicy::Equivalent => RuleFit::Misses,
+    }
+}
+
+/// `pods/exec` as `("pods", "exec")`, and `pods` as `("pods", "")`.
+pub(crate) fn split_resource(written: &str) -> (&str, &str) {
+    written.split_once('/').unwrap_or((written, ""))
+}
+
+/// Whether a rule's list holds the value or the wildcard.
+pub(crate) fn lists(values: &[String], wanted: &str) -> bool {
+    values.iter().any(|value| value == wanted || value == "*")
+}
+
+/// Whether the rule's `resources` take this one. As upstream, `pods/*` takes plain `pods` too.
+pub(crate) fn lists_resource(rule: &Rule, resource: &str, subresource: &str) -> bool {
+    rule.resources.iter().any(|written| {
+        let (name, sub) = split_resource(written);
+        (name == resource || name == "*") && (sub == subresource || sub == "*")
+    })
+}
+
+pub(crate) fn lists_operation(rule: &Rule, operation: Operation) -> bool {
+    let mut listed = rule.operations.iter();
+    listed.any(|listed| [operation, Operation::Any].contains(listed))
+}
+
+/// Everything but the group and the version.
+fn applies_to(rule: &Rule, review: &Review) -> bool {
+    let cluster_scoped = review.namespace.is_empty() || review.is_namespace();
+    let in_scope = match rule.scope {
+        Scope::Any => true,
+        Scope::Cluster => cluster_scoped,
+        Scope::Namespaced => !cluster_scoped,
+    };
+    in_scope
+        && lists_operation(rule, review.operation)
+        && lists_resource(rule, &review.resource.resource, &review.sub_resource)
+}
+
+/// Whether the rule names another served form of the same stored objects.
+fn names_an_equivalent(rule: &Rule, sent: &Resource) -> bool {
+    let (group, resource) = (sent.group.as_str(), sent.resource.as_str());
+    if versions::twin_group(group, resource).is_some_and(|twin| lists(&rule.api_groups, twin)) {
+        return lists(&rule.api_versions, "v1");
+    }
+    let mut named = rule.api_versions.iter();
+    lists(&rule.api_groups, group)
+        && named.any(|version| versions::may_be_served(group, resource, version))
+}

@@ -1,0 +1,168 @@
+//! A configuration, compiled once. A request reads one snapshot from start to finish.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use admission_gateway_config::{
+    Config, Fault, Include, IncludedFile, Loaded, Overrides, Problems, ReadIncluded, Rejected,
+    Source,
+};
+use tokio::sync::watch;
+
+use crate::engine::caller::{Caller, CelPolicy};
+use crate::engine::exceptions::Exceptions;
+use crate::engine::memory::Memory;
+use crate::engine::plan::Plan;
+use crate::engine::routing::Router;
+use crate::engine::teams;
+
+/// The files of each entry of `include`, under its [`key`].
+pub(crate) type Included = BTreeMap<String, Vec<IncludedFile>>;
+
+pub(crate) fn key(include: &Include) -> String {
+    format!(
+        "{}:{}",
+        include.name.as_deref().unwrap_or_default(),
+        include.files
+    )
+}
+
+/// A configuration that is valid in every way that can be told without its certificates and tokens.
+pub(crate) struct Checked {
+    pub(crate) config: Config,
+    pub(crate) source: Source,
+    pub(crate) router: Router,
+    pub(crate) exceptions: Exceptions,
+    pub(crate) included: Arc<Included>,
+    /// Of the file's bytes and the text of those that it includes, in 16 hexadecimal digits.
+    pub(crate) hash: String,
+}
+
+/// Everything that deciding a review needs.
+pub(crate) struct Snapshot {
+    pub(crate) config: Config,
+    pub(crate) router: Router,
+    pub(crate) exceptions: Exceptions,
+    pub(crate) plan: Plan,
+    /// In configuration order.
+    pub(crate) callers: Vec<Arc<Caller>>,
+    pub(crate) included: Arc<Included>,
+    pub(crate) hash: String,
+    /// The same for all snapshots of a process.
+    pub(crate) memory: Arc<Memory>,
+    /// For each caller, a hash of the TLS files that it was made with.
+    pub(crate) credentials: Vec<blake3::Hash>,
+}
+
+/// The configuration in force, for whatever must follow reloads.
+pub(crate) type Snapshots = watch::Receiver<Arc<Snapshot>>;
+
+impl Checked {
+    /// Leaves out what the file includes.
+    pub(crate) fn parse(
+        path: &Path,
+        content: &[u8],
+        overrides: &Overrides,
+    ) -> Result<Self, Problems> {
+        Ok(Self::parse_including(
+            path,
+            content,
+            overrides,
+            &mut |_| None,
+        )?)
+    }
+
+    pub(crate) fn parse_including(
+        path: &Path,
+        content: &[u8],
+        overrides: &Overrides,
+        read: ReadIncluded<'_>,
+    ) -> Result<Self, Rejected> {
+        let mut included = Included::new();
+        let mut record = |include: &Include| {
+            let files = read(include)?;
+            Some(files.inspect(|files| _ = included.insert(key(include), files.clone())))
+        };
+        let checked = Self::compile(content, |more| {
+            Loaded::parse_including(path, content, overrides, &mut record, more)
+        })?;
+        // Names are left out, so that the hash is the same in a checkout and in a Pod.
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(content);
+        for (key, files) in &included {
+            for file in files {
+                hasher.update(key.as_bytes());
+                hasher.update(blake3::hash(file.text.as_bytes()).as_bytes());
+            }
+        }
+        Ok(Self {
+            hash: short(hasher.finalize()),
+            included: Arc::new(included),
+            ..checked
+        })
+    }
+
+    /// The configuration that the chart makes of Helm values, in a release in `namespace`.
+    pub(crate) fn parse_values(
+        path: &Path,
+        content: &[u8],
+        namespace: &str,
+    ) -> Result<Self, Problems> {
+        Self::compile(content, |more| {
+            Loaded::parse_values(path, content, namespace, more)
+        })
+    }
+
+    /// `load` gets the checks that only the engine can make, so that one run reports all faults.
+    fn compile<E: From<Problems>>(
+        content: &[u8],
+        load: impl FnOnce(&mut dyn FnMut(&Config) -> Vec<Fault>) -> Result<Loaded, E>,
+    ) -> Result<Self, E> {
+        let (mut router, mut exceptions) = (None, None);
+        let Loaded { config, source } = load(&mut |config| {
+            let excess = teams::patterns::excess(config);
+            if !excess.is_empty() {
+                return excess;
+            }
+            let compiled = [
+                Router::compile(config).map(|compiled| router = Some(compiled)),
+                Exceptions::compile(config).map(|compiled| exceptions = Some(compiled)),
+                check_cel_backends(config),
+            ];
+            compiled
+                .into_iter()
+                .filter_map(Result::err)
+                .flatten()
+                .collect()
+        })?;
+        let missing = || source.locate([Fault::new("routes", "not compiled")]);
+        let (router, exceptions) = router.zip(exceptions).ok_or_else(missing)?;
+        Ok(Self {
+            router,
+            exceptions,
+            included: Arc::default(),
+            hash: short(blake3::hash(content)),
+            config,
+            source,
+        })
+    }
+}
+
+fn short(hash: blake3::Hash) -> String {
+    hash.to_hex()[..16].to_owned()
+}
+
+fn check_cel_backends(config: &Config) -> Result<(), Vec<Fault>> {
+    let mut all = Vec::new();
+    for (number, backend) in config.backends.iter().enumerate() {
+        let faults = backend
+            .cel
+            .as_ref()
+            .and_then(|cel| CelPolicy::compile(cel).err());
+        let located =
+            |fault: Fault| Fault::new(format!("backends[{number}].{}", fault.place), fault.message);
+        all.extend(faults.into_iter().flatten().map(located));
+    }
+    if all.is_empty() { Ok(()) } else { Err(all) }
+}

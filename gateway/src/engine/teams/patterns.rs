@@ -1,0 +1,75 @@
+//! Bounds a team's regular expressions. A few bytes of one can compile to megabytes.
+
+use std::collections::HashMap;
+
+use admission_gateway_config::{Config, Fault, Team};
+
+use crate::engine::cel::{Expression, Pattern};
+
+const MAX_PATTERNS: usize = 50;
+const MAX_PATTERN_BYTES: usize = 1000;
+/// Together they then take a few megabytes.
+const MAX_EXPANDED_SIZE: usize = 50_000;
+
+/// For each team whose patterns are too many or too large, the backend or route that has the first too many.
+pub(crate) fn excess(config: &Config) -> Vec<Fault> {
+    let mut tally = Tally::default();
+    for (index, backend) in config.backends.iter().enumerate() {
+        let Some((team, cel)) = backend.team.as_ref().zip(backend.cel.as_ref()) else {
+            continue;
+        };
+        let variables = cel.variables.iter().map(|one| &one.expression);
+        let validations = (cel.validations.iter())
+            .flat_map(|one| one.message_expression.iter().chain([&one.expression]));
+        tally.add(
+            team,
+            format!("backends[{index}].cel"),
+            variables.chain(validations),
+        );
+    }
+    for (index, route) in config.routes.iter().enumerate() {
+        let Some(team) = &route.team else { continue };
+        let conditions = route
+            .matcher
+            .match_conditions
+            .iter()
+            .map(|one| &one.expression);
+        tally.add(
+            team,
+            format!("routes[{index}].match.matchConditions"),
+            conditions,
+        );
+    }
+    tally.faults.into_values().collect()
+}
+
+#[derive(Default)]
+struct Tally<'a> {
+    /// The number and the expanded size of each team's patterns so far.
+    totals: HashMap<&'a str, (usize, usize)>,
+    faults: HashMap<&'a str, Fault>,
+}
+
+impl<'a> Tally<'a> {
+    fn add(&mut self, team: &'a Team, place: String, sources: impl Iterator<Item = &'a String>) {
+        let (count, size) = self.totals.entry(&team.name).or_default();
+        let mut patterns = sources.flat_map(|source| Expression::patterns_in(source));
+        let is_excess = |pattern: String| {
+            *count += 1;
+            if *count > MAX_PATTERNS || pattern.len() > MAX_PATTERN_BYTES {
+                return true;
+            }
+            *size = size.saturating_add(Pattern::expanded_size(&pattern));
+            *size > MAX_EXPANDED_SIZE
+        };
+        if patterns.any(is_excess) {
+            let message = format!(
+                "a team may have {MAX_PATTERNS} regular expressions of up to {MAX_PATTERN_BYTES} bytes, \
+                 with {MAX_EXPANDED_SIZE} characters and ranges in all once repetitions are written out"
+            );
+            self.faults
+                .entry(&team.name)
+                .or_insert(Fault::new(place, message));
+        }
+    }
+}

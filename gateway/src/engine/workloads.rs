@@ -1,0 +1,143 @@
+//! The kinds that make Pods from a template, and the controllers that make them.
+
+mod json;
+mod owners;
+mod pod;
+
+use admission_gateway_backends::{Resource, Review};
+use admission_gateway_config::{Config, Match, Operation, Route, Rule, Scope};
+use serde_json::Value;
+
+pub(crate) use self::owners::{
+    ObjectName, OwnerReference, is_controllers_pod, is_pod, owners, workload,
+};
+pub(crate) use self::pod::with_defaults;
+
+const CONTROLLER_PREFIX: &str = "system:serviceaccount:kube-system:";
+/// Every controller's identity, in a cluster that gives them no service accounts.
+const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+/// The controllers that make ReplicaSets and Jobs from a workload that has been judged already.
+const INTERMEDIARIES: [&str; 2] = ["deployment-controller", "cronjob-controller"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum BuiltIn {
+    CronJob,
+    DaemonSet,
+    Deployment,
+    Job,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+}
+
+/// Each with its group, its resource, and the controller that creates its Pods.
+#[rustfmt::skip]
+const BUILT_IN: [(BuiltIn, &str, &str, &str); 7] = [
+    (BuiltIn::ReplicationController, "", "replicationcontrollers", "replication-controller"),
+    (BuiltIn::DaemonSet, "apps", "daemonsets", "daemon-set-controller"),
+    (BuiltIn::Deployment, "apps", "deployments", "replicaset-controller"),
+    (BuiltIn::ReplicaSet, "apps", "replicasets", "replicaset-controller"),
+    (BuiltIn::StatefulSet, "apps", "statefulsets", "statefulset-controller"),
+    (BuiltIn::CronJob, "batch", "cronjobs", "job-controller"),
+    (BuiltIn::Job, "batch", "jobs", "job-controller"),
+];
+
+/// A kind that makes Pods.
+#[derive(Debug, Clone)]
+pub(crate) struct WorkloadKind {
+    /// With the controller that creates its Pods. Absent for a custom resource.
+    built_in: Option<(BuiltIn, &'static str)>,
+    /// To the template.
+    pointer: String,
+}
+
+impl WorkloadKind {
+    pub(crate) fn of(config: &Config, resource: &Resource) -> Option<Self> {
+        let is = |group: &str, name: &str| resource.resource == name && resource.group == group;
+        if let Some((kind, _, _, controller)) = BUILT_IN.into_iter().find(|(_, g, r, _)| is(g, r)) {
+            let pointer = match kind {
+                BuiltIn::CronJob => "/spec/jobTemplate/spec/template",
+                _ => "/spec/template",
+            };
+            let (built_in, pointer) = (Some((kind, controller)), pointer.into());
+            return Some(Self { built_in, pointer });
+        }
+        let custom = config
+            .pod_templates
+            .iter()
+            .find(|one| is(&one.group, &one.resource))?;
+        Some(Self {
+            built_in: None,
+            pointer: custom.pointer.to_string(),
+        })
+    }
+
+    /// The kind of the object, if this request is to be judged by its Pod template.
+    pub(crate) fn written_by(config: &Config, review: &Review) -> Option<Self> {
+        let writes = matches!(review.operation, Operation::Create | Operation::Update);
+        let kind = Self::of(config, &review.resource)?;
+        let is_intermediate =
+            matches!(kind.built_in, Some((BuiltIn::ReplicaSet | BuiltIn::Job, _)))
+                && is_among(&review.user.username, INTERMEDIARIES);
+        (writes && review.sub_resource.is_empty() && !is_intermediate).then_some(kind)
+    }
+
+    pub(crate) fn template<'a>(&self, workload: &'a Value) -> Option<&'a Value> {
+        workload
+            .pointer(&self.pointer)
+            .filter(|template| template.is_object())
+    }
+}
+
+/// The group and the resource of every kind of workload.
+pub(crate) fn resources(config: &Config) -> impl Iterator<Item = (&str, &str)> {
+    let custom = config.pod_templates.iter();
+    let built_in = BUILT_IN
+        .into_iter()
+        .map(|(_, group, resource, _)| (group, resource));
+    built_in.chain(custom.map(|kind| (&*kind.group, &*kind.resource)))
+}
+
+/// Whether the user is one of these controllers of Kubernetes.
+fn is_among<'a>(username: &str, controllers: impl IntoIterator<Item = &'a str>) -> bool {
+    let account = username.strip_prefix(CONTROLLER_PREFIX);
+    username == CONTROLLER_MANAGER || controllers.into_iter().any(|name| Some(name) == account)
+}
+
+/// The writes that the API server must send for a route's `workloads`. The route's object selector
+/// is about the Pod, so it can't narrow them.
+pub(crate) fn matcher(config: &Config, route: &Route) -> Match {
+    let rule = |group: &str, version: &str, resources| Rule {
+        api_groups: vec![group.into()],
+        api_versions: vec![version.into()],
+        operations: vec![Operation::Create, Operation::Update],
+        resources,
+        scope: Scope::Namespaced,
+    };
+    let built_in = BUILT_IN.chunk_by(|a, b| a.1 == b.1);
+    let built_in = built_in.map(|group| {
+        rule(
+            group[0].1,
+            "v1",
+            group.iter().map(|kind| kind.2.into()).collect(),
+        )
+    });
+    let custom = config.pod_templates.iter();
+    let custom = custom.map(|kind| rule(&kind.group, "*", vec![kind.resource.clone()]));
+    Match {
+        rules: built_in.chain(custom).collect(),
+        namespace_selector: route.matcher.namespace_selector.clone(),
+        match_policy: route.matcher.match_policy,
+        ..Match::default()
+    }
+}
+
+/// A CEL expression that is false for the writes of ReplicaSets and Jobs which are never expanded.
+pub(crate) fn not_intermediate() -> String {
+    let [deployments, cron_jobs] = INTERMEDIARIES;
+    format!(
+        "!(request.resource.group + '/' + request.resource.resource in ['apps/replicasets', 'batch/jobs'] \
+         && request.userInfo.username in \
+         ['{CONTROLLER_PREFIX}{deployments}', '{CONTROLLER_PREFIX}{cron_jobs}', '{CONTROLLER_MANAGER}'])"
+    )
+}

@@ -1,0 +1,86 @@
+//! Sorts the hazards of a file by whether it accepts them.
+
+use std::fmt;
+
+use admission_gateway_config::{AcceptedHazard, Config, Fault, HazardName, Problem, Source};
+use serde::Serialize;
+
+/// Each list is in the order of the file.
+#[derive(Default)]
+pub(crate) struct Report {
+    pub(crate) hazards: Vec<Hazard>,
+    pub(crate) accepted: Vec<Hazard>,
+    /// The entries of `acceptedHazards` that accept nothing, and other advice.
+    pub(crate) notes: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Hazard {
+    name: HazardName,
+    #[serde(flatten)]
+    problem: Problem,
+    /// Why it is accepted, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+}
+
+impl fmt::Display for Hazard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, problem) = (self.name, self.problem.clone());
+        let message = self.reason.clone().unwrap_or(problem.message);
+        write!(f, "{} [{name:?}]", Problem { message, ..problem })
+    }
+}
+
+impl Report {
+    pub(crate) fn of(config: &Config, source: &Source) -> Self {
+        let mut found = super::of(config);
+        found.extend(super::named(HazardName::NoEffect, source.unmatched.clone()));
+        let mut hazards = Vec::new();
+        for (name, fault) in &found {
+            let mut entries = config.accepted_hazards.iter();
+            let entry = entries.find(|entry| accepts(config, entry, *name, fault));
+            let located = source.locate([fault.clone()]).0.into_iter();
+            hazards.extend(located.map(|problem| Hazard {
+                name: *name,
+                problem,
+                reason: entry.map(|entry| entry.reason.clone()),
+            }));
+        }
+        hazards.sort_by_cached_key(|hazard| (hazard.problem.file.clone(), hazard.problem.position));
+        let (accepted, hazards) = hazards.into_iter().partition(|h| h.reason.is_some());
+
+        let entries = config.accepted_hazards.iter().enumerate();
+        let unused = entries.filter(|(_, entry)| {
+            !(found.iter()).any(|(name, fault)| accepts(config, entry, *name, fault))
+        });
+        let notes = unused.map(|(index, _)| {
+            let message = "there is no such hazard to accept; remove this";
+            Fault::new(format!("acceptedHazards[{index}]"), message)
+        });
+        Self {
+            hazards,
+            accepted,
+            notes: source
+                .locate(
+                    notes
+                        .chain(super::notes::of(config))
+                        .chain(source.unread.clone()),
+                )
+                .0,
+        }
+    }
+}
+
+fn accepts(config: &Config, entry: &AcceptedHazard, name: HazardName, fault: &Fault) -> bool {
+    let lies_in = |list: &str, index: Option<usize>| {
+        index.is_some_and(|index| fault.place.starts_with(&format!("{list}[{index}]")))
+    };
+    let (mut routes, mut backends) = (config.routes.iter(), config.backends.iter());
+    entry.name == name
+        && match (&entry.route, &entry.backend) {
+            (Some(route), _) => lies_in("routes", routes.position(|r| r.name == *route)),
+            (_, Some(backend)) => lies_in("backends", backends.position(|b| b.name == *backend)),
+            (None, None) => true,
+        }
+}

@@ -1,0 +1,95 @@
+//! Selectors and conditions that no request can satisfy, which turns a policy off without a sign.
+
+use std::sync::LazyLock;
+
+use admission_gateway_config::{Fault, LabelSelector, Operator};
+use regex::Regex;
+
+use super::ResolvedRoute;
+
+/// A field whose letter case Kubernetes fixes, compared with a literal or a list of them.
+static COMPARISON: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let fields = r"request\.(?:operation|subResource|resource\.resource|kind\.kind)|(?:object|oldObject)\.kind";
+    Regex::new(&format!(
+        r#"\b({fields})\s*(?:[=!]=\s*('[^']*'|"[^"]*")|in\s*\[([^\]]*)\])"#
+    ))
+    .ok()
+});
+
+pub(super) fn of(resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
+    let matcher = &resolved.route.matcher;
+    let mut found = Vec::new();
+    for (key, selector) in [
+        ("match.namespaceSelector", &matcher.namespace_selector),
+        ("match.objectSelector", &matcher.object_selector),
+    ] {
+        found.extend(contradicted_label(selector).map(|label| {
+            let message = format!(
+                "no value of the label {label:?} meets all its terms, so this matches nothing; for \
+                 \"either\", list the values in one `In`, or write two routes"
+            );
+            resolved.hazard(key, message)
+        }));
+    }
+    for (index, condition) in matcher.match_conditions.iter().enumerate() {
+        let key = format!("match.matchConditions[{index}].expression");
+        found.extend(miscased(&condition.expression).map(|message| resolved.hazard(&key, message)));
+    }
+    found
+}
+
+fn miscased(expression: &str) -> Option<String> {
+    COMPARISON
+        .as_ref()?
+        .captures_iter(expression)
+        .find_map(|found| {
+            let (field, literals) = (&found[1], found.get(2).or(found.get(3))?.as_str());
+            let (is_wrong, spelling): (fn(&str) -> bool, _) = if field == "request.operation" {
+                (
+                    |text| !["CREATE", "UPDATE", "DELETE", "CONNECT"].contains(&text),
+                    "CREATE, UPDATE, DELETE or CONNECT",
+                )
+            } else if field.ends_with("kind") {
+                (
+                    |text| text.starts_with(char::is_lowercase),
+                    "a Kind, such as Pod",
+                )
+            } else {
+                (
+                    |text| text.contains(char::is_uppercase),
+                    "lower case, as in `rules`",
+                )
+            };
+            let wrong = literals
+                .split(['\'', '"'])
+                .skip(1)
+                .step_by(2)
+                .find(|text| is_wrong(text))?;
+            Some(format!("{field} is never {wrong:?}; write {spelling}"))
+        })
+}
+
+/// Only a label that some term pins to listed values, or wants absent, can be contradicted.
+fn contradicted_label(selector: &LabelSelector) -> Option<&str> {
+    let terms = &selector.match_expressions;
+    let possible = |key: &String, value: Option<&String>| {
+        selector
+            .match_labels
+            .get(key)
+            .is_none_or(|wanted| value == Some(wanted))
+            && terms
+                .iter()
+                .all(|term| term.key != *key || term.admits(value))
+    };
+    let contradicted = terms.iter().find(|term| match term.operator {
+        Operator::In => !term
+            .values
+            .iter()
+            .any(|value| possible(&term.key, Some(value))),
+        Operator::DoesNotExist => !possible(&term.key, None),
+        Operator::NotIn | Operator::Exists => {
+            (selector.match_labels.get(&term.key)).is_some_and(|value| !term.admits(Some(value)))
+        }
+    });
+    contradicted.map(|term| term.key.as_str())
+}

@@ -1,0 +1,211 @@
+//! Requests that a route seems to cover, and that never reach its backends.
+
+use std::collections::HashSet;
+
+use admission_gateway_config::{Action, Backend, Config, Fault, Operation, Operator};
+
+use super::ResolvedRoute;
+use crate::engine::plan::Plan;
+use crate::engine::routing::rule::coverage::{NAME_LABEL, WRITES, covers, mentions};
+use crate::engine::routing::rule::{lists, split_resource};
+use crate::engine::workloads;
+
+/// Subresources whose requests hold an object of another kind, without the labels of the parent.
+const UNLABELLED: [&str; 8] = [
+    "attach",
+    "binding",
+    "eviction",
+    "exec",
+    "portforward",
+    "proxy",
+    "scale",
+    "token",
+];
+
+/// A subresource through which a write gets round a policy on its parent.
+struct Bypass {
+    group: &'static str,
+    resource: &'static str,
+    command: &'static str,
+    /// If set, this bypasses only a policy whose view or conditions name this field.
+    field: Option<&'static str>,
+}
+
+#[rustfmt::skip]
+const BYPASSES: [Bypass; 4] = [
+    Bypass { group: "", resource: "pods/ephemeralcontainers", command: "debug", field: None },
+    Bypass { group: "apps", resource: "deployments/scale", command: "scale", field: Some("replicas") },
+    Bypass { group: "apps", resource: "replicasets/scale", command: "scale", field: Some("replicas") },
+    Bypass { group: "apps", resource: "statefulsets/scale", command: "scale", field: Some("replicas") },
+];
+
+pub(super) fn uncovered_subresources(routes: &[ResolvedRoute<'_>]) -> Vec<Fault> {
+    let enforced = || routes.iter().filter(|r| r.route.action == Action::Deny);
+    let mut found = Vec::new();
+    for Bypass {
+        group,
+        resource,
+        command,
+        field,
+    } in BYPASSES
+    {
+        let parent = split_resource(resource).0;
+        let guarded: HashSet<_> = enforced()
+            .filter(|resolved| {
+                covers(
+                    &resolved.route.matcher,
+                    group,
+                    resource,
+                    &[Operation::Update],
+                )
+            })
+            .flat_map(|resolved| &resolved.route.backends)
+            .collect();
+        for resolved in enforced().filter(|r| covers(&r.route.matcher, group, parent, WRITES)) {
+            let mut validators = resolved.backends.iter().filter(|backend| {
+                !backend.mutating && backend.ownership.is_none() && !guarded.contains(&backend.name)
+            });
+            let bypassed = validators.find(|backend| {
+                field.is_none_or(|field| {
+                    mentions(&resolved.route.matcher, field) || view_names(backend, field)
+                })
+            });
+            found.extend(bypassed.map(|Backend { name, .. }| {
+                resolved.hazard(
+                    "match.rules",
+                    format!(
+                        "{parent} are covered but {resource} is not, so `kubectl {command}` gets \
+                         round {name}; add UPDATE of `{resource}` to the rules"
+                    ),
+                )
+            }));
+        }
+    }
+    found
+}
+
+/// A team's mutator can tell a predicted Pod from the real one, which such a route only warns of.
+pub(super) fn teams_mutators(config: &Config) -> Vec<Fault> {
+    let mut admins = config.routes.iter().filter(|route| route.team.is_none());
+    let tolerant =
+        admins.find(|route| route.existing_violations == Action::Warn && route.takes_pods());
+    let includes = config.include.iter().enumerate();
+    let hazards = includes.filter(|(_, include)| include.allow.mutating).filter_map(|(index, _)| {
+        let message = format!(
+            "the route {} only warns of controllers' Pods, so this team's mutators can make them \
+             break it; remove this, or that route's `existingViolations`",
+            tolerant?.name
+        );
+        Some(Fault::new(format!("include[{index}].allow.mutating"), message))
+    });
+    hazards.collect()
+}
+
+/// The teams' namespaces that are exempt from the registration.
+pub(super) fn exempted_teams(config: &Config) -> Vec<Fault> {
+    let exempt = config.registration.exempt_namespaces();
+    let includes = config.include.iter().enumerate();
+    let hazards = includes.filter_map(|(index, include)| {
+        let name = include.namespaces.iter().find(|name| exempt.contains(name))?;
+        let message = format!(
+            "namespace {name} is exempt, so the API server never sends its requests here; drop it from the list"
+        );
+        Some(Fault::new(format!("include[{index}].namespaces"), message))
+    });
+    hazards.collect()
+}
+
+fn view_names(backend: &Backend, field: &str) -> bool {
+    let mut pointers = backend.view.only.iter().flatten();
+    pointers.any(|pointer| pointer.0.iter().any(|step| step == field))
+}
+
+pub(super) fn unlabelled_subresources(resolved: &ResolvedRoute<'_>) -> Option<Fault> {
+    let matcher = &resolved.route.matcher;
+    if matcher.object_selector.is_empty() {
+        return None;
+    }
+    let mut resources = matcher.rules.iter().flat_map(|rule| &rule.resources);
+    let resource = resources.find(|resource| UNLABELLED.contains(&split_resource(resource).1))?;
+    Some(resolved.hazard(
+        "match.objectSelector",
+        format!(
+            "a request for {resource} does not carry the labels of its parent, so this selector \
+             can't tell which to take; give {resource} a route without an objectSelector"
+        ),
+    ))
+}
+
+/// The resources and namespaces that the route names, but that are exempt from the registration.
+pub(super) fn exempted(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
+    let (matcher, registration) = (&resolved.route.matcher, &config.registration);
+    let mut found = Vec::new();
+    for (index, rule) in matcher.rules.iter().enumerate() {
+        let hidden = registration.exempt.group_resources().find(|(group, name)| {
+            let mut named = rule.resources.iter().map(|text| split_resource(text).0);
+            lists(&rule.api_groups, group) && named.any(|named| named == *name)
+        });
+        found.extend(hidden.map(|(_, name)| {
+            resolved.hazard(
+                &format!("match.rules[{index}]"),
+                format!(
+                    "{name} are exempt, so the API server never sends them here; set \
+                     registration.exempt.resources to a list without them, or drop them from the rule"
+                ),
+            )
+        }));
+    }
+    let selector = &matcher.namespace_selector;
+    let listed = (selector.match_expressions.iter())
+        .filter(|term| term.key == NAME_LABEL && term.operator == Operator::In)
+        .flat_map(|term| &term.values);
+    let named = listed.chain(selector.match_labels.get(NAME_LABEL));
+    for name in named.filter(|name| registration.exempt_namespaces().contains(name)) {
+        let remedy = if registration.exempt.namespaces.contains(name) {
+            "set registration.exempt.namespaces to a list without it"
+        } else {
+            "set `registration.exempt.ownNamespace: false`"
+        };
+        found.push(resolved.hazard(
+            "match.namespaceSelector",
+            format!(
+                "namespace {name} is exempt, so the API server never sends its requests here; \
+                 {remedy}, or drop it from the selector"
+            ),
+        ));
+    }
+    found
+}
+
+pub(super) fn exempted_workloads(config: &Config, resolved: &ResolvedRoute<'_>) -> Option<Fault> {
+    resolved.route.workloads?;
+    let mut exempt = config.registration.exempt.group_resources();
+    let (_, name) = exempt.find(|one| workloads::resources(config).any(|other| other == *one))?;
+    Some(resolved.hazard(
+        "workloads",
+        format!(
+            "{name} are exempt, so their Pod templates are never judged; set \
+             registration.exempt.resources to a list without them"
+        ),
+    ))
+}
+
+pub(super) fn unconverted(config: &Config, plan: &Plan) -> Vec<Fault> {
+    let hazards = plan.unconverted(config).into_iter().map(|found| {
+        let backend = &config.backends[found.backend];
+        let remedy = if backend.dedicated || backend.team.is_some() {
+            "name the same versions in all routes to"
+        } else {
+            "set `dedicated: true` on"
+        };
+        Fault::new(
+            format!("routes[{}].match.rules", found.route),
+            format!(
+                "this route pins a version of {}, and another rule of its entry stops the API \
+                 server converting to it, so calls for other versions would fail; {remedy} {}",
+                found.resource, backend.name
+            ),
+        )
+    });
+    hazards.collect()
+}

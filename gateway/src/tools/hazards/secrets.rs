@@ -1,0 +1,73 @@
+//! Secrets that leave the gateway without anyone having asked for them by name.
+
+use admission_gateway_config::{Config, Fault, Operation, Pointer, View};
+
+use super::ResolvedRoute;
+use crate::engine::routing::rule::coverage::{mentions, takes};
+
+/// Where a Secret holds its values.
+const VALUES: [&[&str]; 2] = [
+    &["data"],
+    &[
+        "metadata",
+        "annotations",
+        "kubectl.kubernetes.io/last-applied-configuration",
+    ],
+];
+
+pub(super) fn sent_by_wildcard(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
+    use Operation::{Create, Delete, Update};
+    let matcher = &resolved.route.matcher;
+    let mut named = matcher.rules.iter().flat_map(|rule| &rule.resources);
+    let mut exempt = config.registration.exempt.group_resources();
+    let is_deliberate = named.any(|written| written == "secrets")
+        || exempt.any(|exempt| exempt == ("", "secrets"))
+        || mentions(matcher, "secret")
+        || (resolved.route.team.as_ref()).is_some_and(|team| !team.allow.secrets);
+    let mut rules = matcher.rules.iter();
+    let wildcard = rules.position(|rule| takes(rule, "", "secrets", &[Create, Update, Delete]));
+    let Some(index) = wildcard.filter(|_| !is_deliberate) else {
+        return Vec::new();
+    };
+    let shadows = config.backends.iter().filter(|backend| {
+        (backend.shadow_of.as_ref()).is_some_and(|name| resolved.route.backends.contains(name))
+    });
+    let receivers = resolved
+        .backends
+        .iter()
+        .copied()
+        .chain(shadows)
+        .filter(|backend| {
+            (backend.http.is_some() || backend.grpc.is_some()) && shows_values(&backend.view)
+        });
+    let hazards = receivers.map(|backend| {
+        resolved.hazard(
+            &format!("match.rules[{index}].resources"),
+            format!(
+                "this wildcard sends the values of Secrets to {}; set `view: {{redactSecrets: \
+                 true}}` on it, or add a rule that names `secrets` if it needs them",
+                backend.name
+            ),
+        )
+    });
+    hazards.collect()
+}
+
+fn shows_values(view: &View) -> bool {
+    let places = ["object", "oldObject"].into_iter();
+    let mut places = places.flat_map(|root| VALUES.map(|rest| [&[root], rest].concat()));
+    !view.redact_secrets
+        && places.any(|place| {
+            let overlaps = |pointer: &Pointer| {
+                let mut steps = pointer.0.iter().zip(&place);
+                steps.all(|(step, key)| step == "*" || step == key)
+            };
+            let hides = |pointer: &Pointer| {
+                overlaps(pointer) && pointer.0.iter().skip(place.len()).all(|step| step == "*")
+            };
+            view.only
+                .as_ref()
+                .is_none_or(|only| only.iter().any(overlaps))
+                && !view.omit.iter().any(hides)
+        })
+}

@@ -1,0 +1,107 @@
+//! Webhook configurations as backends and routes.
+
+mod connection;
+mod document;
+mod entries;
+mod managers;
+mod manifests;
+mod names;
+mod notes;
+mod rules;
+mod translate;
+mod webhook;
+
+use std::path::Path;
+
+use admission_gateway_config::{Backend, Config, Overrides, Problem, Problems, Route};
+
+pub(crate) use self::manifests::Manifests;
+use self::manifests::Origin;
+use self::notes::Notes;
+use crate::engine::snapshot::Checked;
+
+/// A configuration that passes `check`, and everything about it that would behave differently.
+pub(crate) struct Imported {
+    pub(crate) yaml: String,
+    pub(crate) notes: Vec<String>,
+}
+
+/// One webhook, as one backend with one route.
+struct Translated<'a> {
+    origin: Origin<'a>,
+    backend: Backend,
+    route: Route,
+}
+
+/// Fails with everything in the webhooks that the API server would refuse too.
+pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
+    let (mut notes, mut errors, mut webhooks) = (Notes::default(), Vec::new(), Vec::new());
+    for configuration in manifests.in_order(&mut notes) {
+        let before = webhooks.len();
+        for origin in configuration.webhooks(&mut notes) {
+            match translate::webhook(origin, &mut notes) {
+                Ok(translated) => webhooks.extend(translated),
+                Err(problems) => errors.extend(problems),
+            }
+        }
+        if let Some(note) = managers::note(configuration).filter(|_| webhooks.len() > before) {
+            notes.add(note);
+        }
+    }
+    names::make_unique(&mut webhooks, &mut notes);
+    let (mut origins, mut config) = (Vec::new(), Config::default());
+    for Translated {
+        origin,
+        backend,
+        route,
+    } in webhooks
+    {
+        origins.push(origin);
+        config.backends.push(backend);
+        config.routes.push(route);
+    }
+    entries::dedicate(&mut config, &mut notes);
+    entries::note_differences(&config, &mut notes);
+
+    let yaml = document::write(&config, &origins)
+        .map_err(|error| Problems::of_file("the result", None, error))?;
+    let checked = Checked::parse(
+        Path::new("the result"),
+        yaml.as_bytes(),
+        &Overrides::default(),
+    );
+    let refused = checked.err().into_iter().flat_map(|problems| problems.0);
+    errors.extend(refused.map(|problem| at_its_webhook(problem, &origins)));
+    if errors.is_empty() {
+        Ok(Imported {
+            yaml,
+            notes: notes.into_lines(),
+        })
+    } else {
+        Err(Problems(errors))
+    }
+}
+
+/// Points a problem of the result at the webhook that it came from.
+fn at_its_webhook(problem: Problem, origins: &[Origin<'_>]) -> Problem {
+    let Some((index, rest)) = item_of(&problem.place).filter(|(index, _)| *index < origins.len())
+    else {
+        return problem;
+    };
+    let key = match rest.strip_prefix("match.").unwrap_or(rest) {
+        "timeout" => "timeoutSeconds",
+        key if key.starts_with("http") => "clientConfig",
+        key if key.starts_with("apiServerConditions") => "matchConditions",
+        key => key,
+    };
+    origins[index].problem(key, &problem.message)
+}
+
+/// `routes[2].match` as `(2, "match")`.
+fn item_of(place: &str) -> Option<(usize, &str)> {
+    let (index, rest) = place.split_once('[')?.1.split_once(']')?;
+    Some((index.parse().ok()?, rest.trim_start_matches('.')))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,205 @@
+//! The objects in the files, directories and standard input that a user names.
+
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use admission_gateway_config::{Position, Problem, Problems, yaml};
+use serde_json::Value;
+
+use crate::files::read_file;
+
+/// One manifest or AdmissionReview.
+pub(crate) struct Document {
+    pub(crate) origin: Origin,
+    pub(crate) value: Value,
+}
+
+#[derive(Clone)]
+pub(crate) struct Origin {
+    pub(crate) file: String,
+    pub(crate) position: Position,
+}
+
+/// What could be read, and why the rest could not.
+#[derive(Default)]
+pub(crate) struct Documents {
+    pub(crate) found: Vec<Document>,
+    pub(crate) problems: Vec<Problem>,
+    /// One for each key that appears twice.
+    pub(crate) notes: Vec<String>,
+}
+
+impl Origin {
+    pub(crate) fn problem(&self, message: impl Display) -> Problem {
+        Problem {
+            file: self.file.clone(),
+            position: Some(self.position),
+            place: String::new(),
+            message: message.to_string(),
+        }
+    }
+}
+
+impl Documents {
+    /// In a directory, the gateway's own `config`, test cases and kustomize's files are skipped.
+    pub(crate) fn read(paths: &[PathBuf], config: &Path) -> Self {
+        let mut documents = Self::default();
+        let config = fs::canonicalize(config).ok();
+        for path in paths {
+            if path.is_dir() {
+                documents.add_directory(path, config.as_deref());
+            } else {
+                documents.add_file(path);
+            }
+        }
+        documents
+    }
+
+    pub(crate) fn of_file(path: &Path) -> Result<Self, Problems> {
+        let mut documents = Self::default();
+        documents.add_file(path);
+        match documents.problems.is_empty() {
+            true => Ok(documents),
+            false => Err(Problems(documents.problems)),
+        }
+    }
+
+    pub(crate) fn into_result(self) -> Result<Vec<Document>, Problems> {
+        if self.problems.is_empty() {
+            Ok(self.found)
+        } else {
+            Err(Problems(self.problems))
+        }
+    }
+
+    fn add_directory(&mut self, directory: &Path, config: Option<&Path>) {
+        let files = match files_below(directory) {
+            Ok(files) => files,
+            Err(problems) => return self.problems.extend(problems.0),
+        };
+        for path in files {
+            let name = lowercase_name(&path);
+            let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+            if ["yaml", "yml", "json"].contains(&extension)
+                && stem != "kustomization"
+                && !is_cases_file(&path)
+                && (config.is_none() || fs::canonicalize(&path).ok().as_deref() != config)
+            {
+                self.add_file(&path);
+            }
+        }
+    }
+
+    fn add_file(&mut self, path: &Path) {
+        let name = match path.to_string_lossy() {
+            name if name == "-" => "standard input".into(),
+            name => name,
+        };
+        match read_file(path) {
+            Ok(bytes) => self.add_bytes(&name, &bytes),
+            Err(error) => self.fail(&name, error),
+        }
+    }
+
+    pub(crate) fn add_bytes(&mut self, file: &str, bytes: &[u8]) {
+        let origin = |position| Origin {
+            file: file.to_owned(),
+            position,
+        };
+        match yaml::manifests(file, bytes) {
+            Ok((nodes, notes)) => {
+                self.notes.extend(notes.iter().map(Problem::to_string));
+                for node in nodes {
+                    self.add(origin(node.position), node.to_json(), Some(&node));
+                }
+            }
+            Err(problems) => match json_stream(bytes) {
+                Some(values) => {
+                    for (line, value) in values {
+                        self.add(origin(Position { line, column: 1 }), value, None);
+                    }
+                }
+                None => self.problems.extend(problems.0),
+            },
+        }
+    }
+
+    /// Adds the document, or its items if it is a list.
+    fn add(&mut self, origin: Origin, mut value: Value, node: Option<&yaml::Node>) {
+        let kind = value["kind"].as_str().unwrap_or_default().to_owned();
+        let is_list = kind == "List" || value["items"].is_array();
+        let item_kind = kind.strip_suffix("List").filter(|_| is_list);
+        let (items, node) = match (&value, item_kind) {
+            (Value::Array(_), _) => (value.take(), node),
+            (_, Some(_)) => (value["items"].take(), node.and_then(|n| n.get("items"))),
+            _ => return self.found.push(Document { origin, value }),
+        };
+        let Value::Array(items) = items else {
+            let misshapen = !items.is_null() || node.is_none();
+            let problem = misshapen.then(|| origin.problem("a List needs a list of `items`"));
+            return self.problems.extend(problem);
+        };
+        for (index, mut item) in items.into_iter().enumerate() {
+            // The API server leaves the type off the items of a PodList.
+            if let (Some(fields), Some(kind)) = (item.as_object_mut(), item_kind)
+                && !kind.is_empty()
+            {
+                fields.entry("kind").or_insert(kind.into());
+                (fields.entry("apiVersion")).or_insert(value["apiVersion"].clone());
+            }
+            let node = node.and_then(|list| list.items().get(index));
+            let position = node.map_or(origin.position, |node| node.position);
+            let file = origin.file.clone();
+            self.add(Origin { file, position }, item, node);
+        }
+    }
+
+    fn fail(&mut self, file: &str, cause: impl Display) {
+        self.problems.extend(Problems::of_file(file, None, cause).0);
+    }
+}
+
+/// The files at any depth that are not hidden, in order of their names.
+pub(crate) fn files_below(directory: &Path) -> Result<Vec<PathBuf>, Problems> {
+    let listed = fs::read_dir(directory).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let unlisted = |error| Problems::of_file(&directory.to_string_lossy(), None, error);
+    let (mut entries, mut files) = (listed.map_err(unlisted)?, Vec::new());
+    entries.retain(|entry| !lowercase_name(&entry.path()).starts_with('.'));
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        // Links to directories are not followed, since they can form a loop.
+        if entry.file_type().is_ok_and(|found| found.is_dir()) {
+            files.extend(files_below(&entry.path())?);
+        } else {
+            files.push(entry.path());
+        }
+    }
+    Ok(files)
+}
+
+pub(crate) fn is_cases_file(path: &Path) -> bool {
+    let name = lowercase_name(path);
+    name.ends_with(".test.yaml") || name.ends_with(".test.yml")
+}
+
+fn lowercase_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default();
+    name.to_string_lossy().to_lowercase()
+}
+
+/// Several JSON objects in a row, as `jq` writes them, each with its line.
+fn json_stream(bytes: &[u8]) -> Option<Vec<(u64, Value)>> {
+    let text = yaml::text(bytes).ok()?;
+    let mut stream = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
+    let (mut values, mut line, mut done) = (Vec::new(), 1, 0);
+    while let Some(value) = stream.next() {
+        let written = &text[done..stream.byte_offset()];
+        let breaks = |text: &str| text.matches('\n').count() as u64;
+        line += breaks(written);
+        let value = value.ok().filter(Value::is_object)?;
+        values.push((line - breaks(written.trim_start()), value));
+        done = stream.byte_offset();
+    }
+    (values.len() > 1).then_some(values)
+}

@@ -1,0 +1,252 @@
+//! Finds the resource of a manifest's kind, as a cluster's discovery API would.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use admission_gateway_backends::{Kind, Resource};
+use admission_gateway_config::{Config, Rule, Scope, builtin, did_you_mean};
+use serde_json::Value;
+
+use super::documents::Document;
+use crate::engine::routing::rule;
+
+/// Kinds that are still served in an alpha or a beta version, beside the group `resource.k8s.io`.
+const PRERELEASE_KINDS: [&str; 8] = [
+    "ClusterTrustBundle",
+    "IPAddress",
+    "LeaseCandidate",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
+    "PodCertificateRequest",
+    "ServiceCIDR",
+    "VolumeAttributesClass",
+];
+
+pub(super) struct Discovery {
+    /// The input's CustomResourceDefinitions, by group and then kind.
+    defined: BTreeMap<String, BTreeMap<String, Definition>>,
+    /// The resources that rules name, by group.
+    routed: BTreeMap<String, BTreeSet<String>>,
+    /// The rules that take only one scope, which tell that of the resources they name.
+    scoped: Vec<Rule>,
+    /// One note for each kind whose resource had to be guessed.
+    pub(super) notes: BTreeSet<String>,
+}
+
+struct Definition {
+    plural: String,
+    namespaced: bool,
+    versions: Vec<String>,
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn kind_of(object: &Value) -> Result<Kind, String> {
+    let field = |name| {
+        let missing = || format!("not a Kubernetes object: `{name}` is missing");
+        let written = Some(text(&object[name])).filter(|text| !text.is_empty());
+        written.ok_or_else(missing)
+    };
+    let (api_version, kind) = (field("apiVersion")?, field("kind")?);
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    Ok(Kind {
+        group: group.into(),
+        version: version.into(),
+        kind: kind.into(),
+    })
+}
+
+impl Discovery {
+    pub(super) fn new(config: &Config, documents: &[Document]) -> Self {
+        let mut kinds = Self {
+            defined: BTreeMap::new(),
+            routed: BTreeMap::new(),
+            scoped: Vec::new(),
+            notes: BTreeSet::new(),
+        };
+        for rule in config.routes.iter().flat_map(|route| &route.matcher.rules) {
+            kinds
+                .scoped
+                .extend((rule.scope != Scope::Any).then(|| rule.clone()));
+            for group in &rule.api_groups {
+                let names = rule
+                    .resources
+                    .iter()
+                    .map(|r| rule::split_resource(r).0.into());
+                kinds.routed.entry(group.clone()).or_default().extend(names);
+            }
+        }
+        let objects = documents.iter().map(|document| &document.value);
+        for object in objects.filter(|object| object["kind"] == "CustomResourceDefinition") {
+            let spec = &object["spec"];
+            let versions = spec["versions"].as_array().into_iter().flatten();
+            let definition = Definition {
+                plural: text(&spec["names"]["plural"]).into(),
+                namespaced: spec["scope"] != "Cluster",
+                versions: versions.map(|v| text(&v["name"]).into()).collect(),
+            };
+            let group = kinds.defined.entry(text(&spec["group"]).into());
+            (group.or_default()).insert(text(&spec["names"]["kind"]).into(), definition);
+        }
+        kinds
+    }
+
+    /// The resource, and whether its objects live in a namespace. A kind that no cluster serves is
+    /// an error, because no route would match it and it would count as allowed.
+    pub(super) fn resolve(
+        &mut self,
+        kind: &Kind,
+        has_namespace: bool,
+    ) -> Result<(Resource, bool), String> {
+        let mut known = builtin::all().iter();
+        let defined = self.defined.get(&kind.group);
+        let (resource, namespaced) =
+            if let Some(known) = known.find(|r| r.group == kind.group && r.kind == kind.kind) {
+                check_version(known, &kind.version)?;
+                (known.name.to_owned(), known.namespaced)
+            } else if let Some(defined) = defined.and_then(|kinds| kinds.get(&kind.kind)) {
+                if !defined.versions.is_empty() && !defined.versions.contains(&kind.version) {
+                    return Err(format!(
+                        "the definition of {} has no version {:?}, only {}",
+                        kind.kind,
+                        kind.version,
+                        defined.versions.join(", ")
+                    ));
+                }
+                (defined.plural.clone(), defined.namespaced)
+            } else {
+                self.refuse_typo(kind)?;
+                self.guess(kind, has_namespace)
+            };
+        let resource = Resource {
+            group: kind.group.clone(),
+            version: kind.version.clone(),
+            resource,
+        };
+        Ok((resource, namespaced))
+    }
+
+    fn refuse_typo(&self, written: &Kind) -> Result<(), String> {
+        let Kind {
+            group,
+            version,
+            kind,
+        } = written;
+        let unknown = format!(
+            "there is no kind {kind:?} in {:?}",
+            api_version(group, version)
+        );
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+        // Only Kubernetes' own groups may lack a dot.
+        let impossible = !group.contains('.')
+            || !group.chars().chain(version.chars()).all(plain)
+            || version.is_empty()
+            || !kind.starts_with(|c: char| c.is_ascii_uppercase())
+            || !kind.chars().all(|c| c.is_ascii_alphanumeric());
+        let near = builtin::all().iter().filter(|known| {
+            let near_group = did_you_mean(group, [known.group]).is_some();
+            (known.kind == kind && (impossible || near_group || builtin::is_group(group)))
+                || ((known.group == group || impossible)
+                    && did_you_mean(kind, [known.kind]).is_some())
+        });
+        if let Some(known) =
+            near.min_by_key(|k| (strsim::osa_distance(kind, k.kind), k.group != group))
+        {
+            let meant = api_version(known.group, served(known)[0]);
+            return Err(format!(
+                "{unknown}; did you mean {} in {meant}?",
+                known.kind
+            ));
+        }
+        if impossible { Err(unknown) } else { Ok(()) }
+    }
+
+    /// Whether the rules that name the resource take it to be namespaced, if they say and agree.
+    fn scope_in_rules(&self, group: &str, resource: &str) -> Option<bool> {
+        let naming = self.scoped.iter().filter(|scoped| {
+            let mut names = scoped.resources.iter().map(|r| rule::split_resource(r).0);
+            rule::lists(&scoped.api_groups, group) && names.any(|name| name == resource)
+        });
+        let mut scopes = naming.map(|rule| rule.scope == Scope::Namespaced);
+        scopes
+            .next()
+            .filter(|first| scopes.all(|other| other == *first))
+    }
+
+    fn guess(&mut self, written: &Kind, has_namespace: bool) -> (String, bool) {
+        let Kind { group, kind, .. } = written;
+        let routed = [group.as_str(), "*"].map(|group| self.routed.get(group));
+        let routed = || routed.into_iter().flatten().flatten().map(String::as_str);
+        let singular = kind.to_lowercase();
+        let usual = plural(&singular);
+        let spellings = [
+            usual.clone(),
+            format!("{singular}s"),
+            format!("{singular}es"),
+            singular,
+        ];
+        let named = spellings
+            .into_iter()
+            .find(|s| routed().any(|name| name == s));
+        let resource = named.unwrap_or(usual);
+        let guessed = has_namespace || !kind.starts_with("Cluster");
+        let namespaced = self.scope_in_rules(group, &resource).unwrap_or(guessed);
+        let scope = if namespaced {
+            "namespaced"
+        } else {
+            "cluster-scoped"
+        };
+        let near = |written, names: &mut dyn Iterator<Item = &str>| {
+            let meant = did_you_mean(written, names).filter(|meant| *meant != written);
+            meant.map(|meant| format!(" (the routes name {meant})"))
+        };
+        let hint = near(&resource, &mut routed())
+            .or_else(|| near(group, &mut self.routed.keys().map(String::as_str)))
+            .unwrap_or_default();
+        self.notes.insert(format!(
+            "took {kind} for the {scope} resource {resource}.{group}{hint}; \
+             to be sure, add its CustomResourceDefinition to the input"
+        ));
+        (resource, namespaced)
+    }
+}
+
+fn api_version(group: &str, version: &str) -> String {
+    format!("{group}/{version}").trim_start_matches('/').into()
+}
+
+fn served(known: &builtin::Resource) -> &'static [&'static str] {
+    match known.group {
+        "autoscaling" => &["v2", "v1"],
+        _ => &["v1"],
+    }
+}
+
+fn check_version(known: &builtin::Resource, version: &str) -> Result<(), String> {
+    let is_prerelease = version.starts_with("v1alpha") || version.starts_with("v1beta");
+    let has_prereleases =
+        known.group == "resource.k8s.io" || PRERELEASE_KINDS.contains(&known.kind);
+    if served(known).contains(&version) || (is_prerelease && has_prereleases) {
+        return Ok(());
+    }
+    Err(format!(
+        "Kubernetes does not serve {} in {:?}; did you mean {}?",
+        known.kind,
+        api_version(known.group, version),
+        api_version(known.group, served(known)[0])
+    ))
+}
+
+fn plural(singular: &str) -> String {
+    match singular.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "z", "ch", "sh"]
+            .iter()
+            .any(|end| singular.ends_with(end)) =>
+        {
+            format!("{singular}es")
+        }
+        _ => format!("{singular}s"),
+    }
+}

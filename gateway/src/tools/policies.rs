@@ -1,0 +1,167 @@
+//! What applies in one namespace.
+
+use admission_gateway_backends::Labels;
+use admission_gateway_config::{
+    Action, Config, Exception, FailurePolicy, LabelSelector, Route, Rule, Scope, builtin,
+};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::engine::routing::rule::coverage::NAME_LABEL;
+use crate::engine::routing::rule::{lists, split_resource};
+use crate::engine::routing::{selector, template_action};
+
+/// One backend on one route.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Policy<'a> {
+    pub(crate) backend: &'a str,
+    pub(crate) route: &'a str,
+    pub(crate) action: Action,
+    pub(crate) workloads: Option<Action>,
+    pub(crate) existing_violations: Action,
+    pub(crate) mutating: bool,
+    pub(crate) failure_policy: FailurePolicy,
+    /// One for each rule, such as `CREATE,UPDATE deployments.apps`.
+    pub(crate) resources: Vec<String>,
+    /// What else a request must satisfy.
+    pub(crate) only_if: Vec<String>,
+    pub(crate) owner: Option<&'a str>,
+    pub(crate) description: Option<&'a str>,
+    /// Those that have not ended.
+    pub(crate) exceptions: Vec<&'a Exception>,
+}
+
+/// Without `labels`, a route that selects by more than the namespace's name is listed with its selector.
+pub(crate) fn in_namespace<'a>(
+    config: &'a Config,
+    namespace: &str,
+    labels: Option<Labels>,
+    now: Timestamp,
+) -> Vec<Policy<'a>> {
+    if config
+        .registration
+        .exempt_namespaces()
+        .iter()
+        .any(|name| name == namespace)
+    {
+        return Vec::new();
+    }
+    let (are_known, mut labels) = (labels.is_some(), labels.unwrap_or_default());
+    labels.insert(NAME_LABEL.into(), namespace.into());
+    let positions = config.backend_positions();
+    let mut policies = Vec::new();
+    for route in &config.routes {
+        let (decidable, open) = split(&route.matcher.namespace_selector, are_known);
+        let resources: Vec<_> = route.matcher.rules.iter().filter_map(namespaced).collect();
+        if resources.is_empty()
+            || !selector::matches(&decidable, &labels)
+            || route
+                .team
+                .as_ref()
+                .is_some_and(|team| !team.may_own(namespace))
+        {
+            continue;
+        }
+        for &position in route
+            .backends
+            .iter()
+            .filter_map(|name| positions.get(&**name))
+        {
+            let backend = &config.backends[position];
+            let exceptions = config.exceptions.iter().filter(|one| {
+                one.backends.contains(&backend.name)
+                    && one.namespaces.iter().any(|name| name == namespace)
+                    && one.until.is_none_or(|until| now < until.end())
+            });
+            let conditions = backend.api_server_conditions.iter();
+            policies.push(Policy {
+                backend: &backend.name,
+                route: &route.name,
+                action: route.action,
+                workloads: template_action(route),
+                existing_violations: route.existing_violations,
+                mutating: backend.mutating,
+                failure_policy: backend.failure_policy,
+                resources: resources.clone(),
+                only_if: only_if(route, &open)
+                    .chain(conditions.map(|one| one.expression.clone()))
+                    .collect(),
+                owner: backend.owner.as_deref().or(route.owner.as_deref()),
+                description: backend
+                    .description
+                    .as_deref()
+                    .or(route.description.as_deref()),
+                exceptions: exceptions.collect(),
+            });
+        }
+    }
+    policies
+}
+
+/// The terms that can be decided, and those that can't.
+fn split(selector: &LabelSelector, labels_are_known: bool) -> (LabelSelector, LabelSelector) {
+    let is_known = |key: &String| labels_are_known || key == NAME_LABEL;
+    let (mut decidable, mut open) = (LabelSelector::default(), LabelSelector::default());
+    (decidable.match_labels, open.match_labels) =
+        (selector.match_labels.clone().into_iter()).partition(|(key, _)| is_known(key));
+    (decidable.match_expressions, open.match_expressions) =
+        (selector.match_expressions.iter().cloned()).partition(|term| is_known(&term.key));
+    (decidable, open)
+}
+
+fn only_if<'a>(route: &'a Route, of_namespace: &'a LabelSelector) -> impl Iterator<Item = String> {
+    let selectors = [
+        ("namespace", of_namespace),
+        ("object", &route.matcher.object_selector),
+    ];
+    let selectors = (selectors.into_iter())
+        .filter(|(_, selector)| !selector.is_empty())
+        .map(|(whose, selector)| format!("the {whose}'s labels match {}", written(selector)));
+    let conditions = route.matcher.match_conditions.iter();
+    selectors.chain(conditions.map(|one| one.expression.trim().to_owned()))
+}
+
+/// As `kubectl --selector` takes it.
+pub(crate) fn written(selector: &LabelSelector) -> String {
+    use admission_gateway_config::Operator::{DoesNotExist, Exists, In, NotIn};
+    let pairs = selector
+        .match_labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"));
+    let terms = selector.match_expressions.iter().map(|term| {
+        let (key, values) = (&term.key, term.values.join(","));
+        match term.operator {
+            In => format!("{key} in ({values})"),
+            NotIn => format!("{key} notin ({values})"),
+            Exists => key.clone(),
+            DoesNotExist => format!("!{key}"),
+        }
+    });
+    pairs.chain(terms).collect::<Vec<_>>().join(",")
+}
+
+/// The rule without its cluster-scoped resources, or `None` if that leaves nothing.
+fn namespaced(rule: &Rule) -> Option<String> {
+    let mut names = Vec::new();
+    for written in rule
+        .resources
+        .iter()
+        .filter(|_| rule.scope != Scope::Cluster)
+    {
+        let (name, subresource) = split_resource(written);
+        let mut known = builtin::all().iter();
+        if known
+            .any(|one| !one.namespaced && one.name == name && lists(&rule.api_groups, one.group))
+        {
+            continue;
+        }
+        for group in &rule.api_groups {
+            let qualified = format!("{name}.{group}");
+            let whole = format!("{}/{subresource}", qualified.trim_end_matches('.'));
+            names.push(whole.trim_end_matches('/').to_owned());
+        }
+    }
+    let operations: Vec<_> = rule.operations.iter().map(|one| one.as_str()).collect();
+    (!names.is_empty()).then(|| format!("{} {}", operations.join(","), names.join(",")))
+}

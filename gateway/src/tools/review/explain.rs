@@ -1,0 +1,172 @@
+//! Says why each route matched a request or did not.
+
+use std::sync::Arc;
+
+use admission_gateway_backends::{Labels, Review};
+use admission_gateway_config::{Action, Match, Rule};
+use serde::Serialize;
+use tokio::time::Instant;
+
+use crate::engine::conditions::{self, Condition, Input};
+use crate::engine::routing::{Clause, Fit, NamespaceLabels, Subject, rule, template_action};
+use crate::engine::secrets::Filter;
+use crate::engine::snapshot::Snapshot;
+use crate::engine::timeouts::LONGEST_TIMEOUT;
+use crate::observe::decision_log::record::CallRecord;
+
+#[derive(Serialize)]
+pub(crate) struct RouteFit {
+    pub(crate) route: String,
+    pub(crate) action: Action,
+    pub(crate) matched: bool,
+    /// Whether this is about the Pod that the workload will make.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) template: bool,
+    /// The first clause that did not match.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) clause: Option<&'static str>,
+    pub(crate) reason: String,
+}
+
+/// Mutators are matched on the request as it came, and validators on what the mutators left.
+/// A route with `workloads` is matched on the predicted `pod` too.
+pub(super) async fn routes(
+    snapshot: &Snapshot,
+    [original, mutated]: [&Arc<Review>; 2],
+    pod: Option<Arc<Review>>,
+    labels: Option<&Arc<Labels>>,
+    calls: &[CallRecord],
+) -> Vec<RouteFit> {
+    let source = NamespaceLabels::given(labels);
+    let deadline = Instant::now() + LONGEST_TIMEOUT;
+    let subjects =
+        [original, mutated].map(|review| Subject::new(review.clone(), &source, deadline));
+    let pod = pod.map(|pod| Subject::new(pod, &source, deadline));
+    let config = &snapshot.config;
+    let positions = config.backend_positions();
+    let mut fits = Vec::new();
+    for (number, route) in config.routes.iter().enumerate() {
+        let backends = route.backends.iter().filter_map(|b| positions.get(&**b));
+        let validates = backends.into_iter().any(|&b| !config.backends[b].mutating);
+        let own = (&subjects[usize::from(validates)], route.action, false);
+        let of_pod = pod.as_ref().zip(template_action(route));
+        let of_pod = of_pod.map(|(pod, action)| (pod, action, true));
+        for (subject, action, template) in [own].into_iter().chain(of_pod) {
+            let mut calls = calls.iter().filter(|call| call.template == template);
+            let fit = match snapshot.router.fit(number, subject).await {
+                // It matched the object as it was between two mutators.
+                Fit::Misses(_) if calls.any(|c| c.routes.contains(&route.name)) => Fit::Matches,
+                fit => fit,
+            };
+            let (clause, reason) = match &fit {
+                Fit::Matches => (None, clauses(&route.matcher)),
+                Fit::Obstructed(failure) => {
+                    (None, Filter::new(original, true).failure(failure).detail)
+                }
+                Fit::Misses(clause) => {
+                    let (name, reason) = miss(*clause, &route.matcher, subject, labels).await;
+                    (Some(name), reason)
+                }
+            };
+            fits.push(RouteFit {
+                route: route.name.clone(),
+                action,
+                template,
+                matched: fit == Fit::Matches,
+                clause,
+                reason,
+            });
+        }
+    }
+    fits
+}
+
+fn clauses(matcher: &Match) -> String {
+    let written = [
+        ("rules", false),
+        ("objectSelector", matcher.object_selector.is_empty()),
+        ("namespaceSelector", matcher.namespace_selector.is_empty()),
+        ("matchConditions", matcher.match_conditions.is_empty()),
+    ];
+    let names = written.iter().filter(|(_, empty)| !empty).map(|c| c.0);
+    names.collect::<Vec<_>>().join(", ")
+}
+
+async fn miss(
+    clause: Clause,
+    matcher: &Match,
+    subject: &Subject<'_>,
+    namespace_labels: Option<&Arc<Labels>>,
+) -> (&'static str, String) {
+    let review = &*subject.review;
+    let metadata = [review.metadata(), review.old_metadata()];
+    let own_labels = metadata.into_iter().flatten().flatten().next();
+    let own_labels = own_labels.map(|metadata| &metadata.labels);
+    match clause {
+        Clause::Team => ("include", "its team may not see this request".into()),
+        Clause::Rules => ("rules", missed_rules(&matcher.rules, review)),
+        Clause::ObjectSelector => (
+            "objectSelector",
+            format!("the object has {}", listed(own_labels)),
+        ),
+        Clause::NamespaceSelector => {
+            let labels = own_labels.filter(|_| review.is_namespace());
+            let labels = listed(labels.or(namespace_labels.map(|labels| &**labels)));
+            (
+                "namespaceSelector",
+                format!("{} has {labels}", review.namespace),
+            )
+        }
+        Clause::MatchConditions => ("matchConditions", false_condition(matcher, subject).await),
+    }
+}
+
+fn listed(labels: Option<&Labels>) -> String {
+    let pairs = labels.into_iter().flatten();
+    let pairs: Vec<_> = pairs.map(|(key, value)| format!("{key}={value}")).collect();
+    if pairs.is_empty() {
+        return "no labels".into();
+    }
+    format!("the labels {}", pairs.join(","))
+}
+
+fn missed_rules(rules: &[Rule], review: &Review) -> String {
+    let (resource, sub) = (&review.request_resource, &review.sub_resource);
+    let name = format!("{}/{sub}", resource.resource);
+    let name = name.trim_end_matches('/');
+    let names_it = |rule: &&Rule| rule::lists_resource(rule, &resource.resource, sub);
+    if !rules.iter().any(|rule| names_it(&rule)) {
+        return format!("none names {name}");
+    }
+    let mut near = rules.iter().filter(names_it);
+    if !near.any(|rule| rule::lists(&rule.api_groups, &resource.group)) {
+        return format!("none names {name} in the group {:?}", resource.group);
+    }
+    let cluster_scoped = review.namespace.is_empty() || review.is_namespace();
+    let scope = if cluster_scoped {
+        "cluster-scoped"
+    } else {
+        "namespaced"
+    };
+    let operation = review.operation.as_str();
+    format!(
+        "none takes {operation} of {scope} {name} in {}",
+        resource.version
+    )
+}
+
+async fn false_condition(matcher: &Match, subject: &Subject<'_>) -> String {
+    let review = &subject.review;
+    let request = review.for_conditions().unwrap_or_default();
+    let input = Input::new(request, review.object(), review.old_object());
+    for written in &matcher.match_conditions {
+        let compiled = Condition::compile(&written.name, &written.expression);
+        let alone: Arc<[Condition]> = compiled.into_iter().collect();
+        if let Ok(false) =
+            conditions::all_hold(&alone, &input, subject.deadline, subject.action()).await
+        {
+            return format!("{} is false", written.name);
+        }
+    }
+    "one is false".into()
+}

@@ -1,0 +1,202 @@
+//! What a scan has found, folded by top owner, and what it has missed.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use admission_gateway_backends::Cause;
+use admission_gateway_config::{Action, Exception};
+
+use super::Scan;
+use super::exceptions::Cover;
+use super::object::Target;
+use super::owners::Case;
+use super::scope::NotScannable;
+use crate::engine::decision::{Agreement, BackendId, Call, Comparison, Decision, Effect, Waiver};
+use crate::engine::secrets;
+use crate::text::shortened;
+
+const LONGEST_MESSAGE: usize = 2000;
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// One for each top owner and backend.
+    pub(crate) all: BTreeMap<(Target, BackendId), Finding>,
+    pub(crate) shadows: BTreeMap<BackendId, Shadow>,
+    pub(crate) not_scannable: Vec<NotScannable>,
+    pub(crate) gaps: Gaps,
+    /// The stored objects and the Pod templates about which some validator was to be asked.
+    pub(crate) objects: usize,
+    pub(crate) templates: usize,
+    /// The validators of the routes that were scanned.
+    pub(super) asked: BTreeSet<String>,
+    used_exceptions: BTreeSet<Arc<str>>,
+}
+
+/// The gravest of a backend's denials of one owner's objects.
+pub(crate) struct Finding {
+    /// What admission would do, under the exception if there is one.
+    pub(crate) action: Action,
+    pub(crate) message: String,
+    pub(crate) exception: Option<Arc<str>>,
+    pub(crate) about_template: bool,
+    /// What an exception must name to cover the denials that none covers yet.
+    pub(super) covers: Vec<Cover>,
+}
+
+pub(crate) struct Shadow {
+    pub(crate) primary: BackendId,
+    pub(crate) results: BTreeMap<&'static str, usize>,
+    /// Why it first gave no answer.
+    pub(crate) failure: Option<String>,
+    /// In what the answers differ, and the shadow's denial if it gave one.
+    pub(crate) differences: BTreeMap<Target, (&'static str, String)>,
+}
+
+/// What could not be seen, judged or written: how often, and why not the first time.
+#[derive(Default)]
+pub(crate) struct Gaps(BTreeMap<String, (usize, String)>);
+
+impl Gaps {
+    pub(crate) fn add(&mut self, what: String, why: String) {
+        self.0.entry(what).or_insert((0, why)).0 += 1;
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn lines(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(what, (count, why))| match count {
+            1 => format!("{what}: {why}"),
+            _ => format!("{what}: {why} (and {} more)", count - 1),
+        })
+    }
+}
+
+impl Finding {
+    /// The order in which objects are read must not decide which denial is shown.
+    fn rank(&self) -> impl Ord {
+        let is_covered = (self.exception.is_some(), Reverse(self.action));
+        (
+            is_covered,
+            self.about_template,
+            &self.message,
+            &self.exception,
+        )
+    }
+}
+
+impl Findings {
+    pub(super) fn add(&mut self, scan: &Scan, case: &Case, decisions: &[Decision]) {
+        let mut was_routed = false;
+        for decision in decisions {
+            let shown = |call| match scan.shows_secrets {
+                true => Cow::Borrowed(call),
+                false => secrets::withhold(call, &decision.review),
+            };
+            for call in &decision.calls {
+                // A route that wants another version gets the object from another listing.
+                if !matches!(&call.result, Err(failure) if failure.cause == Cause::Version) {
+                    was_routed |= !call.settings.mutating;
+                    self.add_call(scan, case, &shown(call));
+                }
+            }
+            for comparison in &decision.shadows {
+                self.add_comparison(case, comparison, &shown(&comparison.shadow));
+            }
+        }
+        self.objects += usize::from(was_routed && !case.is_predicted);
+        self.templates += usize::from(was_routed && case.is_predicted);
+    }
+
+    fn add_call(&mut self, scan: &Scan, case: &Case, call: &Call) {
+        let failure = match &call.result {
+            Err(failure) => Some(failure.to_string()),
+            Ok(_) => (call.effect() == Effect::Skipped).then(|| "it stopped answering".into()),
+        };
+        if let Some(why) = failure {
+            let what = format!("no verdict from {}", call.backend);
+            return self.gaps.add(what, format!("{}: {why}", case.top));
+        }
+        let exception = match &call.waiver {
+            Some(Waiver::Exception { name, .. }) => Some(name.clone()),
+            _ => None,
+        };
+        self.used_exceptions.extend(exception.clone());
+        let Some(message) = denial(call).filter(|_| scan.scope.includes_backend(&call.backend))
+        else {
+            return;
+        };
+        let needed = case.covers.iter().filter(|_| exception.is_none());
+        let mut new = Finding {
+            action: call.action,
+            message,
+            about_template: case.is_predicted,
+            covers: needed.cloned().collect(),
+            exception,
+        };
+        let key = (case.top.clone(), call.backend.clone());
+        if let Some(mut old) = self.all.remove(&key) {
+            if old.rank() < new.rank() {
+                std::mem::swap(&mut old, &mut new);
+            }
+            new.covers.append(&mut old.covers);
+        }
+        new.covers.sort();
+        new.covers.dedup();
+        new.covers.shrink_to_fit();
+        self.all.insert(key, new);
+    }
+
+    fn add_comparison(&mut self, case: &Case, comparison: &Comparison, call: &Call) {
+        let shadow = self.shadows.entry(call.backend.clone());
+        let shadow = shadow.or_insert_with(|| Shadow {
+            primary: comparison.primary.clone(),
+            results: BTreeMap::new(),
+            failure: None,
+            differences: BTreeMap::new(),
+        });
+        if let Err(failure) = &call.result {
+            shadow.failure.get_or_insert_with(|| failure.to_string());
+        }
+        let result = match call.effect() {
+            Effect::Skipped => Agreement::Failed,
+            _ => comparison.result,
+        };
+        *shadow.results.entry(result.as_str()).or_default() += 1;
+        if !matches!(result, Agreement::Same | Agreement::Failed) {
+            let new = (result.as_str(), denial(call).unwrap_or_default());
+            let kept = shadow.differences.entry(case.top.clone());
+            let kept = kept.or_insert_with(|| new.clone());
+            *kept = new.min(kept.clone());
+        }
+    }
+
+    pub(crate) fn uncovered(&self) -> usize {
+        self.all.values().filter(|f| f.exception.is_none()).count()
+    }
+
+    /// The exceptions that covered nothing, of those whose whole reach the scan has seen.
+    pub(crate) fn unused_exceptions<'a>(&self, scan: &'a Scan) -> Vec<&'a Exception> {
+        let scope = &scan.scope;
+        let was_seen = |exception: &Exception| {
+            let places = exception.namespaces.iter().map(String::as_str);
+            let mut places = places.chain(exception.cluster_scoped.then_some(""));
+            let mut objects = exception.objects.iter().flatten();
+            self.gaps.is_empty()
+                && exception.users.is_none()
+                && exception.backends.iter().all(|b| self.asked.contains(b))
+                && places.all(|namespace| scope.includes_namespace(namespace))
+                && (scope.reads_secrets || !objects.any(|name| name.starts_with("Secret/")))
+        };
+        let all = scan.snapshot.config.exceptions.iter();
+        all.filter(|one| was_seen(one) && !self.used_exceptions.contains(&*one.name))
+            .collect()
+    }
+}
+
+fn denial(call: &Call) -> Option<String> {
+    Some(shortened(call.denial()?.explanation(), LONGEST_MESSAGE))
+}

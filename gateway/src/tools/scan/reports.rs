@@ -1,0 +1,250 @@
+//! Keeps one Report for each object that has findings, and writes only what has changed.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+
+use anyhow::{Context, bail};
+use futures_util::TryStreamExt;
+use http::{Method, StatusCode};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::findings::{Finding, Findings, Gaps};
+use super::object::Target;
+use super::{Scan, api};
+use crate::text::shortened;
+
+pub(super) const GROUP: &str = "openreports.io";
+const API_VERSION: &str = "openreports.io/v1alpha1";
+const SOURCE: &str = "admission-gateway";
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// Reports have filled etcd elsewhere. With these limits a usual one takes 2 KiB, and none 250.
+const MAX_REPORTS: usize = 5000;
+const MAX_RESULTS: usize = 50;
+const LONGEST_MESSAGE: usize = 1000;
+/// So many failed writes show that the rest would fail too.
+const MAX_FAILURES: usize = 20;
+
+#[derive(Default, Serialize)]
+pub(crate) struct Published {
+    pub(crate) written: usize,
+    pub(crate) deleted: usize,
+    pub(crate) events: usize,
+    #[serde(skip)]
+    pub(crate) failures: Gaps,
+}
+
+/// The results for one object, by backend.
+type Results = BTreeMap<String, Value>;
+
+/// `tell` gives an object's GitOps owner a new or changed finding, and says whether there is an owner.
+pub(crate) async fn publish(
+    scan: &Scan,
+    findings: &Findings,
+    tell: impl AsyncFn(&Value, &str) -> anyhow::Result<bool>,
+) -> Published {
+    let mut publisher = Publisher {
+        scan,
+        is_complete: findings.gaps.is_empty(),
+        tell,
+        failed_writes: 0,
+        published: Published::default(),
+    };
+    if let Err(error) = publisher.run(findings).await {
+        let why = match api::status(&error) {
+            Some(StatusCode::NOT_FOUND) => format!("install the CRDs of {API_VERSION}"),
+            _ => format!("{error:#}"),
+        };
+        (publisher.published.failures).add("can't publish".into(), why);
+    }
+    publisher.published
+}
+
+struct Publisher<'a, Tell> {
+    scan: &'a Scan,
+    is_complete: bool,
+    tell: Tell,
+    failed_writes: usize,
+    published: Published,
+}
+
+impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
+    async fn run(&mut self, findings: &Findings) -> anyhow::Result<()> {
+        let mut wanted = BTreeMap::new();
+        for ((target, backend), finding) in &findings.all {
+            let key = (target.namespace.to_string(), report_name(target));
+            let (_, found) = wanted.entry(key).or_insert((target, Vec::new()));
+            found.push((&**backend, finding));
+        }
+        let (scan, mut kept) = (self.scan, 0);
+        let places = scan.scope.places().map(|place| path("reports", place));
+        let whole_cluster = scan.scope.includes_namespace("");
+        for place in places.chain(whole_cluster.then(|| path("clusterreports", ""))) {
+            let ours = format!("{place}?labelSelector={MANAGED_BY}%3D{SOURCE}");
+            let mut reports = pin!(api::items(&scan.client, ours));
+            while let Some(report) = reports.try_next().await? {
+                let report: Value = serde_json::from_slice(&report).context("a Report")?;
+                let [namespace, name] = ["namespace", "name"]
+                    .map(|key| report["metadata"][key].as_str().unwrap_or_default().into());
+                let key = (namespace, name);
+                let (target, found) = wanted.remove(&key).unzip();
+                let found = found.unwrap_or_default();
+                kept += usize::from(self.settle(&key, &report, target, &found).await?);
+            }
+        }
+        let room = MAX_REPORTS.saturating_sub(kept);
+        for (key, (target, found)) in wanted.iter().take(room) {
+            self.settle(key, &Value::Null, Some(target), found).await?;
+        }
+        if wanted.len() > room {
+            let left = wanted.len() - room;
+            bail!("{left} objects got no Report, since there are {MAX_REPORTS} already");
+        }
+        Ok(())
+    }
+
+    /// Brings one Report, which may not exist, up to date. Returns whether it is to exist.
+    async fn settle(
+        &mut self,
+        (namespace, name): &(String, String),
+        old: &Value,
+        target: Option<&Target>,
+        found: &[(&str, &Finding)],
+    ) -> anyhow::Result<bool> {
+        let scope = &self.scan.scope;
+        let is_unread = old["scope"]["kind"] == "Secret" && !scope.reads_secrets;
+        let before = old["results"].as_array().into_iter().flatten();
+        let before: Results = before
+            .filter_map(|result| Some((result["policy"].as_str()?.into(), result.clone())))
+            .collect();
+        // What this scan has not seen again may still be true.
+        let mut results = before.clone();
+        results.retain(|b, _| !self.is_complete || is_unread || !scope.includes_backend(b));
+        let mut news = Vec::new();
+        for &(backend, finding) in found.iter().take(MAX_RESULTS) {
+            let mut result = result(name, backend, finding);
+            let known = before.get(backend).filter(|known| {
+                (["result", "message", "properties"].iter()).all(|key| known[key] == result[key])
+            });
+            result["timestamp"] = json!({"seconds": self.scan.now.as_second(), "nanos": 0});
+            if known.is_none() && finding.exception.is_none() {
+                news.push(format!("{backend} would deny it: {}", finding.message));
+            }
+            results.insert(backend.into(), known.cloned().unwrap_or(result));
+        }
+        if results == before {
+            return Ok(true);
+        }
+
+        let remains = !results.is_empty();
+        let (kind, resource) = match &**namespace {
+            "" => ("ClusterReport", "clusterreports"),
+            _ => ("Report", "reports"),
+        };
+        let (client, at) = (
+            &self.scan.client,
+            format!("{}/{name}", path(resource, namespace)),
+        );
+        let written = if remains {
+            let about = target.map_or_else(|| old["scope"].clone(), reference);
+            let at = format!("{at}?fieldManager={SOURCE}&force=true");
+            let report = report(kind, name, about, results);
+            api::send(client, Method::PATCH, &at, Some(&report)).await
+        } else {
+            api::send(client, Method::DELETE, &at, None).await
+        };
+        match written {
+            Ok(_) if remains => self.published.written += 1,
+            Ok(_) => self.published.deleted += 1,
+            // The Report or its namespace has gone meanwhile.
+            Err(error) if api::status(&error) == Some(StatusCode::NOT_FOUND) => return Ok(false),
+            Err(error) => {
+                (self.published.failures).add("can't write a Report".into(), format!("{error:#}"));
+                self.failed_writes += 1;
+                anyhow::ensure!(self.failed_writes < MAX_FAILURES, "too many writes failed");
+                return Ok(!old.is_null());
+            }
+        }
+        if let Some(target) = target.filter(|_| !news.is_empty())
+            && let Err(error) = self.tell_owner(target, &news).await
+        {
+            let why = format!("{target}: {error:#}");
+            (self.published.failures).add("can't write an Event".into(), why);
+        }
+        Ok(remains)
+    }
+
+    async fn tell_owner(&mut self, target: &Target, news: &[String]) -> anyhow::Result<()> {
+        let name: String = url::form_urlencoded::byte_serialize(target.name.as_bytes()).collect();
+        let at = format!(
+            "{}/{}",
+            target.kind.path(&target.namespace),
+            name.replace('+', "%20")
+        );
+        let object = match api::get(&self.scan.client, &at).await {
+            Err(error) if api::status(&error) == Some(StatusCode::NOT_FOUND) => return Ok(()),
+            object => object?,
+        };
+        for text in news {
+            self.published.events += usize::from((self.tell)(&object, text).await?);
+        }
+        Ok(())
+    }
+}
+
+fn path(resource: &str, namespace: &str) -> String {
+    match namespace {
+        "" => format!("/apis/{API_VERSION}/{resource}"),
+        _ => format!("/apis/{API_VERSION}/namespaces/{namespace}/{resource}"),
+    }
+}
+
+/// Other producers name their Reports by the bare uid.
+fn report_name(target: &Target) -> String {
+    format!("{SOURCE}-{}", target.uid)
+}
+
+fn reference(target: &Target) -> Value {
+    let (kind, name, uid) = (&target.kind, &target.name, &target.uid);
+    let mut reference =
+        json!({"apiVersion": kind.api_version(), "kind": kind.name, "name": name, "uid": uid});
+    if !target.namespace.is_empty() {
+        reference["namespace"] = json!(target.namespace);
+    }
+    reference
+}
+
+fn result(report: &str, backend: &str, finding: &Finding) -> Value {
+    // With an id, Policy Reporter does not notify again whenever the message changes.
+    let id = blake3::hash(format!("{report} {backend}").as_bytes()).to_hex();
+    let mut properties = json!({"resultID": id[..16], "action": finding.action});
+    if let Some(exception) = &finding.exception {
+        properties["exceptions"] = json!(exception);
+    }
+    json!({
+        "policy": backend,
+        "source": SOURCE,
+        "result": if finding.exception.is_some() { "skip" } else { "fail" },
+        "message": shortened(&finding.message, LONGEST_MESSAGE),
+        "properties": properties,
+    })
+}
+
+fn report(kind: &str, name: &str, about: Value, results: Results) -> Value {
+    let results: Vec<_> = results.into_values().collect();
+    let count = |wanted| results.iter().filter(|one| one["result"] == wanted).count();
+    let owner = ["apiVersion", "kind", "name", "uid"].map(|key| (key, &about[key]));
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": kind,
+        "metadata": {
+            "name": name,
+            "labels": {MANAGED_BY: SOURCE},
+            "ownerReferences": [BTreeMap::from(owner)],
+        },
+        "source": SOURCE,
+        "scope": about,
+        "summary": {"pass": 0, "fail": count("fail"), "warn": 0, "error": 0, "skip": count("skip")},
+        "results": results,
+    })
+}

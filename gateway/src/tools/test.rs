@@ -1,0 +1,182 @@
+//! Runs a policy's test cases through the engine, as `review` runs manifests.
+
+pub(crate) mod cases;
+mod expectations;
+mod expected_object;
+mod input;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use admission_gateway_backends::Review;
+use admission_gateway_config::{Config, Problem, Problems};
+use jiff::Timestamp;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use self::cases::Case;
+pub(crate) use self::expectations::Mismatch;
+use self::expected_object::ExpectedObjects;
+use super::manifests::namespaces::KnownNamespaces;
+use super::review::Reviewer;
+use super::review::offline::Simulation;
+use crate::engine::secrets::Filter;
+use crate::engine::snapshot::Snapshot;
+
+pub(crate) struct Runner {
+    snapshot: Arc<Snapshot>,
+    now: Timestamp,
+    shows_secrets: bool,
+    expected_objects: ExpectedObjects,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CaseStatus {
+    Passed,
+    /// An expectation does not hold.
+    Failed,
+    /// The case could not be judged, since its input is wrong or a call failed.
+    Error,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct CaseResult {
+    pub(crate) name: String,
+    pub(crate) file: String,
+    pub(crate) line: u64,
+    pub(crate) status: CaseStatus,
+    #[serde(skip)]
+    pub(crate) elapsed: Duration,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) mismatches: Vec<Mismatch>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) errors: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) notes: Vec<String>,
+}
+
+/// Lets a backend that cases stub do without its credentials, which often exist only in a cluster.
+pub(crate) fn forget_missing_files(config: &mut Config, cases: &[Case]) {
+    for backend in &mut config.backends {
+        if !cases
+            .iter()
+            .any(|case| case.stubs.contains_key(&*backend.name))
+        {
+            continue;
+        }
+        let connections = [
+            &mut backend.http,
+            &mut backend.grpc,
+            &mut backend.image_policy,
+        ];
+        for c in connections.into_iter().flatten() {
+            for file in [
+                &mut c.ca_file,
+                &mut c.cert_file,
+                &mut c.key_file,
+                &mut c.token_file,
+            ] {
+                file.take_if(|path| !path.exists());
+            }
+        }
+    }
+}
+
+impl Runner {
+    /// With `updates`, expected objects are rewritten instead of compared.
+    pub(crate) fn new(
+        snapshot: Arc<Snapshot>,
+        now: Timestamp,
+        shows_secrets: bool,
+        updates: bool,
+    ) -> Self {
+        Self {
+            snapshot,
+            now,
+            shows_secrets,
+            expected_objects: ExpectedObjects::new(updates),
+        }
+    }
+
+    pub(crate) async fn run(&mut self, case: &Case) -> CaseResult {
+        let started = Instant::now();
+        let mut result = CaseResult {
+            name: case.name.clone(),
+            file: case.origin.file.clone(),
+            line: case.origin.position.line,
+            status: CaseStatus::Passed,
+            elapsed: Duration::ZERO,
+            mismatches: Vec::new(),
+            errors: Vec::new(),
+            notes: Vec::new(),
+        };
+        if let Err(Problems(problems)) = self.judge(case, &mut result).await {
+            result
+                .errors
+                .extend(problems.iter().map(Problem::to_string));
+        }
+        if !result.errors.is_empty() {
+            result.status = CaseStatus::Error;
+        } else if !result.mismatches.is_empty() {
+            result.status = CaseStatus::Failed;
+        }
+        result.elapsed = started.elapsed();
+        result
+    }
+
+    async fn judge(&mut self, case: &Case, result: &mut CaseResult) -> Result<(), Problems> {
+        let (config, now) = (&self.snapshot.config, case.now.unwrap_or(self.now));
+        let input = input::read(case, config, now)?;
+        let reviewer = Reviewer {
+            namespaces: KnownNamespaces::new(config, &input.context, case.labels.clone()),
+            labels_option: "`namespaceLabels`",
+            simulation: Simulation {
+                now,
+                stubs: Some(case.stubs.clone()),
+            },
+            explains: false,
+            // Patterns are matched against the real words, which are withheld afterwards.
+            shows_secrets: true,
+            snapshot: self.snapshot.clone(),
+        };
+        let (review, mut builder) = (input.request.review.clone(), input.builder);
+        let reviewed = reviewer.review(input.request).await?;
+        let shows_secrets = self.shows_secrets;
+        let show = |text: &str| shown(text, &review, shows_secrets);
+        for call in &reviewed.calls {
+            if let Some(cause) = call.cause {
+                let mut failure = cause.because(&call.message);
+                if !shows_secrets {
+                    failure = Filter::new(&review, true).failure(&failure);
+                }
+                let error = format!("the call to {} failed: {failure}", call.backend);
+                result.errors.push(error);
+            }
+        }
+        if result.errors.is_empty() {
+            result.mismatches = expectations::compare(&case.expect, &reviewed, show);
+            let objects = &mut self.expected_objects;
+            objects.check(case, &review, &reviewed, &mut builder, result, show)?;
+        }
+        // A wrong verdict says this itself, and `routes: []` shows that it is meant.
+        let is_unexplained = result.mismatches.is_empty() && case.expect.routes.is_none();
+        if reviewed.calls.is_empty() && is_unexplained {
+            let note =
+                "no route matches, so no backend was asked; if that is meant, expect `routes: []`";
+            result.notes.push(note.into());
+        }
+        result.notes.extend(input.notes);
+        result.notes.extend(builder.notes());
+        result.notes.extend(reviewed.notes);
+        Ok(())
+    }
+}
+
+fn shown(text: &str, review: &Review, shows_secrets: bool) -> String {
+    match shows_secrets {
+        true => text.to_owned(),
+        false => Filter::new(review, true).text(text).to_owned(),
+    }
+}

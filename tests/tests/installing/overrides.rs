@@ -1,0 +1,255 @@
+//! `override` on an installed chart.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use admission_gateway_tests::{
+    Backend, Cluster, Gateway, Output, Reply, Scrape, binary, cli, eventually, examples, free_port,
+};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::release::*;
+
+const OVERRIDES: &str =
+    "/api/v1/namespaces/admission-gateway/configmaps/admission-gateway-overrides";
+/// Twice what is promised, since the machine may be busy.
+const IN_TIME: Duration = Duration::from_secs(10);
+
+/// The words of `line` are separated by single spaces.
+async fn run(cluster: &Cluster, token: &str, line: &str) -> Output {
+    let command = cli(line.split(' ')).arg("--kubeconfig");
+    command.arg(cluster.kubeconfig_for(token)).run().await
+}
+
+/// Runs one of the manual's scripts, for the backend `policy`.
+async fn run_example(cluster: &Cluster, number: usize) -> String {
+    let script = examples("docs/exceptions.md", "sh")[number]
+        .replace("nonroot", "policy")
+        .replace("2027-", "2999-");
+    let script = format!("admission-gateway() {{ \"$GATEWAY\" \"$@\"; }}\n{script}");
+    let shell = cluster.tool("bash").args(["-ec", &script]);
+    shell.env("GATEWAY", binary()).run().await.success()
+}
+
+/// Waits until every replica has just this override of `policy`, or none.
+async fn in_force(pods: &[Gateway], action: Option<&str>) {
+    let start = Instant::now();
+    for pod in pods {
+        eventually(&format!("the override {action:?}"), async || {
+            let scrape = Scrape::of(pod).await;
+            let sum = |labels| scrape.sum("override_end_timestamp_seconds", labels);
+            (sum(action.as_slice()) > 0.0) == action.is_some()
+        })
+        .await;
+    }
+    println!("{action:?} reached the replicas in {:?}", start.elapsed());
+    assert!(start.elapsed() < IN_TIME);
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
+async fn an_override_frees_every_replica_of_a_broken_backend_until_it_ends() {
+    let breakage = Arc::new(Mutex::new(None::<fn() -> Reply>));
+    let broken = breakage.clone();
+    let backend =
+        Backend::http(
+            move |call| match (*broken.lock(), call.request()["name"].as_str()) {
+                (Some(reply), _) => reply(),
+                (None, Some("forbidden")) => Reply::deny("not that name"),
+                (None, _) => Reply::allow(),
+            },
+        )
+        .await;
+    // Without the usual exemption, the backend is asked about the ConfigMap of overrides too.
+    let mut everywhere = route("policy", &["configmaps"]);
+    everywhere["match"]["rules"][0]["operations"] = json!(["*"]);
+    let mut values = json!({"config": {
+        "backends": [backend.config_with("policy", json!({"timeout": "5s"}))],
+        "routes": [everywhere],
+        "registration": {"exempt": {"ownNamespace": false}},
+    }});
+    let release = Release::install(values.clone()).await;
+    let (cluster, api) = (&release.cluster, release.api());
+    let admin = cluster.token("admin");
+    let pods = release.start_pods().await;
+    // The Service takes the replicas in turn.
+    let writes_pass = async |warnings: usize| {
+        for _ in 0..4 {
+            let response = create(api, "fine").await;
+            assert_eq!(
+                (response.status, response.warnings().len()),
+                (201, warnings),
+                "{}",
+                response.body
+            );
+        }
+    };
+
+    *breakage.lock() = Some(|| Reply::deny("everything is wrong"));
+    assert!(
+        create(api, "fine")
+            .await
+            .body
+            .contains("everything is wrong")
+    );
+    let printed = run(
+        cluster,
+        &admin,
+        "override policy --action Warn --for 2h --reason INC-7",
+    )
+    .await
+    .success();
+    assert!(
+        printed.starts_with("policy: Warn until 2") && printed.ends_with("Z (INC-7)\n"),
+        "{printed}"
+    );
+    in_force(&pods, Some("Warn")).await;
+    writes_pass(1).await;
+
+    *breakage.lock() = Some(Reply::hang);
+    run_example(cluster, 0).await;
+    in_force(&pods, Some("Audit")).await;
+    writes_pass(0).await;
+    run_example(cluster, 2).await;
+    in_force(&pods, Some("Off")).await;
+
+    values["config"]["server"] = json!({"shutdownDelay": "1s"});
+    release.upgrade(values).await;
+    let mut new_pods = [release.pod().await.spawn(), release.pod().await.spawn()];
+    for (new, old) in new_pods.iter_mut().zip(pods) {
+        release.serve_from(new).await;
+        writes_pass(0).await;
+        release.stop(old).await;
+    }
+    let calls = backend.count();
+    writes_pass(0).await;
+    assert_eq!(backend.count(), calls);
+
+    *breakage.lock() = None;
+    run(
+        cluster,
+        &admin,
+        "override policy --action audit --for 8s --reason INC-7",
+    )
+    .await
+    .success();
+    let before = versions(api, &[OVERRIDES]).await;
+    in_force(&new_pods, Some("Audit")).await;
+    create(api, "forbidden").await.success();
+    enforcing(api).await;
+    in_force(&new_pods, None).await;
+    assert_eq!(versions(api, &[OVERRIDES]).await, before);
+    let listed = run(cluster, &admin, "override -o json").await.json();
+    assert_eq!(listed, json!({"overrides": [], "problems": []}));
+
+    run_example(cluster, 2).await;
+    in_force(&new_pods, Some("Off")).await;
+    assert!(
+        run_example(cluster, 1)
+            .await
+            .ends_with("has no override in force\n")
+    );
+    in_force(&new_pods, None).await;
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
+async fn only_an_admin_of_the_gateways_namespace_can_make_one_and_mistakes_are_refused() {
+    let cluster = Cluster::builder()
+        .user("tenant", &[])
+        .user("on-call", &[])
+        .start()
+        .await;
+    // The probe's right to write ConfigMaps is the most that the gateway's account can be given.
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]});
+    let values = json!({"config": {"events": {"enabled": true, "probe": {"rules": [rule]}}}});
+    let release = Release::install_on(cluster, free_port(), values).await;
+    let cluster = &release.cluster;
+    for line in [
+        "create role writer --verb=* --resource=configmaps -n default",
+        "create rolebinding writer --role=writer --user=tenant -n default",
+        "create role on-call --verb=get,create,patch --resource=configmaps --resource-name=admission-gateway-overrides -n admission-gateway",
+        "create rolebinding on-call --role=on-call --user=on-call -n admission-gateway",
+    ] {
+        cluster.kubectl(line.split(' ')).run().await.success();
+    }
+    let (admin, own) = (
+        cluster.token("admin"),
+        cluster.service_account_token(NAME, NAME).await,
+    );
+    let (as_gateway, object) = (
+        cluster.api().with_token(&own),
+        json!({"metadata": {"generateName": "a"}}),
+    );
+    eventually("the probe's guard", async || {
+        let response = as_gateway
+            .post("/api/v1/namespaces/default/configmaps", &object)
+            .await;
+        response.body.contains("only make dry runs")
+    })
+    .await;
+
+    let set = "override policy --action Off --for 1h --reason r";
+    for (token, line, cause) in [
+        (&own, set, "only make dry runs"),
+        (&cluster.token("tenant"), set, "is forbidden"),
+        (
+            &admin,
+            &set.replace("policy", "polcy"),
+            "no backend \"polcy\"; did you mean `policy`?",
+        ),
+        (&admin, "override polcy --clear", "did you mean `policy`?"),
+        (
+            &admin,
+            &format!("{set} --gateway default/gateway"),
+            "there is no gateway default/gateway",
+        ),
+        (
+            &admin,
+            "override --gateway default/gateway",
+            "there is no gateway default/gateway",
+        ),
+        (&admin, &set.replace("1h", "0"), "a second or more"),
+        (&admin, &set.replace("Off", "Deny"), "Warn, Audit, Off"),
+        (&admin, &set.replace(" --for 1h", ""), "--for"),
+        (&admin, &set.replace(" policy", ""), "BACKEND"),
+        (&admin, "override policy", "--clear"),
+    ] {
+        let output = run(cluster, token, line).await;
+        assert!(
+            output.status == 2 && output.stderr.contains(cause),
+            "{line}: {}",
+            output.stderr
+        );
+        assert_eq!(cluster.api().get(OVERRIDES).await.status, 404, "{line}");
+    }
+
+    let unchecked = run(cluster, &cluster.token("on-call"), set).await;
+    assert!(
+        unchecked.status == 0 && unchecked.stderr.contains("can't tell"),
+        "{}",
+        unchecked.stderr
+    );
+    assert_eq!(
+        run(cluster, &own, "override policy --clear").await.status,
+        2
+    );
+
+    let malformed = json!({"data": {"policy": "{action: Off, reason: for ever}"}});
+    cluster.api().patch(OVERRIDES, &malformed).await.success();
+    let listed = run(cluster, &admin, "override").await;
+    assert!(
+        listed.status == 1 && listed.stdout.contains("the override of policy is ignored"),
+        "{}",
+        listed.stdout
+    );
+    run(
+        cluster,
+        &cluster.token("on-call"),
+        "override policy --clear",
+    )
+    .await
+    .success();
+    run(cluster, &admin, "override").await.success();
+}

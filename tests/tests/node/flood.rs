@@ -1,0 +1,83 @@
+//! Large objects, against replicas that have the chart's memory limit.
+
+use std::net::SocketAddr;
+
+use admission_gateway_tests::{Node, eventually, find_tool};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::installation::NAME;
+use crate::replicas::containers;
+use crate::traffic::{self, is_checked};
+
+/// Pods of a megabyte through the API server, each of which must get its verdict.
+pub async fn of_writes(node: &Node) {
+    let before = containers(node).await;
+    let env = json!([{"name": "LARGE", "value": "x".repeat(1_000_000)}]);
+    let writes = stream::iter(0..48).map(|turn| traffic::write(node.api(), turn, &env));
+    let mut outcomes: Vec<_> = writes.buffer_unordered(8).collect().await;
+    outcomes.retain(|outcome| !is_checked(outcome));
+    assert_eq!(outcomes, []);
+    assert_eq!(containers(node).await, before);
+}
+
+/// One API server can't send enough to reach the limit, so a Pod sends one replica 800 MB at once.
+/// The replica must refuse what does not fit, and not be killed.
+pub async fn of_reviews(node: &Node) {
+    let (before, replica) = (containers(node).await, node.pods(NAME).await.remove(0));
+    let limits = &replica["spec"]["containers"][0]["resources"]["limits"];
+    assert_eq!(limits["memory"], "512Mi");
+    let address = replica["status"]["podIP"].as_str().unwrap();
+    start_curl(node, SocketAddr::new(address.parse().unwrap(), 8443)).await;
+    eventually("the flood to end", async || {
+        let path = format!("/api/v1/namespaces/{NAME}/pods/flood");
+        let phase = node.api().get(&path).await.success()["status"]["phase"].take();
+        phase == "Succeeded" || phase == "Failed"
+    })
+    .await;
+
+    assert_eq!(containers(node).await, before);
+    let statuses = node.kubectl(["logs", "flood"]).run().await.success();
+    let [answered, refused] = ["200", "503"].map(|status| statuses.matches(status).count());
+    println!("of the large reviews, {answered} were answered and {refused} refused");
+    assert!(refused > 0, "the replica was never full: {statuses}");
+}
+
+/// Sends 80 reviews of 10 MB. A ConfigMap holds only a megabyte, so curl joins each from parts.
+async fn start_curl(node: &Node, target: SocketAddr) {
+    let mut object = traffic::pod("web:1");
+    object["metadata"]["annotations"] = json!({"large": "FILLER"});
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "flood",
+        "kind": {"group": "", "version": "v1", "kind": "Pod"},
+        "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "operation": "CREATE",
+        "namespace": Node::TENANT,
+        "userInfo": {"username": "flood"},
+        "object": object,
+    }});
+    let review = review.to_string();
+    let (head, tail) = review.split_once("FILLER").unwrap();
+    let parts = json!({"head": head, "filler": "x".repeat(1_000_000), "tail": tail});
+    let args = format!(
+        "--silent --no-progress-meter --insecure --http1.1 --parallel --parallel-immediate \
+         --parallel-max 80 --header Content-Type:application/json --output /dev/null \
+         --write-out %{{http_code}}\\n --data @/parts/head {} --data @/parts/tail \
+         https://{target}/validate?n=[1-80]",
+        "--data @/parts/filler ".repeat(10)
+    );
+    let curl = json!({
+        "name": "curl",
+        "image": node.load(&find_tool("curl").unwrap()).await,
+        "args": Value::from_iter(args.split_whitespace()),
+        "volumeMounts": [{"name": "parts", "mountPath": "/parts"}],
+    });
+    let metadata = json!({"name": "flood", "namespace": NAME});
+    let volume = json!({"name": "parts", "configMap": {"name": "flood"}});
+    let pod = json!({"restartPolicy": "Never", "containers": [curl], "volumes": [volume]});
+    node.apply(json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": parts},
+        {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod},
+    ]}))
+    .await;
+}

@@ -1,0 +1,71 @@
+//! The configuration that these tests install, and the manual's commands for it.
+
+use std::time::Instant;
+
+use admission_gateway_tests::{
+    LONGEST_WAIT, Node, binary, code_blocks, eventually, read, task_example,
+};
+use serde_json::{Value, json};
+
+pub const NAME: &str = Node::NAMESPACE;
+pub const BACKEND: &str = "policies";
+pub const SECRET: &str =
+    "/api/v1/namespaces/admission-gateway/secrets/admission-gateway-certificate";
+pub const LEASE: &str =
+    "/apis/coordination.k8s.io/v1/namespaces/admission-gateway/leases/admission-gateway";
+pub const VALIDATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/admission-gateway";
+
+/// Runs the example backend, and returns Helm values that send it the tenant's Pods.
+pub async fn prepare(node: &Node) -> Value {
+    let image = node.load(binary()).await;
+    let args = ["example-backend", "--listen=:8080"];
+    let url = node.run_backend(BACKEND, &image, &args).await;
+    let backend = |name: &str, mutating: bool| json!({"name": name, "http": {"url": format!("{url}/{name}")}, "mutating": mutating, "timeout": "25s"});
+    let config = json!({
+        // So that new certificates and new Pods are really used.
+        "server": {"maxConnectionAge": "3s"},
+        "backends": [backend("defaults", true), backend("images", false), backend("owners", false)],
+        "routes": [route("pods", &["defaults", "images"], "Deny")],
+    });
+    Node::with_image(&image, json!({"config": config}))
+}
+
+pub fn route(name: &str, backends: &[&str], action: &str) -> Value {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+    let tenant = json!({"matchLabels": {"kubernetes.io/metadata.name": Node::TENANT}});
+    json!({"name": name, "match": {"rules": [rule], "namespaceSelector": tenant}, "backends": backends, "action": action})
+}
+
+/// The first shell block under a heading of a page.
+pub fn commands(page: &str, heading: &str) -> String {
+    let page = read(page);
+    let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
+    code_blocks(section, "sh").remove(0)
+}
+
+/// Runs the commands under a heading of the manual, and returns what they print.
+pub async fn as_the_manual_says(node: &Node, heading: &str) -> String {
+    let script = task_example(heading, "sh");
+    let shell = node.tool("bash").args(["-ec", &script]);
+    shell.run().await.success()
+}
+
+/// Waits until nothing is left that is called after the gateway.
+pub async fn nothing_is_left(node: &Node) {
+    let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,\
+        clusterrolebindings,roles,rolebindings,secrets,configmaps,leases,services,serviceaccounts,\
+        deployments,pods,poddisruptionbudgets,networkpolicies";
+    let start = Instant::now();
+    eventually("the gateway's objects to go", async || {
+        let names = node.kubectl(["get", kinds, "--output=name"]).run().await;
+        let names = names.success();
+        let left: Vec<_> = names.lines().filter(|name| name.contains(NAME)).collect();
+        assert!(
+            left.is_empty() || start.elapsed() < LONGEST_WAIT,
+            "{left:?}"
+        );
+        left.is_empty()
+    })
+    .await;
+}

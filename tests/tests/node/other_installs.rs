@@ -1,0 +1,90 @@
+//! The quick start, IPv6, Argo CD's way of applying the chart, and `hostNetwork`.
+
+use admission_gateway_tests::{Node, binary, examples, repository};
+use serde_json::{Value, json};
+
+use crate::installation::*;
+use crate::traffic::Outcome::Checked;
+use crate::traffic::{Traffic, is_unchecked};
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs cluster-node, kubectl, helm"]
+async fn the_quick_start_ends_in_a_refused_pod_on_ipv6_too() {
+    let node = Node::start_ipv6().await;
+    let commands = commands("README.md", "Quick start");
+    assert_eq!(commands.replace("\\\n", "").lines().count(), 5);
+    // The image is packed from the binary under test, and loaded in this cluster's way.
+    let stand_ins = format!(
+        r#"scripts/image() {{ "$REPOSITORY/scripts/image" --binary "$GATEWAY" --output target/image.tar; }}
+        kind() {{ [[ "$1 $2" == "load image-archive" ]] && {} "$3"; }}"#,
+        node.load_command()
+    );
+    let directory = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(repository().join("deploy"), directory.path().join("deploy"))
+        .unwrap();
+    let shell = node
+        .tool("bash")
+        .args(["-ec", &format!("{stand_ins}\n{commands}")]);
+    let shell = shell
+        .env("REPOSITORY", repository())
+        .env("GATEWAY", binary());
+    let printed = shell.current_dir(&directory).run().await.stderr;
+    let shown = &examples("README.md", "text")[0];
+    assert!(printed.ends_with(shown), "{printed}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs cluster-node, kubectl, helm"]
+async fn applied_without_its_lease_as_by_argo_cd_it_enforces_and_rolls_on_the_hosts_network() {
+    let node = Node::start().await;
+    let mut values = prepare(&node).await;
+    let nodes = node.api().get("/api/v1/nodes").await.success();
+    let nodes = nodes["items"].as_array().unwrap().iter();
+    values["replicas"] = nodes
+        .filter(|node| node["spec"]["taints"].is_null())
+        .count()
+        .into();
+    values["hostNetwork"] = true.into();
+
+    let mut traffic = Traffic::start(&node);
+    node.apply(without_lease(&node, &values).await).await;
+    traffic
+        .end_step("the first sync", &Checked, is_unchecked)
+        .await;
+    // With one node there is one replica, so no write can pass while it is replaced.
+    drop(traffic);
+
+    values["config"]["server"]["shutdownDelay"] = json!("1s");
+    let manifests = without_lease(&node, &values).await;
+    let before = node.pods(NAME).await.remove(0)["metadata"]["uid"].take();
+    node.apply(&manifests).await;
+    node.rolled_out(NAME).await;
+    assert!(
+        node.pods(NAME)
+            .await
+            .iter()
+            .all(|pod| pod["metadata"]["uid"] != before)
+    );
+    let failed = crate::traffic::has_failed;
+    Traffic::start(&node)
+        .end_step("the second sync", &Checked, failed)
+        .await;
+
+    as_the_manual_says(&node, "Break glass").await;
+    let delete = node
+        .tool("kubectl")
+        .args(["delete", "--ignore-not-found", "--filename=-"]);
+    delete.stdin(manifests).run().await.success();
+    nothing_is_left(&node).await;
+}
+
+async fn without_lease(node: &Node, values: &Value) -> String {
+    let template = node.helm("template").arg(repository().join("deploy/chart"));
+    let template = template.args(["--skip-tests", "--values", "-"]);
+    let rendered = template.stdin(values.to_string()).run().await.success();
+    let documents = rendered.split("---\n");
+    let kept: Vec<_> = documents
+        .filter(|text| !text.contains("\nkind: Lease\n"))
+        .collect();
+    kept.join("---\n")
+}

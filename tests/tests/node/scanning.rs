@@ -1,0 +1,163 @@
+//! `scan` from outside through a port-forward, and from inside as the chart's CronJob.
+
+use admission_gateway_tests::{
+    Ca, Node, binary, code_blocks, eventually, eventually_some, merged, read,
+};
+use serde_json::{Value, json};
+
+use crate::installation::*;
+use crate::teams;
+
+const WEBHOOK: &str = "plain-webhook";
+const FINDINGS: [&str; 2] = ["CronJob/nightly", "Deployment/web"];
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs cluster-node, kubectl, helm"]
+async fn a_webhook_in_a_pod_is_scanned_through_a_port_forward_and_the_cron_job_publishes() {
+    let node = Node::start().await;
+    let values = prepare(&node).await;
+    add_violators(&node).await;
+
+    run_webhook(&node, &values).await;
+    let pipe = commands("docs/rollout.md", "Webhooks that you have already");
+    let script = format!("admission-gateway() {{ \"$0\" \"$@\"; }}\n{pipe}");
+    let scanned = node
+        .tool("bash")
+        .args(["-c", &script])
+        .arg(binary())
+        .run()
+        .await;
+    let registration = ["delete", "validatingwebhookconfiguration", WEBHOOK];
+    node.kubectl(registration).run().await.success();
+    assert_eq!(scanned.status, 1, "{scanned:#?}");
+    let lines = scanned
+        .stdout
+        .lines()
+        .filter(|line| line.contains("is not pinned"));
+    let found: Vec<_> = lines
+        .filter_map(|line| line.split_whitespace().next())
+        .collect();
+    assert_eq!(found, FINDINGS, "{scanned:#?}");
+
+    node.apply(read("tests/fixtures/reports-crds.yaml")).await;
+    let page = read("docs/rollout.md");
+    let (_, section) = page.split_once("## Reports\n").unwrap();
+    let enabled = serde_saphyr::from_str(&code_blocks(section, "yaml")[0]).unwrap();
+    // The scan's Pod has to mount the included files too.
+    let values = merged(merged(values, enabled), teams::values());
+    node.install(&values).await.success();
+    teams::a_teams_config_map_is_enforced(&node).await;
+    run_cron_job(&node, "first").await;
+    let path = format!(
+        "/apis/openreports.io/v1alpha1/namespaces/{}/reports",
+        Node::TENANT
+    );
+    let reports = node.api().get(&path).await.success()["items"].take();
+    let about = |report: &Value| {
+        let [kind, name] = ["kind", "name"].map(|key| report["scope"][key].as_str().unwrap());
+        format!("{kind}/{name}")
+    };
+    let mut reported: Vec<_> = reports.as_array().unwrap().iter().map(about).collect();
+    reported.sort();
+    assert_eq!(reported, FINDINGS);
+    let second = run_cron_job(&node, "second").await;
+    assert!(
+        second.contains("\n0 Reports written, 0 deleted"),
+        "{second}"
+    );
+    assert_eq!(node.api().get(&path).await.success()["items"], reports);
+}
+
+async fn add_violators(node: &Node) {
+    let container =
+        json!({"name": "app", "image": "localhost/unpinned", "imagePullPolicy": "Never"});
+    let labels = json!({"app": "web"});
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+    let job = json!({"template": {"spec": {"containers": [container], "restartPolicy": "Never"}}});
+    let named = |name| json!({"name": name, "namespace": Node::TENANT});
+    node.apply(json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": named("web"),
+         "spec": {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}},
+        {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": named("nightly"),
+         "spec": {"schedule": "@daily", "suspend": true, "jobTemplate": {"spec": job}}},
+    ]}))
+    .await;
+    let pods = format!("/api/v1/namespaces/{}/pods", Node::TENANT);
+    eventually("the Pods", async || {
+        node.api().get(&pods).await.success()["items"][1].is_object()
+    })
+    .await;
+}
+
+/// An ordinary webhook with a certificate for its Service's name alone. The only TLS server at hand
+/// in an image is `serve`, which here registers nothing and has no rights.
+async fn run_webhook(node: &Node, values: &Value) {
+    let ca = Ca::generate();
+    let identity = ca.server(&[&format!("{WEBHOOK}.{NAME}.svc")]);
+    let mut route = route("pods", &["images"], "Deny");
+    let selector = route["match"]
+        .as_object_mut()
+        .unwrap()
+        .remove("namespaceSelector");
+    let config = json!({
+        "server": {"listen": ":8443", "tls": {"certFile": "tls.crt", "keyFile": "tls.key"}},
+        "backends": [values["config"]["backends"][1]],
+        "routes": [route],
+    });
+    let [repository, tag] = ["repository", "tag"].map(|key| values["image"][key].as_str().unwrap());
+    let (metadata, labels) = (
+        json!({"name": WEBHOOK, "namespace": NAME}),
+        json!({"app": WEBHOOK}),
+    );
+    let container = json!({
+        "name": "webhook", "image": format!("{repository}:{tag}"), "args": ["serve", "--config=/files/config"],
+        "ports": [{"name": "https", "containerPort": 8443}],
+        "readinessProbe": {"tcpSocket": {"port": 8443}, "periodSeconds": 1},
+        "volumeMounts": [{"name": "files", "mountPath": "/files"}],
+    });
+    let pod = json!({"containers": [container], "volumes": [{"name": "files", "secret": {"secretName": WEBHOOK}}]});
+    node.apply(json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "v1", "kind": "Secret", "metadata": metadata,
+         "stringData": {"config": config.to_string(), "tls.crt": identity.cert, "tls.key": identity.key}},
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
+         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}},
+        {"apiVersion": "v1", "kind": "Service", "metadata": metadata,
+         "spec": {"selector": labels, "ports": [{"port": 443, "targetPort": "https"}]}},
+    ]}))
+    .await;
+    node.rolled_out(WEBHOOK).await;
+    node.apply(json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": WEBHOOK},
+        "webhooks": [{
+            "name": "images.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": 25,
+            "clientConfig": {"service": {"name": WEBHOOK, "namespace": NAME, "path": "/validate"}, "caBundle": ca.bundle()},
+            "rules": route["match"]["rules"], "namespaceSelector": selector,
+        }],
+    }))
+    .await;
+}
+
+/// Returns what the Job printed.
+async fn run_cron_job(node: &Node, name: &str) -> String {
+    let create = [
+        "create",
+        "job",
+        name,
+        "--from=cronjob/admission-gateway-scan",
+    ];
+    node.kubectl(create).run().await.success();
+    let path = format!("/apis/batch/v1/namespaces/{NAME}/jobs/{name}");
+    let succeeded = eventually_some("the Job to end", async || {
+        let status = node.api().get(&path).await.success()["status"].take();
+        (status["succeeded"] == 1 || status["failed"] == 1).then(|| status["succeeded"] == 1)
+    });
+    let succeeded = succeeded.await;
+    let printed = node
+        .kubectl(["logs", &format!("job/{name}")])
+        .run()
+        .await
+        .success();
+    assert!(succeeded, "{printed}");
+    printed
+}

@@ -1,0 +1,50 @@
+//! From the last release's chart and binary to today's.
+
+use admission_gateway_tests::{Node, find_tool};
+use serde_json::json;
+
+use crate::installation::*;
+use crate::traffic::Outcome::Checked;
+use crate::traffic::{Traffic, is_unchecked};
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs cluster-node, kubectl, helm, released-gateway"]
+async fn the_last_release_upgrades_in_place_and_can_be_rolled_back() {
+    let released = find_tool("released-gateway").expect("scripts/test builds it");
+    let chart = released.parent().unwrap().with_file_name("deploy/chart");
+    let node = Node::start().await;
+    let values = prepare(&node).await;
+    let old = Node::with_image(&node.load(&released).await, values.clone());
+    // That release registers before its Service routes, so its manual says to add the routes later.
+    let mut without_routes = old.clone();
+    without_routes["config"]["routes"] = json!([]);
+    node.install_chart(&chart, &without_routes).await.success();
+    let mut traffic = Traffic::start(&node);
+    node.install_chart(&chart, &old).await.success();
+    traffic
+        .end_step("the last release", &Checked, is_unchecked)
+        .await;
+
+    let kept = async || {
+        let (secret, lease) = (node.api().get(SECRET).await, node.api().get(LEASE).await);
+        let (secret, lease) = (secret.success(), lease.success());
+        json!([
+            secret["metadata"]["uid"],
+            secret["data"],
+            lease["metadata"]["uid"]
+        ])
+    };
+    let before = kept().await;
+    node.install(&values).await.success();
+    node.rolled_out(NAME).await;
+    node.helm("test").run().await.success();
+    assert!(
+        kept().await == before,
+        "the Secret or the Lease was replaced"
+    );
+    traffic.all_checked("the upgrade").await;
+
+    node.helm("rollback").run().await.success();
+    node.rolled_out(NAME).await;
+    traffic.all_checked("the rollback").await;
+}

@@ -1,0 +1,8 @@
+//! `scan` on a real API server.
+
+mod arguments;
+mod chart;
+mod judging;
+mod publishing;
+mod rollout;
+mod setup;

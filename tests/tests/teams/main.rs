@@ -1,0 +1,8 @@
+//! Included files, and teams that share one gateway. `installing` has them with the chart.
+
+mod cluster;
+mod confinement;
+mod files;
+mod neighbours;
+mod policies;
+mod support;

@@ -1,0 +1,112 @@
+//! `existingViolations: Warn`.
+
+use admission_gateway_tests::{eventually, merged};
+use serde_json::{Value, json};
+
+use crate::setup::*;
+
+const NAMESPACE: &str = "existing";
+
+pub async fn deploy_violators(setup: &Setup) {
+    let held = json!({"metadata": {"finalizers": ["example.com/held"]}});
+    // No Pod ever becomes ready here, so a rollout must not wait for one.
+    let at_once = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": "100%"}}}});
+    for object in [
+        merged(workload("Deployment", "old", &running(UNPINNED)), at_once),
+        workload("Pod", "bare", &running(UNPINNED)),
+        workload("CronJob", "daily", &running(UNPINNED)),
+    ] {
+        let object = merged(object, held.clone());
+        setup.create(NAMESPACE, &object).await.success();
+    }
+    setup.pods(NAMESPACE, "old", 1).await;
+}
+
+pub async fn violators_stay_operable(setup: &Setup) {
+    let kubectl = async |command: &str| {
+        let kubectl = setup.cluster.kubectl(command.split(' '));
+        kubectl.args(["-n", NAMESPACE]).run().await
+    };
+    let warning =
+        |subject| format!("images would deny {subject} (existing violation): {OBJECTION}");
+    let (of_template, of_pod) = (warning("the Pod template"), warning("this request"));
+
+    kubectl("scale deployment/old --replicas=3").await.success();
+    setup.pods(NAMESPACE, "old", 3).await;
+    let fewer = json!({"spec": {"replicas": 2}});
+    assert_warned(
+        &setup.patch(NAMESPACE, "Deployment/old", fewer).await,
+        &of_template,
+    );
+    setup.pods(NAMESPACE, "old", 2).await;
+
+    let restart = kubectl("rollout restart deployment/old").await;
+    assert_eq!(
+        (restart.status, restart.stderr),
+        (0, format!("Warning: {of_template}\n"))
+    );
+    let all_pods_are = async |what, wanted: &dyn Fn(&Value) -> bool| {
+        eventually(what, async || {
+            setup.pods(NAMESPACE, "old", 2).await.iter().all(wanted)
+        })
+        .await;
+    };
+    all_pods_are("restarted Pods", &|pod| {
+        pod["metadata"]["annotations"].is_object()
+    })
+    .await;
+
+    let evicted = name(&setup.pods(NAMESPACE, "old", 2).await[0]).to_owned();
+    let eviction =
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": evicted}});
+    let path = format!("{}/{evicted}/eviction", collection(NAMESPACE, "Pod"));
+    setup.cluster.api().post(&path, &eviction).await.success();
+    all_pods_are("a replacement", &|pod| name(pod) != evicted).await;
+
+    setup.cluster.run_cron_job(NAMESPACE, "daily").await;
+    setup.pods(NAMESPACE, "daily", 1).await;
+
+    for (object, warning) in [("Deployment/old", &of_template), ("Pod/bare", &of_pod)] {
+        for metadata in [
+            json!({"labels": {"team": "a"}}),
+            json!({"finalizers": null}),
+        ] {
+            let patch = json!({"metadata": metadata});
+            assert_warned(&setup.patch(NAMESPACE, object, patch).await, warning);
+        }
+    }
+}
+
+pub async fn new_violations_are_denied(setup: &Setup) {
+    let real = &setup.pods(NAMESPACE, "old", 2).await[0];
+    let forged = json!({"metadata": {"ownerReferences": real["metadata"]["ownerReferences"]}});
+    for kind in BUILT_IN.into_iter().chain(["Pod"]) {
+        let new = workload(kind, "new", &running(UNPINNED));
+        assert_denied(&setup.create(NAMESPACE, &new).await, OBJECTION);
+        assert_denied(
+            &setup.create(NAMESPACE, &merged(new, forged.clone())).await,
+            OBJECTION,
+        );
+    }
+    assert_denied(&setup.create(NAMESPACE, &imitation(real)).await, OBJECTION);
+
+    let mut worse = running(UNPINNED);
+    let containers = worse["spec"]["containers"].as_array_mut().unwrap();
+    containers.push(json!({"name": "more", "image": "other"}));
+    let change = json!({"spec": {"template": worse}});
+    let response = setup.patch(NAMESPACE, "Deployment/old", change).await;
+    assert_denied(&response, "and other is not pinned");
+    let image = json!([{"op": "replace", "path": "/spec/containers/0/image", "value": "other"}]);
+    let (api, bare) = (setup.cluster.api(), collection(NAMESPACE, "Pod") + "/bare");
+    let response = api.patch_as("application/json-patch+json", &bare, &image);
+    assert_denied(&response.await, "other is not pinned");
+
+    // Once mended, it can't go back.
+    let change = |image| json!({"spec": {"template": running(image)}});
+    let mended = setup
+        .patch(NAMESPACE, "Deployment/old", change(PINNED))
+        .await;
+    assert!(mended.status == 200 && mended.warnings().is_empty());
+    let relapse = setup.patch(NAMESPACE, "Deployment/old", change(UNPINNED));
+    assert_denied(&relapse.await, OBJECTION);
+}
