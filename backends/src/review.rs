@@ -70,6 +70,7 @@ struct MetadataSpans {
     name: Range<usize>,
     generate_name: Range<usize>,
     labels: Range<usize>,
+    owner_references: Range<usize>,
 }
 
 /// A group, version and kind.
@@ -161,6 +162,14 @@ impl Review {
         self.cached_metadata(1)
     }
 
+    /// The JSON of `metadata.ownerReferences` in the new and in the stored object, where they have it.
+    pub fn owner_references(&self) -> [Option<Bytes>; 2] {
+        [0, 1].map(|slot| {
+            let (text, spans) = self.metadata_spans(slot).ok()??;
+            Some(text.slice(spans.owner_references)).filter(|json| !json.is_empty())
+        })
+    }
+
     /// The best name there is: the request has none while deleting a collection or generating one.
     pub fn object_name(&self) -> &str {
         if !self.name.is_empty() {
@@ -216,14 +225,23 @@ impl Review {
         (&self.body[span.clone()] != b"null").then(|| self.body.slice(span))
     }
 
+    /// With the text that they point into.
+    fn metadata_spans(&self, slot: usize) -> Result<Option<(Bytes, MetadataSpans)>, JsonError> {
+        if let Some(spans) = &self.spans.metadata[slot] {
+            return Ok(Some((self.body.clone(), spans.clone())));
+        }
+        let Some(object) = self.field(["object", "oldObject"][slot]) else {
+            return Ok(None);
+        };
+        Ok(parse::metadata_spans(&object)?.map(|spans| (object, spans)))
+    }
+
     fn cached_metadata(&self, slot: usize) -> Result<Option<&Metadata>, JsonError> {
-        let read = || match (
-            &self.spans.metadata[slot],
-            self.field(["object", "oldObject"][slot]),
-        ) {
-            (Some(spans), _) => parse::metadata(&self.body, spans).map(Some),
-            (None, Some(object)) => parse::metadata_of(&object),
-            (None, None) => Ok(None),
+        let read = || {
+            let found = self.metadata_spans(slot)?;
+            found
+                .map(|(text, spans)| parse::metadata(&text, &spans))
+                .transpose()
         };
         let metadata = self.metadata[slot].get_or_init(read);
         metadata.as_ref().map(Option::as_ref).map_err(Clone::clone)

@@ -229,7 +229,7 @@ fn texts(list: &mut Vec<String>, cursor: &mut Cursor<'_>) -> Result<(), JsonErro
     cursor.array(|item| item.assign_text(list.push_mut(String::new())))
 }
 
-/// Notes where the labels and names lie, so that a selector need not scan the object again.
+/// Notes where the names, labels and owners lie, so that reading them takes no second pass.
 fn find_metadata(
     found: &mut Option<MetadataSpans>,
     object: &mut Cursor<'_>,
@@ -248,6 +248,7 @@ fn find_metadata(
                     "name" => &mut spans.name,
                     "generateName" => &mut spans.generate_name,
                     "labels" => &mut spans.labels,
+                    "ownerReferences" => &mut spans.owner_references,
                     _ => return Ok(()),
                 };
                 value
@@ -261,10 +262,10 @@ fn find_metadata(
 }
 
 /// For an object that was put into a review after parsing.
-pub(super) fn metadata_of(object: &[u8]) -> Result<Option<Metadata>, JsonError> {
+pub(super) fn metadata_spans(object: &[u8]) -> Result<Option<MetadataSpans>, JsonError> {
     let (text, mut found) = (str::from_utf8(object).unwrap_or_default(), None);
     find_metadata(&mut found, &mut Cursor::new(text))?;
-    found.map(|spans| metadata(object, &spans)).transpose()
+    Ok(found)
 }
 
 pub(super) fn metadata(body: &[u8], spans: &MetadataSpans) -> Result<Metadata, JsonError> {

@@ -73,6 +73,30 @@ fn a_dry_run_copy_changes_nothing_else() {
 }
 
 #[test]
+fn owner_references_are_the_objects_own_before_and_after_a_patch() {
+    let owned = |name: &str| json!({"metadata": {"ownerReferences": [{"name": name}]}});
+    let text = |name: &str| Some(Bytes::from(json!([{"name": name}]).to_string()));
+    let update = json!({"object": owned("new"), "oldObject": owned("stored")});
+    let review = parse(body(update)).unwrap();
+    assert_eq!(review.owner_references(), [text("new"), text("stored")]);
+
+    let nested = json!({"metadata": {"annotations": owned("a")["metadata"]}, "spec": owned("b")});
+    for (object, wanted) in [
+        (owned("a longer name"), text("a longer name")),
+        (nested, None),
+        (json!({"metadata": "text"}), None),
+        (Value::Null, None),
+    ] {
+        let parsed = review.with_object(&object);
+        let spliced = review.with_raw_object(object.to_string().as_bytes());
+        for patched in [parsed, spliced] {
+            let found = patched.unwrap().owner_references();
+            assert_eq!(found, [wanted.clone(), text("stored")], "{object}");
+        }
+    }
+}
+
+#[test]
 fn the_uid_is_found_in_a_relabelled_body() {
     let (relabelled, uid) = parse(body(json!({})))
         .unwrap()

@@ -71,8 +71,20 @@ impl OwnerReference {
     /// The one that the object names as its controller.
     pub(crate) fn controller_of(object: &[u8]) -> Option<Self> {
         let owned: Owned = serde_json::from_slice(object).ok()?;
-        let mut references = owned.metadata.owner_references.into_iter();
-        references.find(|one| one.controller == Some(true))
+        Self::controller_among(owned.metadata.owner_references)
+    }
+
+    /// The same for a review's new and stored object, without another pass over either.
+    pub(crate) fn controllers_in(review: &Review) -> [Option<Self>; 2] {
+        review
+            .owner_references()
+            .map(|json| Self::controller_among(serde_json::from_slice(&json?).ok()?))
+    }
+
+    fn controller_among(references: Vec<Self>) -> Option<Self> {
+        references
+            .into_iter()
+            .find(|one| one.controller == Some(true))
     }
 
     pub(crate) fn group(&self) -> &str {
@@ -114,11 +126,12 @@ pub(crate) fn owners(review: &Review) -> Vec<ObjectName> {
         .into_iter()
         .chain([GARBAGE_COLLECTOR]);
     let is_for_pod = is_pod(review) && is_among(&review.user.username, controllers);
+    if !is_intermediate && !is_for_pod {
+        return Vec::new();
+    }
     // An update may adopt the object, or let go of it.
-    let mut objects = [review.object(), review.old_object()].into_iter().flatten();
-    let controller = (is_intermediate || is_for_pod)
-        .then(|| objects.find_map(|object| OwnerReference::controller_of(&object)));
-    let Some(OwnerReference { kind, name, .. }) = controller.flatten() else {
+    let [new, stored] = OwnerReference::controllers_in(review);
+    let Some(OwnerReference { kind, name, .. }) = new.or(stored) else {
         return Vec::new();
     };
     let owner = ObjectName { kind, name };

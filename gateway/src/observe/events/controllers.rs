@@ -114,10 +114,9 @@ impl Follower {
 
     pub(super) fn enqueue(&self, decision: &Decision, calls: &[&Call]) {
         let review = &*decision.review;
-        let (Some(controller), Ok(Some(metadata))) = (
-            (review.object()).and_then(|object| OwnerReference::controller_of(&object)),
-            review.metadata(),
-        ) else {
+        let ([Some(controller), _], Ok(Some(metadata))) =
+            (OwnerReference::controllers_in(review), review.metadata())
+        else {
             return;
         };
         // The texts are left out, since they may differ from Pod to Pod. A StatefulSet or a

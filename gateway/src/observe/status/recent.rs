@@ -96,7 +96,7 @@ impl Recent {
     pub(super) fn remember(&self, decision: &Decision) -> Arc<DecisionSummary> {
         let sort = Sort::of(decision);
         let list = &self.0[sort as usize];
-        // Finding a generated name or a workload takes a pass over the object. That is wasted on an
+        // Finding a generated name or a workload means parsing metadata. That is wasted on an
         // ordinary decision while they come so fast that it will be gone within a second.
         let is_fleeting = sort == Sort::Ordinary
             && (list.lock().forgotten)
