@@ -225,7 +225,7 @@ impl Review {
         (&self.body[span.clone()] != b"null").then(|| self.body.slice(span))
     }
 
-    /// With the text that they point into.
+    /// Where the metadata of the new (0) or stored (1) object lies, and the text that it lies in.
     fn metadata_spans(&self, slot: usize) -> Result<Option<(Bytes, MetadataSpans)>, JsonError> {
         if let Some(spans) = &self.spans.metadata[slot] {
             return Ok(Some((self.body.clone(), spans.clone())));
