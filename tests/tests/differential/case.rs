@@ -5,7 +5,7 @@ use std::sync::Arc;
 use admission_gateway_tests::{Call, Reply, merged};
 use serde_json::{Value, json};
 
-use crate::requests::{self, Request};
+use super::requests::{self, Request};
 
 pub type Script = Arc<dyn Fn(&Call) -> Reply + Send + Sync>;
 

@@ -7,9 +7,9 @@ use admission_gateway_tests::{Backend, Ca, Gateway, Identity, Reply, fixture, ro
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use crate::case::{Facet, Hook, allowing, case};
-use crate::compare;
-use crate::runner::Runner;
+use super::case::{Facet, Hook, allowing, case};
+use super::compare;
+use super::runner::Runner;
 
 /// What every webhook here answers, so that a refused handshake can't pass for a verdict.
 const REACHED: &str = "reached";

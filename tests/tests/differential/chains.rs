@@ -3,9 +3,9 @@
 use admission_gateway_tests::Reply;
 use serde_json::json;
 
-use crate::case::Facet::{Calls, Outcome};
-use crate::case::{Case, Hook, allowing, case, labelling, mutator, patching, rule};
-use crate::requests;
+use super::case::Facet::{Calls, Outcome};
+use super::case::{Case, Hook, allowing, case, labelling, mutator, patching, rule};
+use super::requests;
 
 /// Changes the object on every call, so the result spells out the order of calls.
 fn appending(letter: char) -> Hook {
@@ -214,5 +214,5 @@ pub fn with_dedicated_entries() -> Vec<Case> {
 }
 
 fn deny_all() -> Hook {
-    crate::case::validator(|_| Reply::deny("no"))
+    super::case::validator(|_| Reply::deny("no"))
 }

@@ -7,8 +7,8 @@ use admission_gateway_tests::read;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::case::{Case, Facet};
-use crate::runner::{OUT_OF_TIME, Seen};
+use super::case::{Case, Facet};
+use super::runner::{OUT_OF_TIME, Seen};
 
 /// The entries of the manual that this file allows for everywhere.
 const EVERYWHERE: [&str; 4] = ["uid", "denial-text", "failure-text", "audit-keys"];

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use admission_gateway_tests::{Backend, Ca, Call, Cluster, Gateway, Reply, Response, route_all};
 use serde_json::{Value, json};
 
-use crate::compare::is_in_the_manual;
+use super::compare::is_in_the_manual;
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
@@ -119,7 +119,7 @@ async fn an_image_policy_backend_is_asked_and_heeded_as_by_the_plugin() {
     assert_eq!(from_plugin.len(), 8);
 
     // The `resize` subresource is served from 1.33 on.
-    let has_resize = crate::runner::minor_version(&cluster).await >= 33;
+    let has_resize = super::runner::minor_version(&cluster).await >= 33;
     let resize = if has_resize { 200 } else { 404 };
     let codes =
         |responses: &[Response]| -> Vec<u16> { responses.iter().map(|r| r.status).collect() };

@@ -3,9 +3,9 @@
 use admission_gateway_tests::{Reply, merged};
 use serde_json::{Value, json};
 
-use crate::case::Facet::Calls;
-use crate::case::{Case, allowing, case, labelling, rule, survey, validator};
-use crate::requests::{self, EXEC, STORED_CONFIG_MAP};
+use super::case::Facet::Calls;
+use super::case::{Case, allowing, case, labelling, rule, survey, validator};
+use super::requests::{self, EXEC, STORED_CONFIG_MAP};
 
 pub fn everything() -> Value {
     rule("*", "*", "*", "*/*")

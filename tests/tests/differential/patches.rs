@@ -3,9 +3,9 @@
 use admission_gateway_tests::Reply;
 use serde_json::{Value, json};
 
-use crate::case::Facet::{Audit, Calls, Outcome, Warnings};
-use crate::case::{Case, allowing, case, mutator, patching, rule};
-use crate::requests::{self, EXEC, STORED_CONFIG_MAP};
+use super::case::Facet::{Audit, Calls, Outcome, Warnings};
+use super::case::{Case, allowing, case, mutator, patching, rule};
+use super::requests::{self, EXEC, STORED_CONFIG_MAP};
 
 fn op(op: &str, path: &str, value: Value) -> Value {
     json!({"op": op, "path": path, "value": value})

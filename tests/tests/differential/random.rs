@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::case::{Case, Hook, allowing, labelling, rule, survey};
-use crate::matching::everything;
-use crate::requests;
+use super::case::{Case, Hook, allowing, labelling, rule, survey};
+use super::matching::everything;
+use super::requests;
 
 pub fn cases(seed: u64) -> Vec<Case> {
     let random = &mut Rng::with_seed(seed);

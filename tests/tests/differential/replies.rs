@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use admission_gateway_tests::{Call, Reply};
 use serde_json::json;
 
-use crate::case::Facet::{Calls, Outcome, Warnings};
-use crate::case::{Case, Hook, allowing, case, mutator, rule, validator};
-use crate::requests::{self, CONFIG_MAPS, EXEC, STORED_CONFIG_MAP};
+use super::case::Facet::{Calls, Outcome, Warnings};
+use super::case::{Case, Hook, allowing, case, mutator, rule, validator};
+use super::requests::{self, CONFIG_MAPS, EXEC, STORED_CONFIG_MAP};
 
 pub fn verdicts() -> Vec<Case> {
     let details =

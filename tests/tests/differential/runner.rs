@@ -11,8 +11,8 @@ use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::case::{Case, Script};
-use crate::requests::{self, Request};
+use super::case::{Case, Script};
+use super::requests::{self, Request};
 
 const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1";
 const RESOURCES: [&str; 2] = [

@@ -5,8 +5,8 @@ use std::time::Duration;
 use admission_gateway_tests::Reply;
 use serde_json::json;
 
-use crate::case::{Case, case, mutator, validator};
-use crate::requests::create_config_map;
+use super::case::{Case, case, mutator, validator};
+use super::requests::create_config_map;
 
 /// Webhooks answer this long after a call, so well after one second and well before three.
 const DELAY: Duration = Duration::from_millis(1500);

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::case::Facet::Calls;
-use crate::case::{Case, Hook, allowing, case, labelling, rule, survey};
-use crate::requests;
+use super::case::Facet::Calls;
+use super::case::{Case, Hook, allowing, case, labelling, rule, survey};
+use super::requests;
 
 fn widgets(hook: Hook, versions: &str) -> Hook {
     hook.on(rule("example.com", versions, "*", "widgets/*"))

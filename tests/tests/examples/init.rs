@@ -4,8 +4,8 @@ use std::fs;
 
 use admission_gateway_tests::{Cluster, Program, cli, repository};
 
-use crate::example::{Example, Project};
-use crate::policies;
+use super::example::{Example, Project};
+use super::policies;
 
 /// A file with a policy, and an edit that breaks the validator in it.
 type Break = (&'static str, &'static str, &'static str);

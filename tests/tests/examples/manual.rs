@@ -5,7 +5,7 @@ use std::fs;
 use admission_gateway_tests::{Backend, Gateway, Reply, examples, fixture};
 use regex::Regex;
 
-use crate::example::Project;
+use super::example::Project;
 
 const PAGE: &str = "docs/backends.md";
 

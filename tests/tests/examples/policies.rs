@@ -6,7 +6,7 @@ use admission_gateway_tests::{merged, repository, tool};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::example::{Example, Project, changed};
+use super::example::{Example, Project, changed};
 
 fn new_spec(spec: Value) -> Value {
     json!({"object": {"spec": spec}})

@@ -5,7 +5,7 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::support::*;
+use super::support::*;
 
 fn config(backend: Value, exception: Value) -> Value {
     let usual = json!({"name": "legacy", "backends": ["policy"], "namespaces": ["shop"], "reason": "SEC-1"});

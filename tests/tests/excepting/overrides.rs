@@ -6,7 +6,7 @@ use admission_gateway_tests::{Backend, Gateway, Reply, Scrape, eventually, free_
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use super::support::*;
 
 /// A gateway whose `policy` denies everything, and whose API server answers as it is told.
 struct Setup {

@@ -5,7 +5,7 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::support::*;
+use super::support::*;
 
 const COMPARISONS: &str = "shadow_comparisons_total";
 

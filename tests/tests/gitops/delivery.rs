@@ -6,7 +6,7 @@ use admission_gateway_tests::{
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::setup::*;
+use super::setup::*;
 
 /// Makes a notice for each of two owners.
 fn takeover(name: &str) -> Value {

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Gateway, fixture, merged};
 use serde_json::{Value, json};
 
-use crate::setup::*;
+use super::setup::*;
 
 const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 const FIRST: Owner = kustomization("flux-system", "prerequisites");

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Api, eventually, merged, read};
 use serde_json::{Value, json};
 
-use crate::setup::*;
+use super::setup::*;
 
 const ADVICE: &str = r#"
 apiVersion: admissionregistration.k8s.io/v1

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use admission_gateway_tests::{Output, after_hash, cli, examples, merged};
 use serde_json::{Value, json};
 
-use crate::setup::{example_config, example_rbac};
+use super::setup::{example_config, example_rbac};
 
 async fn check(config: Value) -> Output {
     let program = cli(["check", "--config", "-"]);

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{eventually, eventually_some, merged};
 use serde_json::json;
 
-use crate::setup::*;
+use super::setup::*;
 
 const VICTIM: Owner = kustomization("team-b", "apps");
 const VICTIMS_RELEASE: Owner = Owner {

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Gateway, Reply, eventually, fixture, merged};
 use serde_json::json;
 
-use crate::setup::*;
+use super::setup::*;
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
@@ -136,7 +136,7 @@ async fn dry_runs_publish_only_on_request_and_then_once_per_content() {
     assert_eq!(setup.dry_run(&steady).await.warnings(), ["steady"]);
     setup.settle(APPS).await;
     assert_eq!(setup.events(APPS).await.len(), 1, "only the marker");
-    assert_eq!(crate::probe::probes_seen(&setup).await, 0);
+    assert_eq!(super::probe::probes_seen(&setup).await, 0);
 
     setup.gateway.write_config(config_with(&policy, json!({})));
     eventually("the reload", async || {
@@ -155,7 +155,7 @@ async fn dry_runs_publish_only_on_request_and_then_once_per_content() {
     setup.settle(APPS).await;
     assert_eq!(count(&setup.event(APPS, "steady").await), 2);
     eventually("a probe of each content", async || {
-        crate::probe::probes_seen(&setup).await == 2
+        super::probe::probes_seen(&setup).await == 2
     })
     .await;
 }

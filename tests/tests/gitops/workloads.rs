@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Reply, eventually, merged, route_all};
 use serde_json::{Value, json};
 
-use crate::setup::*;
+use super::setup::*;
 
 const VICTIM: Owner = kustomization("team-b", "apps");
 const SHOP: Owner = Owner {

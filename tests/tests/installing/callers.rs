@@ -8,7 +8,7 @@ use admission_gateway_tests::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::release::*;
+use super::release::*;
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]

@@ -7,8 +7,8 @@ use admission_gateway_tests::{Api, Ca, Gateway, eventually};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::manual;
-use crate::release::*;
+use super::manual;
+use super::release::*;
 
 async fn bundle(api: &Api) -> String {
     decoded(&entry(api).await["clientConfig"]["caBundle"])

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Output, read, repository, task_example, tool};
 use serde_json::{Value, json};
 
-use crate::release::NAME;
+use super::release::NAME;
 
 pub async fn render(values: impl ToString) -> Output {
     let helm = tool("helm").current_dir(repository());
@@ -151,7 +151,7 @@ async fn with_host_network_nothing_relies_on_a_network_policy() {
 async fn with_cert_manager_the_pods_mount_its_secret_and_may_read_none() {
     let objects = objects(task_example("cert-manager", "yaml")).await;
     let certificate = &of_kind(&objects, "Certificate")[0]["spec"];
-    assert_eq!(certificate["dnsNames"], json!([crate::release::HOST]));
+    assert_eq!(certificate["dnsNames"], json!([super::release::HOST]));
     let volumes = &of_kind(&objects, "Deployment")[0]["spec"]["template"]["spec"]["volumes"];
     assert_eq!(
         volumes[1]["secret"]["secretName"],

@@ -3,8 +3,8 @@
 use admission_gateway_tests::{eventually, route_all};
 use serde_json::json;
 
-use crate::manual;
-use crate::release::*;
+use super::manual;
+use super::release::*;
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]

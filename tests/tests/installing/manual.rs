@@ -6,7 +6,7 @@ use admission_gateway_tests::{Cluster, binary, cli, eventually, repository, task
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::release::*;
+use super::release::*;
 
 /// Runs the commands under a heading, beside `deploy` and the page's `values.yaml`.
 pub async fn run(cluster: &Cluster, heading: &str) -> String {

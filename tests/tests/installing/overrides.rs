@@ -9,7 +9,7 @@ use admission_gateway_tests::{
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::release::*;
+use super::release::*;
 
 const OVERRIDES: &str =
     "/api/v1/namespaces/admission-gateway/configmaps/admission-gateway-overrides";

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Api, Ca, Scrape, cli, eventually};
 use serde_json::{Value, json};
 
-use crate::release::*;
+use super::release::*;
 
 const RELOADED: &str = r#"last_reload_successful{source="configuration"}"#;
 

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Gateway, Output, Scrape, eventually};
 use serde_json::json;
 
-use crate::release::*;
+use super::release::*;
 
 async fn verify(pod: &Gateway, timeout: &str) -> Output {
     pod.cli("verify").args(["--timeout", timeout]).run().await

@@ -9,7 +9,7 @@ use admission_gateway_tests::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::service::Service;
+use super::service::Service;
 
 /// Of the release and of its namespace.
 pub const NAME: &str = "admission-gateway";

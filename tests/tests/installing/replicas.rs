@@ -3,8 +3,8 @@
 use admission_gateway_tests::{Api, Cluster, Gateway, eventually, free_port};
 use serde_json::{Value, json};
 
-use crate::manual;
-use crate::release::*;
+use super::manual;
+use super::release::*;
 
 async fn registered(api: &Api, resources: &[&str]) {
     eventually(&format!("a registration for {resources:?}"), async || {

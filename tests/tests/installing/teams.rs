@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Scrape, eventually, merged};
 use serde_json::{Value, json};
 
-use crate::release::*;
+use super::release::*;
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Output, cli, examples, read};
 use serde_json::Value;
 
-use crate::chart::{objects, of_kind};
+use super::chart::{objects, of_kind};
 
 async fn check(flags: &[&str], input: &str) -> Output {
     cli(["check"]).args(flags).arg("-").stdin(input).run().await

@@ -6,9 +6,9 @@ use admission_gateway_tests::{Node, eventually, find_tool};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::installation::NAME;
-use crate::replicas::containers;
-use crate::traffic::{self, is_checked};
+use super::installation::NAME;
+use super::replicas::containers;
+use super::traffic::{self, is_checked};
 
 /// Pods of a megabyte through the API server, each of which must get its verdict.
 pub async fn of_writes(node: &Node) {

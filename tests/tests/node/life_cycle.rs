@@ -4,12 +4,12 @@ use admission_gateway_tests::{Node, binary, cli, eventually, repository, tool};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::flood;
-use crate::installation::*;
-use crate::replicas::*;
-use crate::status::{Dashboard, a_stuck_deployment_is_one_line};
-use crate::traffic::Outcome::{Checked, Unchecked};
-use crate::traffic::{self, Traffic, has_failed, is_checked, is_unchecked};
+use super::flood;
+use super::installation::*;
+use super::replicas::*;
+use super::status::{Dashboard, a_stuck_deployment_is_one_line};
+use super::traffic::Outcome::{Checked, Unchecked};
+use super::traffic::{self, Traffic, has_failed, is_checked, is_unchecked};
 
 const REGISTERED: &str = "registration_current";
 const RELOADED: &str = r#"last_reload_successful{source="configuration"}"#;

@@ -3,9 +3,9 @@
 use admission_gateway_tests::{Node, binary, examples, repository};
 use serde_json::{Value, json};
 
-use crate::installation::*;
-use crate::traffic::Outcome::Checked;
-use crate::traffic::{Traffic, is_unchecked};
+use super::installation::*;
+use super::traffic::Outcome::Checked;
+use super::traffic::{Traffic, is_unchecked};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, kubectl, helm"]
@@ -65,7 +65,7 @@ async fn applied_without_its_lease_as_by_argo_cd_it_enforces_and_rolls_on_the_ho
             .iter()
             .all(|pod| pod["metadata"]["uid"] != before)
     );
-    let failed = crate::traffic::has_failed;
+    let failed = super::traffic::has_failed;
     Traffic::start(&node)
         .end_step("the second sync", &Checked, failed)
         .await;

@@ -5,7 +5,7 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::installation::NAME;
+use super::installation::NAME;
 
 pub struct Replica {
     pub name: String,

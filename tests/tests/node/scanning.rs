@@ -5,8 +5,8 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::installation::*;
-use crate::teams;
+use super::installation::*;
+use super::teams;
 
 const WEBHOOK: &str = "plain-webhook";
 const FINDINGS: [&str; 2] = ["CronJob/nightly", "Deployment/web"];

@@ -3,8 +3,8 @@
 use admission_gateway_tests::{Client, Node, Process, cli, eventually, eventually_some, free_port};
 use serde_json::{Value, json};
 
-use crate::installation::NAME;
-use crate::traffic;
+use super::installation::NAME;
+use super::traffic;
 
 /// A `dashboard` that runs until it is dropped.
 pub struct Dashboard {

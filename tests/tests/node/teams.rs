@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Node, eventually, examples, merged};
 use serde_json::{Value, json};
 
-use crate::installation::NAME;
+use super::installation::NAME;
 
 /// The manual's values, with the tenant's namespace as the team's.
 pub fn values() -> Value {

@@ -3,9 +3,9 @@
 use admission_gateway_tests::{Node, find_tool};
 use serde_json::json;
 
-use crate::installation::*;
-use crate::traffic::Outcome::Checked;
-use crate::traffic::{Traffic, is_unchecked};
+use super::installation::*;
+use super::traffic::Outcome::Checked;
+use super::traffic::{Traffic, is_unchecked};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, kubectl, helm, released-gateway"]

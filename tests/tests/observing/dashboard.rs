@@ -8,10 +8,10 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::browser::{Browser, ENTER};
-use crate::kubelet;
-use crate::questions::{denying, picky, pod_in};
-use crate::setup::{pod, route};
+use super::browser::{Browser, ENTER};
+use super::kubelet;
+use super::questions::{denying, picky, pod_in};
+use super::setup::{pod, route};
 
 const PODS: &str = "/api/v1/namespaces/admission-gateway/pods";
 

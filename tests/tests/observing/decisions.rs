@@ -5,9 +5,9 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::dashboard::assert_keeps_fields;
-use crate::questions::{denying, picky};
-use crate::setup::{pod, route};
+use super::dashboard::assert_keeps_fields;
+use super::questions::{denying, picky};
+use super::setup::{pod, route};
 
 /// A record of a Pod of the Deployment `web` that `images` denies, so many seconds into a minute long ago.
 fn record(second: u32, changes: Value) -> String {

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Gateway, Reply, Scrape, eventually, merged, route_all};
 use serde_json::json;
 
-use crate::setup::pod;
+use super::setup::pod;
 
 async fn becomes(gateway: &Gateway, series: &str, value: f64) {
     let has_value = async || Scrape::of(gateway).await.get(series) == Some(value);

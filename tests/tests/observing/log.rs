@@ -6,7 +6,7 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::setup::pod;
+use super::setup::pod;
 
 #[tokio::test]
 async fn a_huge_name_is_cut_short() {

@@ -9,7 +9,7 @@ use admission_gateway_tests::{
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::setup::{Setup, pod, route};
+use super::setup::{Setup, pod, route};
 
 #[tokio::test]
 async fn every_outcome_is_counted_by_route_and_backend() {

@@ -9,7 +9,7 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::setup::{Setup, pod};
+use super::setup::{Setup, pod};
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()

@@ -5,8 +5,8 @@ use admission_gateway_tests::{
 };
 use serde_json::json;
 
-use crate::browser::{Browser, ENTER};
-use crate::setup::{Setup, pod, route};
+use super::browser::{Browser, ENTER};
+use super::setup::{Setup, pod, route};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)><u>x</u>";
 

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use admission_gateway_tests::{Backend, Gateway, Reply, Signal, eventually, merged};
 use serde_json::{Value, json};
 
-use crate::browser::{Browser, ENTER, TAB};
-use crate::setup::{pod, route};
+use super::browser::{Browser, ENTER, TAB};
+use super::setup::{pod, route};
 
 /// A Pod that a person creates, so that it belongs to no workload.
 pub fn pod_in(namespace: &str, name: &str) -> Value {

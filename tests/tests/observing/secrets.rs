@@ -4,7 +4,7 @@ use admission_gateway_tests::{Backend, Call, Gateway, Reply, Signal, fixture, me
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use crate::collector::Collector;
+use super::collector::Collector;
 
 const MARKERS: [&str; 3] = ["marker-in-data", "marker-in-annotation", "marker-in-extra"];
 

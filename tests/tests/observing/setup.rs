@@ -7,7 +7,7 @@ use admission_gateway_tests::{Backend, Gateway, Reply, Scrape, eventually, fixtu
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::collector::Collector;
+use super::collector::Collector;
 
 pub struct Setup {
     pub gateway: Gateway,

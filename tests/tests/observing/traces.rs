@@ -7,8 +7,8 @@ use admission_gateway_tests::{
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use serde_json::{Value, json};
 
-use crate::collector::{Collector, PROTOCOLS, attribute};
-use crate::setup::{Setup, pod};
+use super::collector::{Collector, PROTOCOLS, attribute};
+use super::setup::{Setup, pod};
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 const CALLER: &str = "00f067aa0ba902b7";

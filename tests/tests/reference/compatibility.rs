@@ -7,7 +7,7 @@ use admission_gateway_tests::{cli, read, repository, tool};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::generate;
+use super::generate;
 
 /// Whether `now` has everything that `then` had.
 fn keeps(now: &Value, then: &Value, place: &str) {

@@ -5,7 +5,7 @@ use std::fs;
 use admission_gateway_tests::{Backend, Output, Reply};
 use serde_json::json;
 
-use crate::support::{Workdir, assert_has, owners, route};
+use super::support::{Workdir, assert_has, owners, route};
 
 /// No backend can be reached, and `images` names a file that only the cluster has.
 const CONFIG: &str = r#"

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use admission_gateway_tests::{Client, Program, Signal, cli, eventually};
 
-use crate::support::{LOG, assert_has, records};
+use super::support::{LOG, assert_has, records};
 
 #[tokio::test]
 async fn once_shows_each_kind_of_verdict_and_leaves_nothing_behind() {

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Gateway, Reply, fixture, merged};
 use serde_json::{Value, json};
 
-use crate::support::{LOG, Workdir, assert_has, log_of, recording, route};
+use super::support::{LOG, Workdir, assert_has, log_of, recording, route};
 
 const DEPLOYMENT: &str = "apiVersion: apps/v1
 kind: Deployment

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, examples, fixture};
 use serde_json::{Value, json};
 
-use crate::support::{LOG, Workdir, adds_team, log_of, owners, recording, records, route};
+use super::support::{LOG, Workdir, adds_team, log_of, owners, recording, records, route};
 
 fn config(backend: &Backend) -> String {
     examples("docs/rehearsing.md", "yaml")[0].replace("http://127.0.0.1:8080", &backend.url())

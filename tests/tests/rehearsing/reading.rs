@@ -6,7 +6,7 @@ use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, fixture};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::{Workdir, assert_has, route};
+use super::support::{Workdir, assert_has, route};
 
 const DEFINITION: &str = "---
 apiVersion: apiextensions.k8s.io/v1

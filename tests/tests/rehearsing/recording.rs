@@ -8,7 +8,7 @@ use admission_gateway_tests::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::support::{LOG, Workdir, assert_has, log_of, recording, records};
+use super::support::{LOG, Workdir, assert_has, log_of, recording, records};
 
 fn config(backend: &Backend, log: Value) -> Value {
     let routes = [route_all(&["policy"])];

@@ -1,7 +1,7 @@
 use admission_gateway_tests::{Backend, Gateway, Output, Reply, fixture, merged, read};
 use serde_json::{Value, json};
 
-use crate::support::{Workdir, adds_team, assert_has, owners, route};
+use super::support::{Workdir, adds_team, assert_has, owners, route};
 
 /// Backends that answer as those did when the frozen log was recorded.
 struct Policies {
@@ -155,11 +155,11 @@ async fn logs_of_several_replicas_are_joined_and_one_alone_shows_no_phantom() {
 }
 
 async fn record(config: Value, reviews: &[Value]) -> String {
-    let gateway = Gateway::start(crate::support::recording(config)).await;
+    let gateway = Gateway::start(super::support::recording(config)).await;
     for review in reviews {
         gateway.validate(review).await;
     }
-    crate::support::log_of(&gateway, reviews.len()).await
+    super::support::log_of(&gateway, reviews.len()).await
 }
 
 #[tokio::test]

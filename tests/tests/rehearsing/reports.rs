@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Call, Reply, tool};
 use serde_json::{Value, json};
 
-use crate::support::{Workdir, adds_team, assert_has, route};
+use super::support::{Workdir, adds_team, assert_has, route};
 
 const MARKUP: &str = "<b a=\"'\">&amp; ]]> {0} [a](b) é\0\x1b[2J\n\u{FFFF}";
 const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: web}}";

@@ -1,7 +1,7 @@
 use admission_gateway_tests::{Backend, Reply, fixture, fixture_names, merged};
 use serde_json::{Value, json};
 
-use crate::support::{Workdir, adds_team, assert_has, owners, route};
+use super::support::{Workdir, adds_team, assert_has, owners, route};
 
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: web, namespace: shop}\n";
 

@@ -4,7 +4,7 @@ use admission_gateway_tests::{Backend, Call, Gateway, Reply, fixture, merged, ro
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::support::{LOG, Workdir, assert_has, log_of, recording, records};
+use super::support::{LOG, Workdir, assert_has, log_of, recording, records};
 
 const WITHHELD: &str = "[withheld: it may quote a Secret]";
 

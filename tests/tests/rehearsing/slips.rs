@@ -2,7 +2,7 @@
 
 use admission_gateway_tests::{Cluster, binary, cli, examples};
 
-use crate::support::{Workdir, assert_has};
+use super::support::{Workdir, assert_has};
 
 const CONFIG: &str = r#"backends:
   - name: images

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use admission_gateway_tests::{Backend, Call, Output, Reply};
 use serde_json::{Value, json};
 
-use crate::support::{Workdir, adds_team, assert_has, owners, route};
+use super::support::{Workdir, adds_team, assert_has, owners, route};
 
 async fn test(backend: &Backend, settings: Value, arguments: &str) -> Output {
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});

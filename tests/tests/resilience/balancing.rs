@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Barrier;
 use tokio_util::sync::CancellationToken;
 
-use crate::common::{descriptors, named, pod, routed, spread, transports};
+use super::common::{descriptors, named, pod, routed, spread, transports};
 
 async fn three(transport: usize) -> Vec<Backend> {
     let mut servers = Vec::new();

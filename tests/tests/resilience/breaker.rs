@@ -8,8 +8,8 @@ use admission_gateway_tests::{
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::common::{named, pod, routed, transports};
-use crate::wire::Connection;
+use super::common::{named, pod, routed, transports};
+use super::wire::Connection;
 
 fn as_named(call: &Call) -> Reply {
     match call.request()["name"].as_str().unwrap() {

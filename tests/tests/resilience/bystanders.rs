@@ -8,7 +8,7 @@ use admission_gateway_tests::{
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::common::{MIB, named, padded, pod, routed};
+use super::common::{MIB, named, padded, pod, routed};
 
 fn route(backend: &str, action: &str) -> Value {
     merged(route_all(&[backend]), json!({"action": action}))

@@ -15,9 +15,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::common::{Traffic, logged, pod, routed, serving, transports};
-use crate::mount;
-use crate::wire::{PROTOCOLS, served_certificate};
+use super::common::{Traffic, logged, pod, routed, serving, transports};
+use super::mount;
+use super::wire::{PROTOCOLS, served_certificate};
 
 #[tokio::test]
 async fn each_swap_of_a_mounted_secret_is_served_and_a_mismatched_pair_is_not() {

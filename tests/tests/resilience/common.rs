@@ -9,7 +9,7 @@ use admission_gateway_tests::{
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::wire::Connection;
+use super::wire::Connection;
 
 pub const MIB: usize = 1 << 20;
 

@@ -9,8 +9,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
-use crate::common::{pod, serving};
-use crate::wire::{self, Connection, PROTOCOLS, says_close, until_closed};
+use super::common::{pod, serving};
+use super::wire::{self, Connection, PROTOCOLS, says_close, until_closed};
 
 #[tokio::test]
 async fn connections_past_the_limit_are_closed_and_the_others_carry_on() {
@@ -86,7 +86,7 @@ async fn retiring_an_http2_connection_finishes_its_other_requests() {
     let backend = backend.await;
     let gateway = serving(&backend, json!({"maxConnectionAge": "50ms"})).await;
     let client = gateway.client(Protocol::Http2);
-    let reviews = ["100", "300", "600", "1000"].map(crate::common::named);
+    let reviews = ["100", "300", "600", "1000"].map(super::common::named);
     let verdicts = join_all(reviews.iter().map(|one| client.review("/validate", one))).await;
     assert!(verdicts.iter().all(|verdict| verdict.allowed()));
     assert_eq!(backend.count(), 4);

@@ -6,7 +6,7 @@ use admission_gateway_tests::{Backend, Gateway, Reply, binary, tool};
 use serde_json::json;
 use tokio::net::UdpSocket;
 
-use crate::common::{pod, routed};
+use super::common::{pod, routed};
 
 const INSIDE: &str = "IN_OWN_NETWORK";
 const SET_UP: &str = r#"ip link set lo up

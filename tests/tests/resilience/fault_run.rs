@@ -18,9 +18,9 @@ use self::labels::Labels;
 use self::policies::{DECISION_LOG, Policies};
 use self::service::Service;
 use self::traffic::{Tally, Traffic};
-use crate::common::{MIB, descriptors};
-use crate::mount;
-use crate::wire::served_certificate;
+use super::common::{MIB, descriptors};
+use super::mount;
+use super::wire::served_certificate;
 
 const SHORT_RUN: u64 = 4000;
 /// What the allocator may keep of bursts without anything having leaked.

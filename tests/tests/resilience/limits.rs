@@ -7,8 +7,8 @@ use futures_util::future::join_all;
 use serde_json::json;
 use tokio::net::TcpStream;
 
-use crate::common::{descriptors, padded, pod, routed, transports};
-use crate::wire::Connection;
+use super::common::{descriptors, padded, pod, routed, transports};
+use super::wire::Connection;
 
 #[tokio::test]
 async fn ignore_does_not_excuse_a_limit_of_the_gateways_own() {

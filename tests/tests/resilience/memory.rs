@@ -12,8 +12,8 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::sync::{Barrier, Mutex};
 
-use crate::common::{MIB, named, padded, pod, routed, transports};
-use crate::wire::Connection;
+use super::common::{MIB, named, padded, pod, routed, transports};
+use super::wire::Connection;
 
 const REVIEW_BYTES: usize = 12_000_000;
 const CAP: u64 = 512 * MIB as u64;

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Gateway, Reply, Verdict, fixture};
 use serde_json::{Value, json};
 
-use crate::common::routed;
+use super::common::routed;
 
 const FAR_TOO_DEEP: usize = 200_000;
 

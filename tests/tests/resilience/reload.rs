@@ -5,8 +5,8 @@ use std::fs;
 use admission_gateway_tests::{Backend, Gateway, Reply, Scrape, Signal, eventually, merged};
 use serde_json::json;
 
-use crate::common::{Traffic, logged, named, pod, routed};
-use crate::mount;
+use super::common::{Traffic, logged, named, pod, routed};
+use super::mount;
 
 const RELOADED: &str = "reloaded the configuration";
 

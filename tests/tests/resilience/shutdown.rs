@@ -5,8 +5,8 @@ use serde_json::json;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 
-use crate::common::{pod, routed, serving};
-use crate::wire::{Connection, PROTOCOLS, says_close};
+use super::common::{pod, routed, serving};
+use super::wire::{Connection, PROTOCOLS, says_close};
 
 #[tokio::test]
 async fn sigterm_fails_readiness_and_serves_on_while_sending_callers_away() {

@@ -5,8 +5,8 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
-use crate::common::{MIB, named, padded, pod, routed, serving, transports};
-use crate::wire::{self, Connection, PROTOCOLS, says_close};
+use super::common::{MIB, named, padded, pod, routed, serving, transports};
+use super::wire::{self, Connection, PROTOCOLS, says_close};
 
 #[tokio::test]
 async fn an_update_of_the_largest_object_reaches_backends_whole() {

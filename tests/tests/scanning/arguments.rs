@@ -3,7 +3,7 @@
 use admission_gateway_tests::{cli, free_port};
 use serde_json::json;
 
-use crate::setup::{exits, route};
+use super::setup::{exits, route};
 
 #[tokio::test]
 async fn a_mistake_is_named_and_exits_2() {

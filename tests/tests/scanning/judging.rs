@@ -5,7 +5,7 @@ use std::sync::Arc;
 use admission_gateway_tests::{Backend, Call, Cluster, Reply, merged, route_all};
 use serde_json::{Value, json};
 
-use crate::setup::*;
+use super::setup::*;
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]

@@ -4,7 +4,7 @@ use admission_gateway_tests::{Backend, Cluster, Reply, merged};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::setup::*;
+use super::setup::*;
 
 /// Each Report's object with its results, such as `a: policy=fail`.
 async fn reported(cluster: &Cluster) -> Vec<String> {

@@ -10,7 +10,7 @@ use admission_gateway_tests::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::setup::*;
+use super::setup::*;
 
 struct Operator {
     cluster: Cluster,

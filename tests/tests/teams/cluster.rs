@@ -5,7 +5,7 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::support::*;
+use super::support::*;
 
 async fn create(cluster: &Cluster, namespace: &str, resource: &str) -> Response {
     let path = format!("/api/v1/namespaces/{namespace}/{resource}?dryRun=All");

@@ -5,7 +5,7 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::support::*;
+use super::support::*;
 
 #[tokio::test]
 async fn what_a_team_may_not_name_is_refused() {

@@ -9,7 +9,7 @@ use admission_gateway_tests::{
 };
 use serde_json::json;
 
-use crate::support::*;
+use super::support::*;
 
 #[tokio::test]
 async fn every_error_is_at_its_own_file_and_line() {

@@ -6,7 +6,7 @@ use admission_gateway_tests::{
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::support::*;
+use super::support::*;
 
 const MIB: usize = 1 << 20;
 

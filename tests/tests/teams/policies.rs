@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Workdir, examples, merged, route_all};
 use serde_json::json;
 
-use crate::support::*;
+use super::support::*;
 
 #[tokio::test]
 async fn the_manuals_files_are_sound_and_give_its_listing_and_its_denial() {

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Gateway, Reply, eventually, merged, route_all};
 use serde_json::{Value, json};
 
-use crate::pod;
+use super::pod;
 
 async fn gateway_with(backend: Value, actions: &[&str]) -> Gateway {
     let route = |action: &&str| {

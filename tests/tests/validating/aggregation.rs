@@ -5,7 +5,7 @@ use std::time::Duration;
 use admission_gateway_tests::{Backend, Cluster, Reply};
 use serde_json::json;
 
-use crate::{both_transports, gateway_for, pod, pod_with};
+use super::{both_transports, gateway_for, pod, pod_with};
 
 #[tokio::test]
 async fn all_denials_arrive_in_configuration_order_with_the_first_ones_status() {

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::{assert_call_failure, both_transports, gateway_for, pod, pod_with};
+use super::{assert_call_failure, both_transports, gateway_for, pod, pod_with};
 
 const IMAGE: &str = "/object/spec/containers/0/image";
 

@@ -6,7 +6,7 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::{config_for, gateway_for, pod};
+use super::{config_for, gateway_for, pod};
 
 fn config_map(name: &str, labels: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": labels}})

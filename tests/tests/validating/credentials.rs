@@ -7,7 +7,7 @@ use admission_gateway_tests::{
 use http::Version;
 use serde_json::{Value, json};
 
-use crate::{assert_call_failure, both_transports, config_for, pod};
+use super::{assert_call_failure, both_transports, config_for, pod};
 
 /// A gateway whose one backend has these settings under `http` or `grpc`.
 fn connecting(backend: &Backend, connection: Value) -> GatewayBuilder {

@@ -7,7 +7,7 @@ use admission_gateway_tests::{Backend, Call, Reply};
 use serde_json::json;
 use tokio::sync::Barrier;
 
-use crate::{assert_call_failure, assert_failed_open, both_transports, gateway_for, pod};
+use super::{assert_call_failure, assert_failed_open, both_transports, gateway_for, pod};
 
 #[tokio::test]
 async fn validators_are_called_at_the_same_time() {

@@ -8,7 +8,7 @@ use admission_gateway_tests::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::pod;
+use super::pod;
 
 const DENIED: &str = "policy: in prod";
 

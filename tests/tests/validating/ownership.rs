@@ -3,7 +3,7 @@
 use admission_gateway_tests::{fixture, merged};
 use serde_json::{Value, json};
 
-use crate::gateway_for;
+use super::gateway_for;
 
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const INSTALLATION: &str = "argocd.argoproj.io/installation-id";

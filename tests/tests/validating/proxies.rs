@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{assert_call_failure, config_for, pod};
+use super::{assert_call_failure, config_for, pod};
 
 /// Takes every tunnel to one loopback port, whatever name is asked for, if the password is right.
 struct Proxy {

@@ -4,7 +4,7 @@ use admission_gateway_tests::{Backend, Call, Reply};
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::{assert_call_failure, assert_failed_open, both_transports, gateway_for, pod, pod_with};
+use super::{assert_call_failure, assert_failed_open, both_transports, gateway_for, pod, pod_with};
 
 /// Scripts by name. The Pod's name picks one.
 type Cases = &'static [(&'static str, fn(&Call) -> Reply)];

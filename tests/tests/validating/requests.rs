@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::{gateway_for, pod, pod_with};
+use super::{gateway_for, pod, pod_with};
 
 #[tokio::test]
 async fn a_malformed_review_gets_a_400_that_names_the_cause() {

@@ -4,7 +4,7 @@ use admission_gateway_tests::{Backend, Protocol, Reply, fixture, fixture_names};
 use http::Version;
 use serde_json::json;
 
-use crate::{both_transports, gateway_for, pod, pod_with};
+use super::{both_transports, gateway_for, pod, pod_with};
 
 #[tokio::test]
 async fn every_fixture_reaches_both_transports_unchanged_and_gets_their_verdict() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use admission_gateway_tests::{Call, Reply, fixture};
 use serde_json::{Value, json};
 
-use crate::{both_transports, gateway_for, pod};
+use super::{both_transports, gateway_for, pod};
 
 /// What an HTTP and a gRPC backend with this view are sent.
 async fn sent(view: Value, review: &Value) -> Vec<Arc<Call>> {

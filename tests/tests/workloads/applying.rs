@@ -3,7 +3,7 @@
 use admission_gateway_tests::{eventually, merged};
 use serde_json::json;
 
-use crate::setup::*;
+use super::setup::*;
 
 pub async fn kubectl_prints_the_pod_backends_message(setup: &Setup) {
     let apply = async |namespace, kind: &str| {

@@ -3,7 +3,7 @@
 use admission_gateway_tests::{eventually, merged};
 use serde_json::{Value, json};
 
-use crate::setup::*;
+use super::setup::*;
 
 const NAMESPACE: &str = "existing";
 

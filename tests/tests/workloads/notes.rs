@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Reply, cli};
 use serde_json::json;
 
-use crate::setup::{PINNED, running, workload};
+use super::setup::{PINNED, running, workload};
 
 #[tokio::test]
 async fn review_notes_a_pod_route_that_lacks_workloads() {

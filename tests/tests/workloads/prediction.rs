@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use admission_gateway_tests::{eventually, eventually_some, merged, read};
 use serde_json::{Value, json};
 
-use crate::setup::*;
+use super::setup::*;
 
 /// What no prediction has.
 const ALWAYS_DIFFERENT: [&str; 8] = [

@@ -130,7 +130,7 @@ async fn a_version_1_client_certificate_is_presented() {
 #[ignore = "needs openssl"]
 async fn import_notes_a_ca_whose_key_is_too_short() {
     let bundle = BASE64_STANDARD.encode(issue("rsa:1024", P256, "").await.0);
-    let mut webhook = crate::case::allowing().spec;
+    let mut webhook = crate::differential::case::allowing().spec;
     webhook["name"] = "a.b.test".into();
     webhook["clientConfig"] = json!({"url": "https://a.b.test", "caBundle": bundle});
     let configuration = json!({

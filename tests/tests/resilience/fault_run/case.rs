@@ -11,7 +11,7 @@ use super::labels::{Labels, NAMESPACE};
 use super::policies::{
     CALM, FAILS_OPEN, FAULTS, LENIENT, MUTATOR, REGISTERED_TIMEOUT, SELECTIVE, STORMY,
 };
-use crate::common::pod;
+use crate::resilience::common::pod;
 
 /// How many right outcomes there are. A run must see them all.
 pub const OUTCOMES: usize = 8;

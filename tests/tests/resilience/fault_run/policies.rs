@@ -9,7 +9,7 @@ use std::time::Duration;
 use admission_gateway_tests::{Backend, BackendBuilder, Ca, Call, Reply, merged, route_all};
 use serde_json::{Value, json};
 
-use crate::common::spread;
+use crate::resilience::common::spread;
 
 pub const CA_FILE: &str = "backends.crt";
 pub const DECISION_LOG: &str = "decisions";

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use admission_gateway_tests::{Ca, Client, Gateway, Response};
 use parking_lot::Mutex;
 
-use crate::wire::{Connection, says_close};
+use crate::resilience::wire::{Connection, says_close};
 
 const PROBE_EVERY: Duration = Duration::from_millis(200);
 

@@ -14,8 +14,8 @@ mod runner;
 mod timeouts;
 mod versions;
 
-use crate::case::Case;
-use crate::runner::Runner;
+use self::case::Case;
+use self::runner::Runner;
 
 /// Set `DIFFERENTIAL_SEED` to try other random rules and selectors.
 fn seed() -> u64 {

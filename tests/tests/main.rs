@@ -1,0 +1,21 @@
+//! The end-to-end tests. They are one program, because each further one would have to be linked.
+
+mod cel_backend;
+mod condition_expressions;
+mod differential;
+mod examples;
+mod excepting;
+mod gitops;
+mod importing;
+mod installing;
+mod layers;
+mod mutating;
+mod node;
+mod observing;
+mod reference;
+mod rehearsing;
+mod resilience;
+mod scanning;
+mod teams;
+mod validating;
+mod workloads;
