@@ -1,8 +1,14 @@
 //! The `admission-gateway` command.
 
+#[cfg(feature = "count-heap")]
+mod count_heap;
+
+#[cfg(not(feature = "count-heap"))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    #[cfg(feature = "count-heap")]
+    count_heap::serve();
     admission_gateway::run()
 }

@@ -310,6 +310,8 @@ async fn heavy_work_ends_at_the_deadline_and_holds_nothing_else_up() {
         verdict(&["object.size() == 100000"], &input).await,
         Ok(true)
     );
+    // Work that went on would take minutes.
+    assert!(deadline.elapsed() < Duration::from_secs(10));
 }
 
 #[tokio::test]
