@@ -16,7 +16,7 @@ use crate::{Bench, backend};
 const MOST_SLOW_ROUNDS: u32 = 3;
 
 pub async fn beside_direct(bench: &Bench, report: &mut Report) {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::own().start().await;
     cluster.create_namespace("shop").await;
     quick_backends(bench, &cluster, report).await;
     report.table("Slow backends", &["", "Direct", "Gateway", "Times faster"]);

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use admission_gateway_tests::{Cluster, Gateway, fixture, merged};
+use admission_gateway_tests::{Ca, Cluster, Gateway, fixture, merged};
 use serde_json::{Value, json};
 
 use crate::backend::{Backends, FORBIDDEN};
@@ -110,9 +110,10 @@ async fn behind_a_service(cluster: &Cluster, config: Value) -> (Gateway, Value) 
         "spec": {"type": "ExternalName", "externalName": "localhost"},
     });
     cluster.apply(service).await;
-    let identity = cluster.ca().server(&["gateway.default.svc"]);
+    let ca = Ca::generate();
+    let identity = ca.server(&["gateway.default.svc"]);
     let tls = json!({"server": {"tls": {"certFile": "svc.crt", "keyFile": "svc.key"}}});
-    let builder = Gateway::builder(merged(config, tls));
+    let builder = Gateway::builder(merged(config, tls)).ca(&ca);
     let gateway = builder
         .file("svc.crt", identity.cert)
         .file("svc.key", identity.key)
@@ -125,7 +126,7 @@ async fn behind_a_service(cluster: &Cluster, config: Value) -> (Gateway, Value) 
             &format!("--service=default/gateway:{}", gateway.port()),
         ])
         .arg("--ca-file")
-        .arg(cluster.path("ca.crt"));
+        .arg(gateway.path("ca.crt"));
     let list = registration.run().await.json();
     (gateway, list)
 }

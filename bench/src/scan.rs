@@ -20,7 +20,7 @@ const MOST_FOR_KUBECTL: usize = 15_000;
 
 pub async fn beside_kubectl(bench: &Bench, report: &mut Report) {
     // The watch cache would hold gibibytes of Pods, and not every release serves pages from it.
-    let cluster = Cluster::builder().flag("--watch-cache=false").start().await;
+    let cluster = Cluster::own().flag("--watch-cache=false").start().await;
     cluster.create_namespace("shop").await;
     let models = [
         Model::create(&cluster, "good", "registry.example.com").await,

@@ -1,5 +1,7 @@
 //! Calling the gateway as the API server does.
 
+use std::time::Duration;
+
 use base64::prelude::*;
 use http::{HeaderMap, Version};
 use serde_json::Value;
@@ -42,6 +44,9 @@ impl Client {
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .timeout(LONGEST_WAIT);
+        // The admin port closes an idle connection after `readTimeout`, which a request could race.
+        let idle = url.starts_with("http:").then_some(Duration::from_secs(1));
+        let builder = builder.pool_idle_timeout(idle.unwrap_or(LONGEST_WAIT));
         let builder = match protocol {
             Protocol::Http1 => builder.http1_only(),
             Protocol::Http2 => builder.http2_prior_knowledge(),

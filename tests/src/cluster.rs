@@ -1,167 +1,72 @@
 //! A real kube-apiserver and its etcd. There are no nodes, and controllers only on request.
 
 mod api;
+mod borrowed;
 mod controllers;
 mod etcd;
 mod node;
+mod own;
+mod servers;
 mod webhooks;
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use tempfile::TempDir;
 
 pub use self::api::Api;
+use self::borrowed::Borrowed;
 pub use self::node::{Forward, Node};
-use crate::port::Port;
-use crate::{Ca, Process, Program, tool};
+pub use self::own::ClusterBuilder;
+use self::own::Own;
+use self::servers::{Servers, WITHOUT_SERVICE_ACCOUNTS, token_of};
+use crate::{Process, Program, tool};
 
-/// How a [`Cluster`] is run.
-#[must_use]
-pub struct ClusterBuilder {
-    directory: TempDir,
-    flags: Vec<String>,
-    tokens: String,
-}
-
-impl ClusterBuilder {
-    /// Adds a kube-apiserver flag such as `--audit-log-path=audit.log`.
-    /// Relative paths are in the cluster's directory.
-    pub fn flag(mut self, flag: impl Into<String>) -> Self {
-        self.flags.push(flag.into());
-        self
-    }
-
-    /// Puts a file in the cluster's directory.
-    pub fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
-        fs::write(self.directory.path().join(name), content).unwrap();
-        self
-    }
-
-    /// Adds a user, whose token is [`Cluster::token`]. RBAC gives it nothing yet.
-    pub fn user(mut self, name: &str, groups: &[&str]) -> Self {
-        let (token, groups) = (token_of(name), groups.join(","));
-        self.tokens += &format!("{token},{name},uid-{name},\"{groups}\"\n");
-        self
-    }
-
-    /// Starts etcd and the API server, and waits until they are ready.
-    pub async fn start(self) -> Cluster {
-        let ca = Ca::generate();
-        let identity = ca.loopback();
-        let signing_key = rcgen::KeyPair::generate().unwrap();
-        let tokens = self.tokens.clone();
-        let Self {
-            directory, flags, ..
-        } = self
-            .file("tokens.csv", tokens)
-            .file("ca.crt", ca.pem())
-            .file("tls.crt", identity.cert)
-            .file("tls.key", identity.key)
-            .file("sa.key", signing_key.serialize_pem())
-            .file("sa.pub", signing_key.public_key_pem());
-        let ports = [(); 3].map(|()| Port::claim());
-        let [url, etcd_url, peer_url] = [("https", 0), ("http", 1), ("http", 2)]
-            .map(|(scheme, index)| format!("{scheme}://127.0.0.1:{}", ports[index].number));
-        let mut etcd = tool("etcd")
-            .current_dir(&directory)
-            .args(["--data-dir=etcd", "--unsafe-no-fsync"])
-            .args([
-                "--listen-client-urls",
-                &etcd_url,
-                "--advertise-client-urls",
-                &etcd_url,
-            ])
-            .args([
-                "--listen-peer-urls",
-                &peer_url,
-                "--initial-advertise-peer-urls",
-                &peer_url,
-            ])
-            .args(["--initial-cluster", &format!("default={peer_url}")])
-            .spawn();
-        etcd.wait_for_port(ports[1].number).await;
-        let addresses = [
-            format!("--etcd-servers={etcd_url}"),
-            format!("--secure-port={}", ports[0].number),
-        ];
-        let mut cluster = Cluster {
-            controller_manager: None,
-            api_server: None,
-            _etcd: etcd,
-            admin: Api::new(&url, &ca, &token_of("admin")),
-            flags: addresses.into_iter().chain(flags).collect(),
-            url,
-            ca,
-            directory,
-            _ports: ports,
-        };
-        cluster.restart_api_server().await;
-        cluster
-    }
-}
-
-fn token_of(user: &str) -> String {
-    format!("token-of-{user}")
-}
-
-const API_SERVER_FLAGS: [&str; 13] = [
-    "--bind-address=127.0.0.1",
-    "--advertise-address=127.0.0.1",
-    "--endpoint-reconciler-type=none",
-    "--tls-cert-file=tls.crt",
-    "--tls-private-key-file=tls.key",
-    "--token-auth-file=tokens.csv",
-    "--authorization-mode=RBAC",
-    "--service-cluster-ip-range=127.1.0.0/24",
-    "--service-account-key-file=sa.pub",
-    "--service-account-signing-key-file=sa.key",
-    "--service-account-issuer=https://localhost",
-    "--allow-privileged=true",
-    "--profiling=false",
-];
-
-/// Without controllers, nothing creates the default service account that this plugin waits for.
-const WITHOUT_SERVICE_ACCOUNTS: &str = "--disable-admission-plugins=ServiceAccount";
-
-/// A control plane on loopback, killed on drop. Its user `admin` may do everything.
+/// A control plane on loopback, which no other test uses meanwhile. Its user `admin` may do everything.
 pub struct Cluster {
+    // It comes first so that it is stopped before the next test can borrow the cluster.
     controller_manager: Option<Process>,
-    api_server: Option<Process>,
-    _etcd: Process,
+    origin: Origin,
+    servers: Servers,
     admin: Api,
-    flags: Vec<String>,
-    url: String,
-    ca: Ca,
+    /// The API server's counts of requests from before this test.
+    earlier_requests: HashMap<String, u64>,
     directory: TempDir,
-    _ports: [Port; 3],
+}
+
+enum Origin {
+    Own(Box<Own>),
+    Borrowed(Borrowed),
 }
 
 impl Cluster {
-    /// Starts a cluster and waits until it is ready.
+    /// Borrows a cluster that holds only the objects of a new one.
     pub async fn start() -> Self {
-        Self::builder().start().await
+        Self::borrow("cluster", &[WITHOUT_SERVICE_ACCOUNTS]).await
     }
 
-    /// Prepares a cluster with more flags, files or users.
-    pub fn builder() -> ClusterBuilder {
-        let builder = ClusterBuilder {
-            directory: TempDir::new().unwrap(),
-            flags: vec![WITHOUT_SERVICE_ACCOUNTS.into()],
-            tokens: String::new(),
-        };
-        builder.user("admin", &["system:masters"])
+    fn new(servers: Servers, origin: Origin, directory: TempDir) -> Self {
+        Self {
+            controller_manager: None,
+            origin,
+            admin: servers.admin(),
+            servers,
+            earlier_requests: HashMap::new(),
+            directory,
+        }
     }
 
     /// The API server's URL.
-    pub fn url(&self) -> &str {
-        &self.url
+    pub fn url(&self) -> String {
+        self.servers.url()
     }
 
-    /// The authority behind the API server's certificate, also in the file `ca.crt`.
-    pub fn ca(&self) -> &Ca {
-        &self.ca
+    /// The certificate of the authority behind the API server's, as PEM.
+    pub fn ca_pem(&self) -> &str {
+        &self.servers.ca_pem
     }
 
     /// The path of a file in the cluster's directory.
@@ -174,7 +79,7 @@ impl Cluster {
         &self.admin
     }
 
-    /// The token of a user given to [`ClusterBuilder::user`].
+    /// The token of `admin`, or of a user with no rights, such as `reader` or `tenant`.
     pub fn token(&self, user: &str) -> String {
         token_of(user)
     }
@@ -207,7 +112,8 @@ impl Cluster {
 
     /// A kubeconfig file for any token.
     pub fn kubeconfig_for(&self, token: &str) -> PathBuf {
-        let server = json!({"server": self.url, "certificate-authority-data": self.ca.bundle()});
+        let bundle = BASE64_STANDARD.encode(self.ca_pem());
+        let server = json!({"server": self.url(), "certificate-authority-data": bundle});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -247,33 +153,22 @@ impl Cluster {
         kubectl.run().await.success();
     }
 
-    /// The API server's process, for its id and log.
-    pub fn api_server(&self) -> &Process {
-        self.api_server.as_ref().expect("the API server is stopped")
+    /// How many requests the API server has had in this test whose metric's labels hold all of these.
+    pub async fn requests(&self, labels: &[&str]) -> u64 {
+        let mut counts = self.request_counts().await;
+        counts.retain(|series, _| labels.iter().all(|label| series.contains(label)));
+        let earlier = |series| self.earlier_requests.get(series).unwrap_or(&0);
+        counts.iter().map(|(series, n)| n - earlier(series)).sum()
     }
 
-    /// Kills the API server. etcd keeps the data.
-    pub fn stop_api_server(&mut self) {
-        self.api_server = None;
-    }
-
-    /// Kills the API server if it runs, starts it on the same port and waits until it is ready.
-    pub async fn restart_api_server(&mut self) {
-        self.stop_api_server();
-        let mut process = tool("kube-apiserver")
-            .current_dir(&self.directory)
-            .args(API_SERVER_FLAGS)
-            .args(&self.flags)
-            .spawn();
-        self.admin = Api::new(&self.url, &self.ca, &token_of("admin"));
-        // The built-in namespaces are created in the background.
-        let namespaces = ["default", "kube-system", "kube-node-lease"];
-        let paths = namespaces.map(|name| format!("/api/v1/namespaces/{name}"));
-        for path in paths.iter().map(String::as_str).chain(["/readyz"]) {
-            process
-                .wait_until(async || self.admin.answers(path).await)
-                .await;
-        }
-        self.api_server = Some(process);
+    async fn request_counts(&self) -> HashMap<String, u64> {
+        let metrics = self.admin.get("/metrics").await.body;
+        let lines = metrics.lines();
+        (lines.filter_map(|line| {
+            line.strip_prefix("apiserver_request_total{")?
+                .rsplit_once(' ')
+        }))
+        .map(|(series, count)| (series.to_owned(), count.parse().unwrap()))
+        .collect()
     }
 }

@@ -292,6 +292,11 @@ impl Gateway {
         self.process.wait().await
     }
 
+    /// Sends SIGTERM, and asserts that the gateway exits with 0 in so many seconds.
+    pub async fn stop_within(&mut self, seconds: u64) -> Output {
+        self.process.stop_within(seconds).await
+    }
+
     /// Kills the gateway. Its ports stay reserved.
     pub fn kill(&mut self) {
         self.process.kill();

@@ -1,22 +1,7 @@
 //! The end-to-end harness: the built binary, scripted backends and a real API server, on loopback.
 //!
-//! ```no_run
-//! use admission_gateway_tests::{Backend, Gateway, Reply, fixture, route_all};
-//! use serde_json::json;
-//!
-//! # async fn example() {
-//! let backend = Backend::http(|_call| Reply::deny("no")).await;
-//! let gateway = Gateway::start(json!({
-//!     "backends": [backend.config("policy")],
-//!     "routes": [route_all(&["policy"])],
-//! }))
-//! .await;
-//! let verdict = gateway.validate(&fixture("pod-create")).await;
-//! assert_eq!(verdict.message(), "policy: no");
-//! # }
-//! ```
-//!
-//! Helpers panic when they can't do their job, and whatever they start stops when it is dropped.
+//! Helpers panic when they can't do their job. What they start stops when it is dropped, except for
+//! the API servers and the node that tests share, which stop when the run ends.
 //! A test that needs another program carries `#[ignore = "needs TOOL, TOOL"]` with the names of
 //! the executables, which `scripts/test` reads. A [`Cluster`] needs `etcd, kube-apiserver, kubectl`,
 //! and a [`Node`], which runs Pods, needs `cluster-node, kubectl, helm`.
@@ -31,6 +16,7 @@ mod fixtures;
 mod gateway;
 mod pki;
 mod poll;
+mod pool;
 mod port;
 mod process;
 mod program;
@@ -46,7 +32,7 @@ pub use config::{Config, merged, route_all};
 pub use fixtures::{fixture, fixture_names, fixture_path};
 pub use gateway::{Gateway, GatewayBuilder};
 pub use pki::{Ca, Identity, client_tls, server_tls};
-pub use poll::{LONGEST_WAIT, eventually, eventually_some};
+pub use poll::{LONGEST_WAIT, eventually, eventually_some, within};
 pub use port::free_port;
 pub use process::Process;
 pub use program::{Output, Program, after_hash, binary, cli, find_tool, tool};

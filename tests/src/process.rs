@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
-use crate::{Output, eventually, eventually_some};
+use crate::{Output, eventually, eventually_some, within};
 
 /// A running program, killed on drop. A failing test prints the end of its log.
 pub struct Process {
@@ -90,6 +90,15 @@ impl Process {
             stdout: self.stdout(),
             stderr: self.stderr(),
         }
+    }
+
+    /// Sends SIGTERM, and asserts that it exits with 0 in so many seconds.
+    pub async fn stop_within(&mut self, seconds: u64) -> Output {
+        self.signal(Signal::TERM);
+        within(seconds, "the exit", async || self.exited().is_some()).await;
+        let output = self.wait().await;
+        assert_eq!(output.status, 0, "{}", output.stderr);
+        output
     }
 
     /// Polls `ready`, failing at once if the program ends first.

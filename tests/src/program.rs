@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{Process, repository};
 
-/// The gateway's executable: `GATEWAY_UNDER_TEST`, or else built once per test process.
+/// The gateway's executable: `GATEWAY_UNDER_TEST`, or else a build with the test's own profile.
 pub fn binary() -> &'static Path {
     static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
         env::var_os("GATEWAY_UNDER_TEST").map_or_else(build, |path| repository().join(path))
@@ -23,7 +23,9 @@ fn build() -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .args(["build", "--workspace", "--bin", "admission-gateway"])
+        .arg("--features=admission-gateway/count-heap")
         .arg("--message-format=json-render-diagnostics")
+        .args((!cfg!(debug_assertions)).then_some("--release"))
         .current_dir(repository());
     // Build scripts watch what cargo sets for a running test, and would run again.
     let set_for_tests = [
@@ -86,7 +88,7 @@ pub fn cli(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Program {
 
 /// A program about to run. It can't reach the developer's own cluster, proxy or collector.
 #[must_use]
-pub struct Program(Command);
+pub struct Program(pub(crate) Command);
 
 impl Program {
     /// Prepares to run `executable`.

@@ -10,6 +10,8 @@ const GROUP: &str = "/apis/admissionregistration.k8s.io/v1";
 /// Each is tried on every object of [`objects`], under both failure policies.
 fn policies() -> Vec<Value> {
     let a = "object.data.a";
+    // The API server counts the cost of short loops far more quickly than that of long ones.
+    let letters = "object.data.long.substring(0, 250).split('')";
     let one = |validation: Value| json!({"validations": [validation]});
     let with_message = |expression: &str| {
         one(json!({"expression": "false", "message": " plain ", "messageExpression": expression}))
@@ -42,7 +44,7 @@ fn policies() -> Vec<Value> {
             json!({"expression": "object.data.long.split('').exists(c, c == 'y')", "message": "no y"}),
         ),
         one(
-            json!({"expression": "object.data.long.split('').all(c, object.data.long.split('').all(d, c == d))"}),
+            json!({"expression": format!("{letters}.all(b, {letters}.all(c, {letters}.all(d, c == d)))")}),
         ),
     ];
     let reasons = ["Forbidden", "Invalid", "RequestEntityTooLarge"];

@@ -22,40 +22,71 @@ fn seed() -> u64 {
     std::env::var("DIFFERENTIAL_SEED").map_or(1, |seed| seed.parse().unwrap())
 }
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs etcd, kube-apiserver, kubectl"]
-async fn imported_webhooks_differ_from_direct_ones_only_as_the_manual_lists() {
-    // The cases of a batch are registered, and imported, together.
-    let mut batches: Vec<Vec<Case>> = vec![
-        replies::verdicts(),
-        replies::malformed(),
-        patches::cases(),
-        chains::cases(),
-        chains::with_dedicated_entries(),
-        matching::conditions(),
-        versions::together(),
-        vec![matching::rules_and_selectors()],
-        matching::exemptions(),
-        timeouts::cases(),
-    ];
-    batches.extend(versions::apart().into_iter().map(|case| vec![case]));
-    let written: usize = batches.iter().map(Vec::len).sum();
-    assert!(written >= 150, "only {written} cases");
-    batches.extend(random::cases(seed()).into_iter().map(|case| vec![case]));
-
+/// The cases of a batch are registered, and imported, together.
+async fn differ_only_as_the_manual_lists(batches: impl IntoIterator<Item = Vec<Case>>) {
     let runner = Runner::start().await;
     let (mut surprises, mut requests, mut calls) = (Vec::new(), 0, 0);
-    for batch in &mut batches {
-        runner.retain_supported(batch).await;
-        let (direct, imported) = runner.run(batch).await;
+    for mut batch in batches {
+        runner.retain_supported(&mut batch).await;
+        let (direct, imported) = runner.run(&batch).await;
         for ((case, direct), imported) in batch.iter().zip(direct).zip(imported) {
             requests += direct.len();
             calls += direct.iter().map(|seen| seen.calls.len()).sum::<usize>();
             surprises.extend(compare::surprises(case, &direct, &imported));
         }
     }
-    println!(
-        "{written} written cases; with the random ones, {requests} requests and {calls} calls"
-    );
+    println!("{requests} requests and {calls} calls");
     assert!(surprises.is_empty(), "{}", surprises.join("\n\n"));
+    assert!(calls > 0, "no webhook was called");
+}
+
+fn one_by_one(cases: Vec<Case>) -> impl Iterator<Item = Vec<Case>> {
+    cases.into_iter().map(|case| vec![case])
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn replies_mean_the_same() {
+    differ_only_as_the_manual_lists([replies::verdicts(), replies::malformed()]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn patches_and_chains_give_the_same_object() {
+    differ_only_as_the_manual_lists([
+        patches::cases(),
+        chains::cases(),
+        chains::with_dedicated_entries(),
+    ])
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn the_same_requests_match() {
+    differ_only_as_the_manual_lists([
+        matching::conditions(),
+        vec![matching::rules_and_selectors()],
+        matching::exemptions(),
+    ])
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn webhooks_get_the_same_versions() {
+    differ_only_as_the_manual_lists(one_by_one(versions::apart()).chain([versions::together()]))
+        .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn timeouts_end_the_same_way() {
+    differ_only_as_the_manual_lists([timeouts::cases()]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn random_rules_match_the_same_requests() {
+    differ_only_as_the_manual_lists(one_by_one(random::cases(seed()))).await;
 }

@@ -1,8 +1,8 @@
 //! The image and the chart as Pods on a real node.
 //!
-//! A test starts a `Node`, takes values from `installation::prepare`, changes them and calls
+//! A test joins the `Node`, takes values from `installation::prepare`, changes them and calls
 //! `Node::install`. `traffic` keeps writes flowing and checks every verdict, and `replicas` looks
-//! at each Pod. A node takes 20 seconds to start, so a test should do several things on it.
+//! at each Pod. The tests share one node, on which each has a release of its own name.
 
 mod flood;
 mod installation;

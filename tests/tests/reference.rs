@@ -9,7 +9,7 @@ use std::fs;
 use admission_gateway_tests::{read, repository};
 
 /// Everything in a page after this line is made from the code.
-const MARK: &str = "<!-- Generated: UPDATE_DOCS=1 cargo test --workspace --test reference -->\n";
+const MARK: &str = "<!-- Generated: UPDATE_DOCS=1 scripts/test reference:: -->\n";
 
 fn assert_current(path: &str, generated: &str) {
     let page = read(path);

@@ -56,12 +56,13 @@ fn assert_call_failure(verdict: &Verdict, backend: &str, case: &str) {
     assert!(!verdict.allowed(), "{case}: {verdict:?}");
     assert_eq!(verdict.code(), 500, "{case}: {verdict:?}");
     assert_eq!(verdict.0["status"]["reason"], "InternalError", "{case}");
-    assert!(verdict.message().contains(backend), "{case}: {verdict:?}");
+    let form = format!("{backend}: call failed: ");
+    assert!(verdict.message().contains(&form), "{case}: {verdict:?}");
 }
 
 #[track_caller]
 fn assert_failed_open(verdict: &Verdict, backend: &str, case: &str) {
     assert!(verdict.allowed(), "{case}: {verdict:?}");
-    let annotations = verdict.0["auditAnnotations"].to_string();
-    assert!(annotations.contains(backend), "{case}: {verdict:?}");
+    let cause = verdict.annotation(&format!("{backend}.failed-open"));
+    assert!(cause.is_some(), "{case}: {verdict:?}");
 }

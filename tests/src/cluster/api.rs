@@ -3,7 +3,7 @@
 use http::{HeaderMap, HeaderName, Method};
 use serde_json::Value;
 
-use crate::{Ca, Client, Protocol, Response};
+use crate::{Client, Protocol, Response};
 
 /// A REST client with one identity. Paths may carry a query, such as `?dryRun=All`.
 #[derive(Clone)]
@@ -13,8 +13,8 @@ pub struct Api {
 }
 
 impl Api {
-    pub(super) fn new(url: &str, ca: &Ca, token: &str) -> Self {
-        let client = Client::new(url, &ca.pem(), Protocol::Http1, None);
+    pub(super) fn new(url: &str, ca_pem: &str, token: &str) -> Self {
+        let client = Client::new(url, ca_pem, Protocol::Http1, None);
         Self {
             client,
             headers: HeaderMap::new(),

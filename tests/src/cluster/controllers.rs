@@ -2,18 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::WITHOUT_SERVICE_ACCOUNTS;
-use crate::{Cluster, ClusterBuilder, eventually_some, tool};
+use crate::{Cluster, eventually_some, tool};
 
 const CONTROLLERS: &str = "cronjob,daemonset,deployment,garbagecollector,job,replicaset,\
                            replicationcontroller,serviceaccount,statefulset";
 
-impl ClusterBuilder {
-    /// Starts a cluster with `kube-controller-manager`. Each controller has its usual identity, and
+impl Cluster {
+    /// Borrows a cluster, and runs `kube-controller-manager`. Each controller has its usual identity, and
     /// Pods get a service account and its token volume.
-    pub async fn start_with_controllers(mut self) -> Cluster {
-        self.flags.retain(|flag| flag != WITHOUT_SERVICE_ACCOUNTS);
-        let mut cluster = self.start().await;
+    pub async fn with_controllers() -> Self {
+        let mut cluster = Self::borrow("cluster-with-accounts", &[]).await;
         let mut manager = tool("kube-controller-manager")
             .arg("--kubeconfig")
             .arg(cluster.kubeconfig())
@@ -29,9 +27,7 @@ impl ClusterBuilder {
         cluster.controller_manager = Some(manager);
         cluster
     }
-}
 
-impl Cluster {
     /// Adds a Node with no kubelet, for which DaemonSets make Pods.
     pub async fn add_node(&self, name: &str) {
         let node = json!({"metadata": {"name": name}});

@@ -1,7 +1,6 @@
 //! A cluster that runs Pods: a local node, or the one that `TEST_KUBECONFIG` names.
 
 mod local;
-mod named;
 mod workloads;
 
 use std::env;
@@ -9,69 +8,82 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use self::local::Local;
-use self::named::Named;
 pub use self::workloads::Forward;
+use crate::pool::{Loan, Until};
 use crate::{Api, Process, Program, free_port, repository, tool};
 
-/// A cluster with a kubelet, controllers, Services and DNS, for one test.
+const CLUSTER_WIDE: &str = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterrolebindings,clusterroles";
+
+/// One test's part of a cluster with a kubelet, controllers, Services and DNS.
 ///
-/// A named cluster is lent to one test at a time, and what tests put in
-/// [`NAMESPACE`](Self::NAMESPACE) and [`TENANT`](Self::TENANT) is removed on drop.
+/// Tests run side by side on it, each with a release of the chart under a name of its own.
+/// The release and the test's two namespaces are removed on drop.
 pub struct Node {
+    /// The name of the chart's release, of its objects, and of its namespace.
+    pub name: &'static str,
+    /// A namespace for the writes that are to be checked.
+    pub tenant: String,
     api: Api,
     _proxy: Process,
     kubeconfig: PathBuf,
-    origin: Origin,
+    /// containerd's client, if the node is local.
+    ctr: Option<PathBuf>,
+    /// It tells the clusters of one run apart.
+    cluster: &'static str,
     directory: TempDir,
-}
-
-enum Origin {
-    Local(Local),
-    Named(Named),
+    _name: Loan,
 }
 
 impl Node {
-    /// The name of the chart's release, and its namespace.
-    pub const NAMESPACE: &str = "admission-gateway";
-    /// A namespace for the writes that are to be checked.
-    pub const TENANT: &str = "admission-gateway-tenant";
-
-    /// Starts a node with IPv4 alone, or takes the named cluster.
-    pub async fn start() -> Self {
-        Self::with_family("ipv4").await
+    /// Joins the node that tests share, which has IPv4 alone, or the named cluster.
+    pub async fn start(name: &'static str) -> Self {
+        Self::with_family(name, "ipv4", Until::RunEnds).await
     }
 
-    /// Starts a node with IPv6 alone, or takes the named cluster, whatever addresses that has.
-    pub async fn start_ipv6() -> Self {
-        Self::with_family("ipv6").await
+    /// Starts a node with IPv6 alone, or joins the named cluster, whatever addresses that has.
+    pub async fn start_ipv6(name: &'static str) -> Self {
+        Self::with_family(name, "ipv6", Until::ProcessEnds).await
     }
 
-    async fn with_family(family: &str) -> Self {
-        let directory = TempDir::new().unwrap();
-        let (origin, kubeconfig) = match env::var("TEST_KUBECONFIG") {
-            Ok(path) if !path.is_empty() => {
-                let path = repository().join(path);
-                (Origin::Named(Named::borrow(&path).await), path)
+    async fn with_family(name: &'static str, family: &'static str, until: Until) -> Self {
+        // Writes flow for as long as such a test lasts, so the sooner Helm is done, the less it costs.
+        // Only root may do this, and the test works without it.
+        rustix::process::setpriority_process(None, -10).ok();
+        let (cluster, kubeconfig, ctr) = match env::var("TEST_KUBECONFIG") {
+            Ok(path) if !path.is_empty() => ("named", repository().join(path), None),
+            _ => {
+                let files = local::start(family, until).await;
+                (family, files.join("kubeconfig"), Some(files.join("ctr")))
             }
-            _ => (
-                Origin::Local(Local::start(directory.path(), family).await),
-                directory.path().join("kubeconfig"),
-            ),
         };
+        let loan = Loan::only(&format!("{name}-on-{cluster}")).await;
+        let kubectl = || tool("kubectl").env("KUBECONFIG", &kubeconfig);
+        for selection in made_by_test(name) {
+            let get = kubectl().args(["get", "--ignore-not-found", "--output=name"]);
+            let found = get.args(selection).run().await.success();
+            assert!(
+                found.is_empty(),
+                "the test would replace and then delete these, so it leaves this cluster alone:\n{found}"
+            );
+        }
         let port = free_port();
-        let proxy = tool("kubectl").env("KUBECONFIG", &kubeconfig);
-        let mut proxy = proxy.args(["proxy", "--port", &port.to_string()]).spawn();
+        let mut proxy = kubectl()
+            .args(["proxy", "--port", &port.to_string()])
+            .spawn();
         proxy.wait_for_port(port).await;
         let node = Self {
+            name,
+            tenant: format!("{name}-tenant"),
             api: Api::through_proxy(&format!("http://127.0.0.1:{port}")),
             _proxy: proxy,
             kubeconfig,
-            origin,
-            directory,
+            ctr,
+            cluster,
+            directory: TempDir::new().unwrap(),
+            _name: loan,
         };
-        node.create_namespace(Self::NAMESPACE).await;
-        node.create_namespace(Self::TENANT).await;
+        node.create_namespace(name).await;
+        node.create_namespace(&node.tenant).await;
         node
     }
 
@@ -92,38 +104,53 @@ impl Node {
             .env("KUBECACHEDIR", self.directory.path().join("cache"))
     }
 
-    /// `kubectl` in [`NAMESPACE`](Self::NAMESPACE), unless the arguments name another.
+    /// `kubectl` in the release's namespace, unless the arguments name another.
     pub fn kubectl<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Program {
-        let kubectl = self.tool("kubectl").args(["--namespace", Self::NAMESPACE]);
+        let kubectl = self.tool("kubectl").args(["--namespace", self.name]);
         kubectl.args(args)
     }
 
     /// A Helm command such as `test` or `uninstall`, on the release.
     pub fn helm(&self, command: &str) -> Program {
-        (self.tool("helm")).args([command, Self::NAMESPACE, "--namespace", Self::NAMESPACE])
+        (self.tool("helm")).args([command, self.name, "--namespace", self.name])
     }
 
     /// A shell command that gives the cluster the image archive whose path follows it.
     pub fn load_command(&self) -> String {
-        match &self.origin {
-            Origin::Local(local) => format!("'{}' images import", local.ctr().display()),
-            Origin::Named(named) => named.load_command.clone(),
+        match &self.ctr {
+            Some(ctr) => format!("'{}' images import", ctr.display()),
+            None => env::var("TEST_LOAD_IMAGE")
+                .expect("set TEST_LOAD_IMAGE to a command such as `kind load image-archive`"),
         }
     }
 }
 
+/// The arguments of kubectl that select all that a test makes.
+fn made_by_test(name: &str) -> [Vec<String>; 2] {
+    let of_release = format!("--selector=app.kubernetes.io/instance={name}");
+    [
+        vec![CLUSTER_WIDE.into(), of_release],
+        vec!["namespaces".into(), name.into(), format!("{name}-tenant")],
+    ]
+}
+
 impl Drop for Node {
     fn drop(&mut self) {
+        let run = |mut program: Program| program.0.output().unwrap();
         if std::thread::panicking() {
-            let report = "kubectl get pods,events; for pod in $(kubectl get pods --output name); do \
-                echo \"--- $pod\"; kubectl logs --tail 25 \"$pod\"; done";
-            let kubectl = "kubectl() { command kubectl --namespace admission-gateway \"$@\"; }";
-            let shown = std::process::Command::new("sh")
-                .args(["-c", &format!("{kubectl}; {report}")])
-                .env("KUBECONFIG", &self.kubeconfig)
-                .output();
-            if let Ok(shown) = shown {
+            let logs = ["logs", "--selector=!none", "--prefix", "--tail=25"];
+            for args in [&["get", "pods,events"][..], &logs] {
+                let shown = run(self.kubectl(args.iter().copied()));
                 eprintln!("{}", String::from_utf8_lossy(&shown.stdout));
+            }
+        }
+        // A local node ends with the run, so only a user's cluster is worth the wait.
+        let wait = format!("--wait={}", self.ctr.is_none());
+        for selection in made_by_test(self.name) {
+            let delete = self.kubectl(["delete", "--ignore-not-found", "--timeout=3m", &wait]);
+            let deleted = run(delete.args(selection));
+            if !deleted.status.success() {
+                eprintln!("could not clean up the cluster: {deleted:?}");
             }
         }
     }

@@ -1,10 +1,12 @@
 //! Registering webhooks, and knowing when the API server has noticed.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::hash::{BuildHasher, RandomState};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Cluster, Gateway, eventually};
+use crate::{Cluster, Gateway, eventually, merged};
+
+const FAILS: &str = "object.markerIsInEffect == 1";
 
 impl Cluster {
     /// Applies what `registration` prints for this gateway, and waits until it is in effect.
@@ -26,42 +28,72 @@ impl Cluster {
         self.settle("validatingwebhookconfigurations").await;
     }
 
+    /// The same for ValidatingAdmissionPolicies, which the API server loads once a second.
+    pub(super) async fn settle_policies(&self) {
+        let marker = marker();
+        let constraints = json!({"resourceRules": [leases()], "objectSelector": selector(&marker)});
+        let policy =
+            json!({"matchConstraints": constraints, "validations": [{"expression": FAILS}]});
+        let binding = json!({"policyName": marker, "validationActions": ["Deny"]});
+        let objects = [
+            ("validatingadmissionpolicies", json!({"spec": policy})),
+            (
+                "validatingadmissionpolicybindings",
+                json!({"spec": binding}),
+            ),
+        ];
+        self.pass_marker(&marker, &objects).await;
+    }
+
     async fn settle(&self, resource: &str) {
-        static MARKERS: AtomicUsize = AtomicUsize::new(0);
-        let marker = format!("0-marker-{}", MARKERS.fetch_add(1, Ordering::Relaxed));
-        let configurations = format!("/apis/admissionregistration.k8s.io/v1/{resource}");
-        let configuration = json!({
-            "metadata": {"name": marker},
-            "webhooks": [{
-                "name": "marker.tests.invalid",
-                "admissionReviewVersions": ["v1"],
-                "sideEffects": "None",
-                "rules": [{
-                    "apiGroups": ["coordination.k8s.io"],
-                    "apiVersions": ["v1"],
-                    "operations": ["CREATE"],
-                    "resources": ["leases"],
-                }],
-                "objectSelector": {"matchLabels": {"marker": marker}},
-                // A condition that fails refuses the request, so the URL is never called.
-                "matchConditions": [{"name": "fails", "expression": "object.markerIsInEffect == 1"}],
-                "clientConfig": {"url": self.url()},
-            }],
-        });
-        self.api()
-            .post(&configurations, &configuration)
-            .await
-            .success();
+        let marker = marker();
+        let configuration = json!({"webhooks": [{
+            "name": "marker.tests.invalid",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "rules": [leases()],
+            "objectSelector": selector(&marker),
+            // A condition that fails refuses the request, so the URL is never called.
+            "matchConditions": [{"name": "fails", "expression": FAILS}],
+            "clientConfig": {"url": self.url()},
+        }]});
+        self.pass_marker(&marker, &[(resource, configuration)])
+            .await;
+    }
+
+    /// Creates the objects, waits until they refuse a Lease with the marker, and deletes them.
+    async fn pass_marker(&self, marker: &str, objects: &[(&str, Value)]) {
+        let collection = |resource| format!("/apis/admissionregistration.k8s.io/v1/{resource}");
+        for (resource, object) in objects {
+            let object = merged(object.clone(), json!({"metadata": {"name": marker}}));
+            self.api()
+                .post(&collection(resource), &object)
+                .await
+                .success();
+        }
         let leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases?dryRun=All";
         let lease = json!({"metadata": {"name": marker, "labels": {"marker": marker}}});
-        eventually("webhook configurations to take effect", async || {
+        eventually("a marker to take effect", async || {
             let response = self.api().post(leases, &lease).await;
             response.body.contains("markerIsInEffect")
         })
         .await;
-        self.api()
-            .delete(&format!("{configurations}/{marker}"))
-            .await
-            .success();
+        for (resource, _) in objects {
+            let path = format!("{}/{marker}", collection(resource));
+            self.api().delete(&path).await.success();
+        }
     }
+}
+
+/// Random, since the last test's marker may still be in effect.
+fn marker() -> String {
+    format!("0-marker-{:x}", RandomState::new().hash_one(()))
+}
+
+fn selector(marker: &str) -> Value {
+    json!({"matchLabels": {"marker": marker}})
+}
+
+fn leases() -> Value {
+    json!({"apiGroups": ["coordination.k8s.io"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["leases"]})
 }

@@ -85,7 +85,7 @@ async fn an_image_policy_backend_is_asked_and_heeded_as_by_the_plugin() {
         "apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration",
         "plugins": [{"name": "ImagePolicyWebhook", "configuration": {"imagePolicy": uncached}}],
     });
-    let cluster = Cluster::builder()
+    let cluster = Cluster::own()
         .file("images.kubeconfig", kubeconfig.to_string())
         .file("admission.json", admission.to_string())
         .flag("--enable-admission-plugins=ImagePolicyWebhook")

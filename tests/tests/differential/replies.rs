@@ -228,7 +228,7 @@ pub fn malformed() -> Vec<Case> {
         let hook = validator(move |call| raw(200, ALLOW)(call).header("content-type", media_type));
         cases.push(case(format!("Content-Type: {media_type}"), code, [hook]));
     }
-    let hang = || validator(|_| Reply::hang()).with(json!({"timeoutSeconds": 1}));
+    let hang = || validator(|_| Reply::hang()).with(json!({"timeoutSeconds": 3}));
     let huge = validator(|_| Reply::allow().with(json!({"padding": "x".repeat(9 << 20)})));
     cases.extend([
         case(

@@ -19,11 +19,6 @@ const RESOURCES: [&str; 2] = [
     "validatingwebhookconfigurations",
     "mutatingwebhookconfigurations",
 ];
-const AUDIT_POLICY: &str = "
-apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived]
-rules: [{level: Metadata, users: [admin]}]";
 
 /// The body that stands for every way of telling a client that its own timeout ran out.
 pub const OUT_OF_TIME: &str = r#"{"message": "out of time"}"#;
@@ -61,12 +56,7 @@ pub struct Runner {
 
 impl Runner {
     pub async fn start() -> Self {
-        let cluster = Cluster::builder()
-            .file("audit.yaml", AUDIT_POLICY)
-            .flag("--audit-policy-file=audit.yaml")
-            .flag("--audit-log-path=audit.log")
-            .start()
-            .await;
+        let cluster = Cluster::start().await;
         requests::populate(&cluster).await;
         let (ca, scripts) = (
             Ca::generate(),
@@ -235,7 +225,7 @@ impl Runner {
     }
 
     fn audit_annotations(&self, ids: &[&str]) -> Option<Vec<Value>> {
-        let log = std::fs::read_to_string(self.cluster.path("audit.log")).unwrap();
+        let log = self.cluster.audit_log();
         let of = |id: &&str| {
             let line = log.lines().rev().find(|line| line.contains(id))?;
             Some(serde_json::from_str::<Value>(line).ok()?["annotations"].take())

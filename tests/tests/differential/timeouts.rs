@@ -8,8 +8,8 @@ use serde_json::json;
 use super::case::{Case, case, mutator, validator};
 use super::requests::create_config_map;
 
-/// Webhooks answer this long after a call, so well after one second and well before three.
-const DELAY: Duration = Duration::from_millis(1500);
+/// Webhooks answer this long after a call, so well after one second and well before six.
+const DELAY: Duration = Duration::from_secs(3);
 
 pub fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
@@ -17,7 +17,7 @@ pub fn cases() -> Vec<Case> {
         for policy in ["Fail", "Ignore"] {
             // At a whole second, a backend that fails closed is named just before the time is up.
             let too_short = if policy == "Fail" { "400ms" } else { "1s" };
-            for client_timeout in ["500ms", too_short, "2900ms", "20s"] {
+            for client_timeout in ["500ms", too_short, "5900ms", "20s"] {
                 let script = move |_: &_| match allows {
                     true => Reply::allow().after(DELAY),
                     false => Reply::deny("no").after(DELAY),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use admission_gateway_tests::{
     Gateway, Output, Process, Program, Verdict, cli, code_blocks, fixture, fixture_names,
-    free_port, merged, route_all,
+    free_port, merged, repository, route_all,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -67,10 +67,19 @@ impl Project {
 
     /// Starts the server as the README says.
     pub async fn serve(&self) -> Process {
-        // Projects of one transport share their compiled dependencies, also between runs.
+        self.start(|_| true).await
+    }
+
+    /// The same after an edit, when what has been installed is still there.
+    pub async fn serve_again(&self) -> Process {
+        self.start(|line| line.contains(" build")).await
+    }
+
+    async fn start(&self, is_needed: fn(&&String) -> bool) -> Process {
+        // Compiled dependencies are kept between runs, as Go, npm and pip keep theirs.
         let has_proto = self.path().join("backend.proto").exists();
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR"));
-        let target = target.join(if has_proto { "init-grpc" } else { "init-http" });
+        let target = repository().join(".tools/examples");
+        let target = target.join(if has_proto { "grpc" } else { "http" });
         let shell = |line: &str| {
             (Program::new("sh").args(["-c", &format!("exec {line}")]))
                 .current_dir(self.path())
@@ -79,13 +88,14 @@ impl Project {
                 .env("CGO_ENABLED", "0")
                 .env("GOFLAGS", "-buildvcs=false")
                 .env("PYTHONDONTWRITEBYTECODE", "1")
+                .env("PIP_COMPILE", "false")
                 .env("CARGO_TARGET_DIR", &target)
                 .env("CARGO_INCREMENTAL", "0")
                 .env("CARGO_PROFILE_DEV_DEBUG", "false")
         };
         let commands = self.commands(0);
         let (start, preparations) = commands.split_last().unwrap();
-        for line in preparations {
+        for line in preparations.iter().filter(is_needed) {
             let mut step = shell(line).spawn();
             // A first build takes longer than the harness usually waits.
             let ended = async {
@@ -123,7 +133,7 @@ impl Example {
     /// Whoever copies an example will route other things to it, with or without the view.
     async fn answers_every_kind_of_request(&self) {
         let config: Value = serde_saphyr::from_str(&self.config).unwrap();
-        let backend = &config["backends"][0];
+        let backend = merged(config["backends"][0].clone(), json!({"timeout": "28s"}));
         let whole = merged(backend.clone(), json!({"name": "whole", "view": null}));
         let route = route_all(&[backend["name"].as_str().unwrap(), "whole"]);
         let gateway =

@@ -40,7 +40,7 @@ async fn write_test_and_break(arguments: &str, edit: Break, policy: impl AsyncFn
     assert!(stopped.stdout.contains("the connection failed"));
 
     project.replace(edit.0, edit.1, edit.2);
-    let _server = project.serve().await;
+    let _server = project.serve_again().await;
     let broken = project.run(test).await;
     assert_eq!(broken.status, 1, "{broken:#?}");
 }

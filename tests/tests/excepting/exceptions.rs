@@ -1,7 +1,10 @@
 //! What an exception does to a call, and when it ends.
 
+use std::time::{Instant, UNIX_EPOCH};
+
 use admission_gateway_tests::{
     Backend, Gateway, Reply, Scrape, cli, eventually, examples, fixture, merged, read, route_all,
+    within,
 };
 use serde_json::{Value, json};
 
@@ -87,8 +90,9 @@ async fn an_exception_ends_with_no_reload() {
     let end = r#"exception_end_timestamp_seconds{exception="legacy"}"#;
     assert_eq!(Scrape::of(&gateway).await.get(end), Some(978_393_600.0));
 
-    let until = from_now(10);
-    gateway.write_config(config(backend.config("policy"), json!({"until": until})));
+    let (until, start) = (from_now(10), Instant::now());
+    let cached = backend.config_with("policy", json!({"cache": {"ttl": "1h", "denyTtl": "1h"}}));
+    gateway.write_config(config(cached, json!({"until": until})));
     eventually("the warning with the date", async || {
         let verdict = gateway.validate(&pod("shop", "web")).await;
         verdict
@@ -97,9 +101,10 @@ async fn an_exception_ends_with_no_reload() {
             .contains(&format!("until {until}"))
     })
     .await;
-    eventually("the end", async || !is_allowed().await).await;
+    let left = 11_u64.saturating_sub(start.elapsed().as_secs());
+    within(left, "the end", async || !is_allowed().await).await;
     let scrape = Scrape::of(&gateway).await;
-    assert!(scrape.get(end) <= Some(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()));
+    assert!(scrape.get(end).unwrap() <= UNIX_EPOCH.elapsed().unwrap().as_secs_f64());
     assert_eq!(scrape.sum("reloads_total", &["configuration"]), 1.0);
 }
 

@@ -175,6 +175,10 @@ async fn what_a_shadow_says_about_a_secret_is_withheld() {
             "{text}"
         );
     }
+    eventually("the log line", async || {
+        gateway.logs().contains("a shadow disagrees")
+    })
+    .await;
     assert!(!gateway.logs().contains("MARKER"));
 }
 

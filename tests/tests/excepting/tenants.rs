@@ -29,10 +29,7 @@ fn assert_denied(response: Response) {
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
 async fn no_name_label_or_owner_reaches_beyond_an_exceptions_namespaces_and_workloads() {
-    let cluster = Cluster::builder()
-        .user("tenant", &["system:masters"])
-        .start_with_controllers()
-        .await;
+    let cluster = Cluster::with_controllers().await;
     for namespace in ["billing", "billing-2", "lab"] {
         cluster.create_namespace(namespace).await;
         let account = format!("/api/v1/namespaces/{namespace}/serviceaccounts/default");
@@ -61,7 +58,8 @@ async fn no_name_label_or_owner_reaches_beyond_an_exceptions_namespaces_and_work
     }))
     .await;
     cluster.register(&gateway).await;
-    let tenant = cluster.api().with_token(&cluster.token("tenant"));
+    let tenant = (cluster.api().with_header("impersonate-user", "tenant"))
+        .with_header("impersonate-group", "system:masters");
     let create = async |namespace: &str, resource: &str, object: &Value| {
         let group = match resource {
             "pods" => "api/v1",

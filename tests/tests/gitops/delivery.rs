@@ -1,7 +1,7 @@
 //! Slow, refusing and further receivers.
 
 use admission_gateway_tests::{
-    Backend, Gateway, Reply, Signal, eventually, eventually_some, fixture, merged, read,
+    Backend, Gateway, Reply, Signal, eventually, eventually_some, fixture, merged, read, within,
 };
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -47,8 +47,10 @@ async fn a_hung_api_server_holds_up_no_review_and_the_queue_stays_bounded() {
     }
     let depth = metric(&gateway, "queue_items", &["events"]).await;
     assert!((490.0..=500.0).contains(&depth), "{depth}");
-    assert!(metric(&gateway, "queue_dropped_total", &["events", "rate_limited"]).await > 150.0);
-    eventually("the hung request to be given up", async || {
+    // Each takeover makes two notices, and 500 are kept.
+    let dropped = metric(&gateway, "queue_dropped_total", &["events", "rate_limited"]).await;
+    assert!((190.0..=202.0).contains(&dropped), "{dropped}");
+    within(11, "the hung request to be given up", async || {
         metric(&gateway, "queue_dropped_total", &["events", "failed"]).await > 0.0
     })
     .await;
@@ -90,11 +92,8 @@ async fn a_terminating_namespace_is_tried_once_and_shutdown_delivers_the_rest() 
     setup.gateway.signal(Signal::TERM);
     assert_eq!(setup.gateway.wait().await.status, 0);
     assert_eq!(setup.saying(RELEASE, "goodbye").await.len(), 1);
-    let metrics = setup.cluster.api().get("/metrics").await.body;
-    let refused = |line: &&str| {
-        line.starts_with("apiserver_request_total{code=\"403\"") && line.contains("\"events\"")
-    };
-    assert!(metrics.lines().find(refused).unwrap().ends_with(" 1"));
+    let refused = ["code=\"403\"", "\"events\""];
+    assert_eq!(setup.cluster.requests(&refused).await, 1);
 }
 
 #[tokio::test]

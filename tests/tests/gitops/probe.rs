@@ -24,17 +24,11 @@ spec: {policyName: replicas, validationActions: [Warn]}
 
 /// Dry-run creates and patches of Deployments. Flux's own count as `APPLY`.
 pub async fn probes_seen(setup: &Setup) -> u64 {
-    let metrics = setup.cluster.api().get("/metrics").await.body;
-    let wanted = [
-        "apiserver_request_total{",
-        "dry_run=\"All\"",
-        "resource=\"deployments\"",
-    ];
-    metrics
-        .lines()
-        .filter(|line| wanted.iter().all(|part| line.contains(part)) && !line.contains("APPLY"))
-        .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
-        .sum()
+    let dry_runs = async |verb| {
+        let labels = ["dry_run=\"All\"", "resource=\"deployments\"", verb];
+        setup.cluster.requests(&labels).await
+    };
+    dry_runs("\"POST\"").await + dry_runs("\"PATCH\"").await
 }
 
 /// Turns on Pod Security's warnings and a policy's.

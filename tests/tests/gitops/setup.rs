@@ -187,7 +187,7 @@ impl Setup {
         let values = json!({"config": config}).to_string();
         let rendered = helm.stdin(values).run().await.success();
         let rbac = serde_saphyr::from_multiple(&rendered).unwrap();
-        let cluster = Cluster::builder().start_with_controllers().await;
+        let cluster = Cluster::with_controllers().await;
         Self::on(cluster, config, rbac).await
     }
 

@@ -29,7 +29,7 @@ async fn with_a_client_ca_only_the_api_server_gets_a_verdict() {
     ] {
         fs::write(directory.path().join(name), content).unwrap();
     }
-    let cluster = (Cluster::builder().file("admission.yaml", admission))
+    let cluster = (Cluster::own().file("admission.yaml", admission))
         .flag("--admission-control-config-file=admission.yaml");
     let values = [network, client_ca].map(|text| serde_saphyr::from_str::<Value>(text).unwrap());
     let values = values

@@ -1,6 +1,6 @@
 //! A dead gateway must not lock the cluster, and an admin can always get rid of a live one.
 
-use admission_gateway_tests::{eventually, route_all};
+use admission_gateway_tests::{Cluster, eventually, free_port, route_all};
 use serde_json::json;
 
 use super::manual;
@@ -9,8 +9,8 @@ use super::release::*;
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
 async fn with_a_route_on_everything_and_no_gateway_the_cluster_can_recover() {
-    let mut release =
-        Release::install(json!({"config": {"routes": [route_all(&["policy"])]}})).await;
+    let values = json!({"config": {"routes": [route_all(&["policy"])]}});
+    let mut release = Release::install_on(Cluster::own().start().await, free_port(), values).await;
     drop(release.start_pods().await);
     release.cluster.restart_api_server().await;
     let api = release.api();
@@ -52,11 +52,11 @@ async fn the_break_glass_command_holds_until_the_admin_installs_again() {
     let is_open = async || create(api, "forbidden").await.status == 201;
     eventually("checks to stop", is_open).await;
     pods[0].restart().await;
-    left_alone(api, &[VALIDATING, MUTATING], A_WHILE).await;
-    assert_eq!(api.get(VALIDATING).await.status, 404);
     for pod in &pods {
         logged(pod, "the registration was deleted").await;
     }
+    left_alone(api, &[VALIDATING, MUTATING], A_WHILE).await;
+    assert_eq!(api.get(VALIDATING).await.status, 404);
 
     release.upgrade(json!({})).await;
     enforcing(api).await;

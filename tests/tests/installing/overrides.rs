@@ -1,11 +1,12 @@
 //! `override` on an installed chart.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use admission_gateway_tests::{
     Backend, Cluster, Gateway, Output, Reply, Scrape, binary, cli, eventually, examples, free_port,
+    within,
 };
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -13,8 +14,6 @@ use super::release::*;
 
 const OVERRIDES: &str =
     "/api/v1/namespaces/admission-gateway/configmaps/admission-gateway-overrides";
-/// Twice what is promised, since the machine may be busy.
-const IN_TIME: Duration = Duration::from_secs(10);
 
 /// The words of `line` are separated by single spaces.
 async fn run(cluster: &Cluster, token: &str, line: &str) -> Output {
@@ -32,19 +31,16 @@ async fn run_example(cluster: &Cluster, number: usize) -> String {
     shell.env("GATEWAY", binary()).run().await.success()
 }
 
-/// Waits until every replica has just this override of `policy`, or none.
+/// Waits for the five seconds in which every replica must have just this override of `policy`, or none.
 async fn in_force(pods: &[Gateway], action: Option<&str>) {
-    let start = Instant::now();
-    for pod in pods {
-        eventually(&format!("the override {action:?}"), async || {
-            let scrape = Scrape::of(pod).await;
-            let sum = |labels| scrape.sum("override_end_timestamp_seconds", labels);
-            (sum(action.as_slice()) > 0.0) == action.is_some()
+    within(5, &format!("the override {action:?}"), async || {
+        let scrapes = join_all(pods.iter().map(Scrape::of)).await;
+        scrapes.iter().all(|scrape| {
+            let end = scrape.sum("override_end_timestamp_seconds", action.as_slice());
+            (end > 0.0) == action.is_some()
         })
-        .await;
-    }
-    println!("{action:?} reached the replicas in {:?}", start.elapsed());
-    assert!(start.elapsed() < IN_TIME);
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -130,14 +126,17 @@ async fn an_override_frees_every_replica_of_a_broken_backend_until_it_ends() {
     run(
         cluster,
         &admin,
-        "override policy --action audit --for 8s --reason INC-7",
+        "override policy --action audit --for 10s --reason INC-7",
     )
     .await
     .success();
     let before = versions(api, &[OVERRIDES]).await;
     in_force(&new_pods, Some("Audit")).await;
     create(api, "forbidden").await.success();
-    enforcing(api).await;
+    within(11, "the override's end", async || {
+        is_denial(&create(api, "forbidden").await)
+    })
+    .await;
     in_force(&new_pods, None).await;
     assert_eq!(versions(api, &[OVERRIDES]).await, before);
     let listed = run(cluster, &admin, "override -o json").await.json();
@@ -156,11 +155,7 @@ async fn an_override_frees_every_replica_of_a_broken_backend_until_it_ends() {
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
 async fn only_an_admin_of_the_gateways_namespace_can_make_one_and_mistakes_are_refused() {
-    let cluster = Cluster::builder()
-        .user("tenant", &[])
-        .user("on-call", &[])
-        .start()
-        .await;
+    let cluster = Cluster::start().await;
     // The probe's right to write ConfigMaps is the most that the gateway's account can be given.
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]});
     let values = json!({"config": {"events": {"enabled": true, "probe": {"rules": [rule]}}}});

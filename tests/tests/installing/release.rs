@@ -180,7 +180,7 @@ pub async fn create(api: &Api, name: &str) -> Response {
     api.post(path, &json!({"metadata": {"name": name}})).await
 }
 
-fn is_denial(response: &Response) -> bool {
+pub fn is_denial(response: &Response) -> bool {
     response.body.contains("policy: not that name")
 }
 

@@ -1,16 +1,18 @@
 //! Who writes the registration when replicas, other managers and the admin disagree.
 
-use admission_gateway_tests::{Api, Cluster, Gateway, eventually, free_port};
+use admission_gateway_tests::{Api, Cluster, Gateway, eventually, free_port, within};
 use serde_json::{Value, json};
 
 use super::manual;
 use super::release::*;
 
+async fn is_registered(api: &Api, resources: &[&str]) -> bool {
+    entry(api).await["rules"][0]["resources"] == json!(resources)
+}
+
 async fn registered(api: &Api, resources: &[&str]) {
-    eventually(&format!("a registration for {resources:?}"), async || {
-        entry(api).await["rules"][0]["resources"] == json!(resources)
-    })
-    .await;
+    let what = format!("a registration for {resources:?}");
+    eventually(&what, async || is_registered(api, resources).await).await;
 }
 
 #[tokio::test]
@@ -42,7 +44,11 @@ async fn the_newest_configuration_is_registered_through_a_rolling_update_and_a_r
         assert_eq!(versions(api, &[VALIDATING]).await, before);
 
         release.stop(new).await;
-        registered(api, &["configmaps"]).await;
+        // A question is asked within five seconds, and waits ten for its answer.
+        within(20, "the rollback", async || {
+            is_registered(api, &["configmaps"]).await
+        })
+        .await;
         old
     };
     release.under_traffic(rollout).await;

@@ -34,10 +34,7 @@ async fn review_in(gateway: &Gateway, namespace: &str) -> Verdict {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn a_namespace_that_the_watch_has_not_seen_is_read_live() {
-    let cluster = Cluster::builder()
-        .user("gateway", &["gateways"])
-        .start()
-        .await;
+    let cluster = Cluster::start().await;
     let backend = Backend::http(
         |call| match call.request()["resource"]["resource"].as_str() {
             Some("namespaces") => Reply::allow(),
@@ -85,7 +82,7 @@ async fn a_namespace_that_the_watch_has_not_seen_is_read_live() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn the_watch_outlives_a_restart_of_the_api_server() {
-    let mut cluster = Cluster::start().await;
+    let mut cluster = Cluster::own().start().await;
     cluster
         .api()
         .post(NAMESPACES, &namespace("shop", "prod"))
@@ -118,10 +115,7 @@ async fn the_watch_outlives_a_restart_of_the_api_server() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn a_reload_that_needs_no_labels_stops_waiting_for_them() {
-    let cluster = Cluster::builder()
-        .user("gateway", &["gateways"])
-        .start()
-        .await;
+    let cluster = Cluster::start().await;
     let backend = Backend::http(|_| Reply::deny("in prod")).await;
     let mut gateway = denying_in_prod(&backend, &cluster, "gateway").spawn();
     gateway.wait_for("/healthz").await;

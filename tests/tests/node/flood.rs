@@ -6,7 +6,6 @@ use admission_gateway_tests::{Node, eventually, find_tool};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::installation::NAME;
 use super::replicas::containers;
 use super::traffic::{self, is_checked};
 
@@ -14,7 +13,8 @@ use super::traffic::{self, is_checked};
 pub async fn of_writes(node: &Node) {
     let before = containers(node).await;
     let env = json!([{"name": "LARGE", "value": "x".repeat(1_000_000)}]);
-    let writes = stream::iter(0..48).map(|turn| traffic::write(node.api(), turn, &env));
+    let writes =
+        stream::iter(0..48).map(|turn| traffic::write(node.api(), &node.tenant, turn, &env));
     let mut outcomes: Vec<_> = writes.buffer_unordered(8).collect().await;
     outcomes.retain(|outcome| !is_checked(outcome));
     assert_eq!(outcomes, []);
@@ -24,13 +24,13 @@ pub async fn of_writes(node: &Node) {
 /// One API server can't send enough to reach the limit, so a Pod sends one replica 800 MB at once.
 /// The replica must refuse what does not fit, and not be killed.
 pub async fn of_reviews(node: &Node) {
-    let (before, replica) = (containers(node).await, node.pods(NAME).await.remove(0));
+    let (before, replica) = (containers(node).await, node.pods(node.name).await.remove(0));
     let limits = &replica["spec"]["containers"][0]["resources"]["limits"];
     assert_eq!(limits["memory"], "512Mi");
     let address = replica["status"]["podIP"].as_str().unwrap();
     start_curl(node, SocketAddr::new(address.parse().unwrap(), 8443)).await;
     eventually("the flood to end", async || {
-        let path = format!("/api/v1/namespaces/{NAME}/pods/flood");
+        let path = format!("/api/v1/namespaces/{}/pods/flood", node.name);
         let phase = node.api().get(&path).await.success()["status"]["phase"].take();
         phase == "Succeeded" || phase == "Failed"
     })
@@ -38,8 +38,11 @@ pub async fn of_reviews(node: &Node) {
 
     assert_eq!(containers(node).await, before);
     let statuses = node.kubectl(["logs", "flood"]).run().await.success();
-    let [answered, refused] = ["200", "503"].map(|status| statuses.matches(status).count());
+    let [answered, late, refused] =
+        ["200", "408", "503"].map(|code| statuses.matches(code).count());
     println!("of the large reviews, {answered} were answered and {refused} refused");
+    // Seven fit. A busy machine may upload one of them too slowly.
+    assert!(answered + late >= 7, "too few were let in: {statuses}");
     assert!(refused > 0, "the replica was never full: {statuses}");
 }
 
@@ -52,7 +55,7 @@ async fn start_curl(node: &Node, target: SocketAddr) {
         "kind": {"group": "", "version": "v1", "kind": "Pod"},
         "resource": {"group": "", "version": "v1", "resource": "pods"},
         "operation": "CREATE",
-        "namespace": Node::TENANT,
+        "namespace": node.tenant,
         "userInfo": {"username": "flood"},
         "object": object,
     }});
@@ -72,7 +75,7 @@ async fn start_curl(node: &Node, target: SocketAddr) {
         "args": Value::from_iter(args.split_whitespace()),
         "volumeMounts": [{"name": "parts", "mountPath": "/parts"}],
     });
-    let metadata = json!({"name": "flood", "namespace": NAME});
+    let metadata = json!({"name": "flood", "namespace": node.name});
     let volume = json!({"name": "parts", "configMap": {"name": "flood"}});
     let pod = json!({"restartPolicy": "Never", "containers": [curl], "volumes": [volume]});
     node.apply(json!({"apiVersion": "v1", "kind": "List", "items": [

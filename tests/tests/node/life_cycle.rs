@@ -11,16 +11,23 @@ use super::status::{Dashboard, a_stuck_deployment_is_one_line};
 use super::traffic::Outcome::{Checked, Unchecked};
 use super::traffic::{self, Traffic, has_failed, is_checked, is_unchecked};
 
+const VALIDATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/admission-gateway";
 const REGISTERED: &str = "registration_current";
 const RELOADED: &str = r#"last_reload_successful{source="configuration"}"#;
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs cluster-node, curl, kubectl, helm, prometheus"]
-async fn from_install_to_uninstall_only_a_killed_replica_costs_a_write() {
-    let node = Node::start().await;
-    let mut values = prepare(&node).await;
-    // The serving certificate is then renewed every minute, whatever else is going on.
+/// With these values the serving certificate is renewed every minute, whatever else is going on.
+async fn renewing(node: &Node) -> Value {
+    let mut values = prepare(node).await;
     values["config"]["registration"] = json!({"certificate": {"lifetime": "2m"}});
+    values
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs cluster-node, kubectl, helm, prometheus"]
+async fn from_install_to_uninstall_only_a_killed_replica_costs_a_write() {
+    let node = Node::start(USUAL_NAME).await;
+    let mut values = renewing(&node).await;
     let mut traffic = Traffic::start(&node);
 
     node.install(&values).await.success();
@@ -41,30 +48,13 @@ async fn from_install_to_uninstall_only_a_killed_replica_costs_a_write() {
         .end_step("a killed replica", &Checked, has_failed)
         .await;
 
-    upgrade_with_a_typo(&node, &values).await;
-    traffic.all_checked("a refused upgrade").await;
-
     let dashboard = Dashboard::start(&node).await;
     a_stuck_deployment_is_one_line(&node).await;
     let refused = dashboard.find_a_refusal_of_each_replica(&node).await;
-    node.restart(NAME).await;
+    node.restart(node.name).await;
     dashboard.still_has(&node, &refused).await;
     drop(dashboard);
     traffic.all_checked("a rolling restart").await;
-
-    let values = get_an_invalid_file_in(&node, values).await;
-    traffic.all_checked("new Pods on an invalid file").await;
-
-    node.install(&values).await.success();
-    all_report(&node, RELOADED, 1.0).await;
-    node.helm("test").run().await.success();
-    traffic.all_checked("mending it").await;
-
-    flood::of_writes(&node).await;
-    traffic.all_checked("a flood of large objects").await;
-
-    flood::of_reviews(&node).await;
-    traffic.all_checked("a flood of large reviews").await;
 
     as_the_manual_says(&node, "Break glass").await;
     all_report(&node, REGISTERED, 0.0).await;
@@ -88,6 +78,33 @@ async fn from_install_to_uninstall_only_a_killed_replica_costs_a_write() {
     traffic.end_step("uninstall", &Unchecked, is_checked).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs cluster-node, curl, kubectl, helm, prometheus"]
+async fn neither_an_invalid_file_nor_a_flood_costs_a_write() {
+    let node = Node::start("admission-troubled").await;
+    let values = renewing(&node).await;
+    let mut traffic = Traffic::start(&node);
+    node.install(&values).await.success();
+    traffic.end_step("install", &Checked, is_unchecked).await;
+
+    upgrade_with_a_typo(&node, &values).await;
+    traffic.all_checked("a refused upgrade").await;
+
+    let values = get_an_invalid_file_in(&node, values).await;
+    traffic.all_checked("new Pods on an invalid file").await;
+
+    node.install(&values).await.success();
+    all_report(&node, RELOADED, 1.0).await;
+    node.helm("test").run().await.success();
+    traffic.all_checked("mending it").await;
+
+    flood::of_writes(&node).await;
+    traffic.all_checked("a flood of large objects").await;
+
+    flood::of_reviews(&node).await;
+    traffic.all_checked("a flood of large reviews").await;
+}
+
 /// A new advisory route needs another entry, and no new Pod. At first the replicas may not write it.
 async fn change_the_configuration(node: &Node, values: &mut Value) {
     let before = containers(node).await;
@@ -95,7 +112,7 @@ async fn change_the_configuration(node: &Node, values: &mut Value) {
     let chart = read_only.path().join("chart");
     node.install_chart(&chart, values).await.success();
     let routes = values["config"]["routes"].as_array_mut().unwrap();
-    routes.push(route("advice", &["owners"], "Warn"));
+    routes.push(route(node, "advice", &["owners"], "Warn"));
     node.install_chart(&chart, values).await.success();
     all_report(node, REGISTERED, 0.0).await;
     all_raise(node, "AdmissionGatewayRegistrationStale").await;
@@ -104,7 +121,7 @@ async fn change_the_configuration(node: &Node, values: &mut Value) {
     node.install(values).await.success();
     all_report(node, REGISTERED, 1.0).await;
     node.helm("test").run().await.success();
-    let dry_run = format!("{}?dryRun=All", traffic::pods_path());
+    let dry_run = format!("{}?dryRun=All", traffic::pods_path(&node.tenant));
     eventually("the new route's warning", async || {
         let response = node.api().post(&dry_run, &traffic::pod("web:1")).await;
         response
@@ -129,7 +146,7 @@ async fn chart_without_the_right_to_register() -> TempDir {
 }
 
 async fn replace_the_ca(node: &Node) {
-    let stored = async || node.api().get(SECRET).await.success()["data"].take();
+    let stored = async || node.api().get(&secret_path(node)).await.success()["data"].take();
     let old = stored().await["issuer.crt"].take();
     as_the_manual_says(node, "The gateway's own").await;
     eventually("only a new CA to be trusted", async || {
@@ -142,16 +159,16 @@ async fn replace_the_ca(node: &Node) {
 
 async fn kill_a_replica(node: &Node) {
     let before = containers(node).await;
-    node.kill(&node.pods(NAME).await[0]).await;
+    node.kill(&node.pods(node.name).await[0]).await;
     eventually("a new container to be ready", async || {
-        let pods = node.pods(NAME).await;
+        let pods = node.pods(node.name).await;
         let mut statuses = pods
             .iter()
             .map(|pod| &pod["status"]["containerStatuses"][0]);
         statuses.any(|status| status["ready"] == true && !before.contains(&status["containerID"]))
     })
     .await;
-    node.rolled_out(NAME).await;
+    node.rolled_out(node.name).await;
 }
 
 async fn upgrade_with_a_typo(node: &Node, values: &Value) {
@@ -174,7 +191,7 @@ async fn get_an_invalid_file_in(node: &Node, values: Value) -> Value {
     let mut invalid = mended.clone();
     invalid["config"]["backends"][0]["teleport"] = true.into();
     node.install(&invalid).await.success();
-    node.rolled_out(NAME).await;
+    node.rolled_out(node.name).await;
     all_report(node, RELOADED, 0.0).await;
     all_raise(node, "AdmissionGatewayReloadFailed").await;
     all_show(node, "teleport").await;

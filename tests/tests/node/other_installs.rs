@@ -10,7 +10,7 @@ use super::traffic::{Traffic, is_unchecked};
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, kubectl, helm"]
 async fn the_quick_start_ends_in_a_refused_pod_on_ipv6_too() {
-    let node = Node::start_ipv6().await;
+    let node = Node::start_ipv6(USUAL_NAME).await;
     let commands = commands("README.md", "Quick start");
     assert_eq!(commands.replace("\\\n", "").lines().count(), 5);
     // The image is packed from the binary under test, and loaded in this cluster's way.
@@ -36,7 +36,7 @@ async fn the_quick_start_ends_in_a_refused_pod_on_ipv6_too() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, kubectl, helm"]
 async fn applied_without_its_lease_as_by_argo_cd_it_enforces_and_rolls_on_the_hosts_network() {
-    let node = Node::start().await;
+    let node = Node::start("admission-synced").await;
     let mut values = prepare(&node).await;
     let nodes = node.api().get("/api/v1/nodes").await.success();
     let nodes = nodes["items"].as_array().unwrap().iter();
@@ -56,11 +56,11 @@ async fn applied_without_its_lease_as_by_argo_cd_it_enforces_and_rolls_on_the_ho
 
     values["config"]["server"]["shutdownDelay"] = json!("1s");
     let manifests = without_lease(&node, &values).await;
-    let before = node.pods(NAME).await.remove(0)["metadata"]["uid"].take();
+    let before = node.pods(node.name).await.remove(0)["metadata"]["uid"].take();
     node.apply(&manifests).await;
-    node.rolled_out(NAME).await;
+    node.rolled_out(node.name).await;
     assert!(
-        node.pods(NAME)
+        node.pods(node.name)
             .await
             .iter()
             .all(|pod| pod["metadata"]["uid"] != before)

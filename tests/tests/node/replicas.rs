@@ -5,8 +5,6 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use super::installation::NAME;
-
 pub struct Replica {
     pub name: String,
     pub admin: Forward,
@@ -14,7 +12,7 @@ pub struct Replica {
 
 pub async fn replicas(node: &Node) -> Vec<Replica> {
     let mut replicas = Vec::new();
-    for pod in node.pods(NAME).await {
+    for pod in node.pods(node.name).await {
         let name = pod["metadata"]["name"].as_str().unwrap().to_owned();
         let admin = node.port_forward(&name, 9090).await;
         replicas.push(Replica { name, admin });
@@ -25,7 +23,7 @@ pub async fn replicas(node: &Node) -> Vec<Replica> {
 
 /// The ids of the replicas' containers, which change with any restart.
 pub async fn containers(node: &Node) -> Vec<Value> {
-    let pods = node.pods(NAME).await.into_iter();
+    let pods = node.pods(node.name).await.into_iter();
     pods.map(|mut pod| pod["status"]["containerStatuses"][0]["containerID"].take())
         .collect()
 }
@@ -52,7 +50,7 @@ pub async fn all_show(node: &Node, text: &str) {
 }
 
 pub async fn all_logged(node: &Node, text: &str) {
-    for pod in node.pods(NAME).await {
+    for pod in node.pods(node.name).await {
         let name = pod["metadata"]["name"].as_str().unwrap();
         let log = node.kubectl(["logs", name]).run().await.success();
         assert!(log.contains(text), "{name} did not log {text}");

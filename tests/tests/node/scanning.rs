@@ -14,13 +14,18 @@ const FINDINGS: [&str; 2] = ["CronJob/nightly", "Deployment/web"];
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, kubectl, helm"]
 async fn a_webhook_in_a_pod_is_scanned_through_a_port_forward_and_the_cron_job_publishes() {
-    let node = Node::start().await;
+    let node = Node::start("admission-scanned").await;
     let values = prepare(&node).await;
     add_violators(&node).await;
 
     run_webhook(&node, &values).await;
     let pipe = commands("docs/rollout.md", "Webhooks that you have already");
-    let script = format!("admission-gateway() {{ \"$0\" \"$@\"; }}\n{pipe}");
+    // Other tests have webhooks on this node too.
+    let script = format!(
+        r#"admission-gateway() {{ "$0" "$@"; }}
+        kubectl() {{ command kubectl "$@" --field-selector metadata.name={WEBHOOK}; }}
+        {pipe}"#
+    );
     let scanned = node
         .tool("bash")
         .args(["-c", &script])
@@ -44,13 +49,13 @@ async fn a_webhook_in_a_pod_is_scanned_through_a_port_forward_and_the_cron_job_p
     let (_, section) = page.split_once("## Reports\n").unwrap();
     let enabled = serde_saphyr::from_str(&code_blocks(section, "yaml")[0]).unwrap();
     // The scan's Pod has to mount the included files too.
-    let values = merged(merged(values, enabled), teams::values());
+    let values = merged(merged(values, enabled), teams::values(&node));
     node.install(&values).await.success();
     teams::a_teams_config_map_is_enforced(&node).await;
     run_cron_job(&node, "first").await;
     let path = format!(
         "/apis/openreports.io/v1alpha1/namespaces/{}/reports",
-        Node::TENANT
+        node.tenant
     );
     let reports = node.api().get(&path).await.success()["items"].take();
     let about = |report: &Value| {
@@ -74,7 +79,7 @@ async fn add_violators(node: &Node) {
     let labels = json!({"app": "web"});
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
     let job = json!({"template": {"spec": {"containers": [container], "restartPolicy": "Never"}}});
-    let named = |name| json!({"name": name, "namespace": Node::TENANT});
+    let named = |name| json!({"name": name, "namespace": node.tenant});
     node.apply(json!({"apiVersion": "v1", "kind": "List", "items": [
         {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": named("web"),
          "spec": {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}},
@@ -82,7 +87,7 @@ async fn add_violators(node: &Node) {
          "spec": {"schedule": "@daily", "suspend": true, "jobTemplate": {"spec": job}}},
     ]}))
     .await;
-    let pods = format!("/api/v1/namespaces/{}/pods", Node::TENANT);
+    let pods = format!("/api/v1/namespaces/{}/pods", node.tenant);
     eventually("the Pods", async || {
         node.api().get(&pods).await.success()["items"][1].is_object()
     })
@@ -93,8 +98,8 @@ async fn add_violators(node: &Node) {
 /// in an image is `serve`, which here registers nothing and has no rights.
 async fn run_webhook(node: &Node, values: &Value) {
     let ca = Ca::generate();
-    let identity = ca.server(&[&format!("{WEBHOOK}.{NAME}.svc")]);
-    let mut route = route("pods", &["images"], "Deny");
+    let identity = ca.server(&[&format!("{WEBHOOK}.{}.svc", node.name)]);
+    let mut route = route(node, "pods", &["images"], "Deny");
     let selector = route["match"]
         .as_object_mut()
         .unwrap()
@@ -106,7 +111,7 @@ async fn run_webhook(node: &Node, values: &Value) {
     });
     let [repository, tag] = ["repository", "tag"].map(|key| values["image"][key].as_str().unwrap());
     let (metadata, labels) = (
-        json!({"name": WEBHOOK, "namespace": NAME}),
+        json!({"name": WEBHOOK, "namespace": node.name}),
         json!({"app": WEBHOOK}),
     );
     let container = json!({
@@ -131,7 +136,7 @@ async fn run_webhook(node: &Node, values: &Value) {
         "metadata": {"name": WEBHOOK},
         "webhooks": [{
             "name": "images.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": 25,
-            "clientConfig": {"service": {"name": WEBHOOK, "namespace": NAME, "path": "/validate"}, "caBundle": ca.bundle()},
+            "clientConfig": {"service": {"name": WEBHOOK, "namespace": node.name, "path": "/validate"}, "caBundle": ca.bundle()},
             "rules": route["match"]["rules"], "namespaceSelector": selector,
         }],
     }))
@@ -140,14 +145,10 @@ async fn run_webhook(node: &Node, values: &Value) {
 
 /// Returns what the Job printed.
 async fn run_cron_job(node: &Node, name: &str) -> String {
-    let create = [
-        "create",
-        "job",
-        name,
-        "--from=cronjob/admission-gateway-scan",
-    ];
+    let from = format!("--from=cronjob/{}-scan", node.name);
+    let create = ["create", "job", name, &from];
     node.kubectl(create).run().await.success();
-    let path = format!("/apis/batch/v1/namespaces/{NAME}/jobs/{name}");
+    let path = format!("/apis/batch/v1/namespaces/{}/jobs/{name}", node.name);
     let succeeded = eventually_some("the Job to end", async || {
         let status = node.api().get(&path).await.success()["status"].take();
         (status["succeeded"] == 1 || status["failed"] == 1).then(|| status["succeeded"] == 1)

@@ -3,7 +3,6 @@
 use admission_gateway_tests::{Client, Node, Process, cli, eventually, eventually_some, free_port};
 use serde_json::{Value, json};
 
-use super::installation::NAME;
 use super::traffic;
 
 /// A `dashboard` that runs until it is dropped.
@@ -32,7 +31,7 @@ impl Dashboard {
     /// Has each replica refuse a Pod, and finds both refusals with `decisions`. Returns the Pods' names.
     pub async fn find_a_refusal_of_each_replica(&self, node: &Node) -> Vec<String> {
         let (mut turn, mut refused) = (0, Vec::new());
-        let replicas = node.pods(NAME).await;
+        let replicas = node.pods(node.name).await;
         assert_eq!(replicas.len(), 2);
         for replica in replicas {
             let name = replica["metadata"]["name"].as_str().unwrap();
@@ -42,7 +41,10 @@ impl Dashboard {
                 turn += 1;
                 let mut pod = traffic::pod("unpinned");
                 pod["metadata"]["name"] = format!("refused-{turn}").into();
-                let response = node.api().post(&traffic::pods_path(), &pod).await;
+                let response = node
+                    .api()
+                    .post(&traffic::pods_path(&node.tenant), &pod)
+                    .await;
                 assert_eq!(response.status, 403);
                 let data = self.data().await;
                 let seen = data["replicas"][name]["reading"]["activity"]["decisions"].as_array()?;
@@ -66,7 +68,7 @@ impl Dashboard {
 
     /// Waits until it has left the replaced replicas behind, and kept what they refused.
     pub async fn still_has(&self, node: &Node, refused: &[String]) {
-        let pods = node.pods(NAME).await;
+        let pods = node.pods(node.name).await;
         eventually("the dashboard to follow the new replicas", async || {
             let replicas = self.data().await["replicas"].take();
             let mut names = pods
@@ -87,7 +89,7 @@ impl Dashboard {
 }
 
 async fn decisions(node: &Node) -> Vec<Value> {
-    let command = cli(["decisions", "-n", Node::TENANT, "-o", "json"]);
+    let command = cli(["decisions", "-n", &node.tenant, "-o", "json"]);
     let output = command.env("KUBECONFIG", node.kubeconfig()).run().await;
     assert_eq!(output.status, 0, "{}", output.stderr);
     serde_json::from_value(output.json()["decisions"].take()).unwrap()
@@ -101,7 +103,7 @@ pub async fn a_stuck_deployment_is_one_line(node: &Node) {
     node.apply(json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
-        "metadata": {"name": "stuck", "namespace": Node::TENANT},
+        "metadata": {"name": "stuck", "namespace": node.tenant},
         "spec": {"selector": {"matchLabels": labels}, "template": template},
     }))
     .await;
@@ -113,9 +115,6 @@ pub async fn a_stuck_deployment_is_one_line(node: &Node) {
             && line["count"].as_u64() >= Some(5))
     })
     .await;
-    let path = format!(
-        "/apis/apps/v1/namespaces/{}/deployments/stuck",
-        Node::TENANT
-    );
+    let path = format!("/apis/apps/v1/namespaces/{}/deployments/stuck", node.tenant);
     node.api().delete(&path).await.success();
 }

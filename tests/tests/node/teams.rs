@@ -3,27 +3,25 @@
 use admission_gateway_tests::{Node, eventually, examples, merged};
 use serde_json::{Value, json};
 
-use super::installation::NAME;
-
 /// The manual's values, with the tenant's namespace as the team's.
-pub fn values() -> Value {
+pub fn values(node: &Node) -> Value {
     let values = serde_saphyr::from_str(&examples("docs/teams.md", "yaml")[2]);
     let mut values: Value = values.unwrap();
-    values["config"]["include"][1]["namespaces"] = json!([Node::TENANT]);
+    values["config"]["include"][1]["namespaces"] = json!([node.tenant]);
     values
 }
 
 /// The team's ConfigMap arrives after the install, and is followed with no upgrade.
 pub async fn a_teams_config_map_is_enforced(node: &Node) {
     let file = examples("docs/teams.md", "yaml").remove(1);
-    let metadata = json!({"name": "shop-policies", "namespace": NAME});
+    let metadata = json!({"name": "shop-policies", "namespace": node.name});
     let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     node.apply(merged(config_map, json!({"data": {"services.yaml": file}})))
         .await;
     // A change to a Pod makes the kubelet look at its volumes at once.
     let touch = ["annotate", "pods", "--all", "touched=yes"];
     node.kubectl(touch).run().await.success();
-    let path = format!("/api/v1/namespaces/{}/services?dryRun=All", Node::TENANT);
+    let path = format!("/api/v1/namespaces/{}/services?dryRun=All", node.tenant);
     let service =
         json!({"metadata": {"name": "web"}, "spec": {"type": "NodePort", "ports": [{"port": 80}]}});
     eventually("the team's denial", async || {

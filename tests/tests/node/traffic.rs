@@ -30,26 +30,34 @@ pub fn pod(image: &str) -> Value {
     })
 }
 
-pub fn pods_path() -> String {
-    format!("/api/v1/namespaces/{}/pods", Node::TENANT)
+pub fn pods_path(tenant: &str) -> String {
+    format!("/api/v1/namespaces/{tenant}/pods")
 }
 
 /// Creates a Pod, pinned on even turns, and deletes it again.
-pub async fn write(api: &Api, turn: usize, env: &Value) -> Outcome {
+///
+/// Three in four of the small ones are dry runs, which admission treats alike and the node is spared.
+pub async fn write(api: &Api, tenant: &str, turn: usize, env: &Value) -> Outcome {
     let pinned = turn.is_multiple_of(2);
     let image = format!("web-{turn}{}", if pinned { ":1" } else { "" });
     let mut pod = pod(&image);
     pod["spec"]["containers"][0]["env"] = env.clone();
-    let response = api.post(&pods_path(), &pod).await;
+    let is_dry_run = env.is_null() && turn % 8 >= 2;
+    let query = if is_dry_run { "?dryRun=All" } else { "" };
+    let response = api.post(&(pods_path(tenant) + query), &pod).await;
     if response.status == 201 {
         let stored = response.json();
         let name = stored["metadata"]["name"].as_str().unwrap();
-        let deleted = api.delete(&format!("{}/{name}", pods_path())).await;
+        if !is_dry_run {
+            let deleted = api.delete(&format!("{}/{name}", pods_path(tenant))).await;
+            if deleted.status != 200 {
+                return Outcome::Wrong(deleted.body);
+            }
+        }
         let patched = stored["spec"]["automountServiceAccountToken"] == false;
-        return match deleted.status {
-            200 if pinned && patched => Outcome::Checked,
-            200 => Outcome::Unchecked,
-            _ => Outcome::Wrong(deleted.body),
+        return match pinned && patched {
+            true => Outcome::Checked,
+            false => Outcome::Unchecked,
         };
     }
     if !pinned
@@ -75,10 +83,11 @@ impl Traffic {
     pub fn start(node: &Node) -> Self {
         let (outcomes, mut writers) = (Arc::<Mutex<Vec<_>>>::default(), JoinSet::new());
         for first in 0..2 {
-            let (api, outcomes) = (node.api().clone(), outcomes.clone());
+            let (api, tenant, outcomes) =
+                (node.api().clone(), node.tenant.clone(), outcomes.clone());
             writers.spawn(async move {
                 for turn in first.. {
-                    let outcome = write(&api, turn, &Value::Null).await;
+                    let outcome = write(&api, &tenant, turn, &Value::Null).await;
                     outcomes.lock().push(outcome);
                     tokio::time::sleep(Duration::from_millis(80)).await;
                 }

@@ -12,7 +12,7 @@ use super::traffic::{Traffic, is_unchecked};
 async fn the_last_release_upgrades_in_place_and_can_be_rolled_back() {
     let released = find_tool("released-gateway").expect("scripts/test builds it");
     let chart = released.parent().unwrap().with_file_name("deploy/chart");
-    let node = Node::start().await;
+    let node = Node::start("admission-upgraded").await;
     let values = prepare(&node).await;
     let old = Node::with_image(&node.load(&released).await, values.clone());
     // That release registers before its Service routes, so its manual says to add the routes later.
@@ -26,8 +26,12 @@ async fn the_last_release_upgrades_in_place_and_can_be_rolled_back() {
         .await;
 
     let kept = async || {
-        let (secret, lease) = (node.api().get(SECRET).await, node.api().get(LEASE).await);
-        let (secret, lease) = (secret.success(), lease.success());
+        let lease = format!(
+            "/apis/coordination.k8s.io/v1/namespaces/{0}/leases/{0}",
+            node.name
+        );
+        let lease = node.api().get(&lease).await.success();
+        let secret = node.api().get(&secret_path(&node)).await.success();
         json!([
             secret["metadata"]["uid"],
             secret["data"],
@@ -36,7 +40,7 @@ async fn the_last_release_upgrades_in_place_and_can_be_rolled_back() {
     };
     let before = kept().await;
     node.install(&values).await.success();
-    node.rolled_out(NAME).await;
+    node.rolled_out(node.name).await;
     node.helm("test").run().await.success();
     assert!(
         kept().await == before,
@@ -45,6 +49,6 @@ async fn the_last_release_upgrades_in_place_and_can_be_rolled_back() {
     traffic.all_checked("the upgrade").await;
 
     node.helm("rollback").run().await.success();
-    node.rolled_out(NAME).await;
+    node.rolled_out(node.name).await;
     traffic.all_checked("the rollback").await;
 }

@@ -15,10 +15,9 @@ use super::setup::{pod, route};
 
 const PODS: &str = "/api/v1/namespaces/admission-gateway/pods";
 
-/// A cluster with the gateway's Service, in which only `oncall` has the rights that the manual lists.
+/// A cluster with the gateway's Service, in which only `on-call` has the rights that the manual lists.
 async fn cluster() -> Cluster {
-    let users = Cluster::builder().user("oncall", &["oncall"]);
-    let cluster = users.user("viewer", &[]).user("nobody", &[]).start().await;
+    let cluster = Cluster::start().await;
     kubelet::start(&cluster).await;
     cluster.create_namespace("admission-gateway").await;
     let service = json!({
@@ -113,7 +112,7 @@ async fn all_replicas_are_seen_together_and_whatever_is_missing_is_named() {
             assert_eq!((output.status, &*output.stdout), (2, ""));
         }
     }
-    let oncall = as_user("oncall");
+    let oncall = as_user("on-call");
     let found = decisions(&oncall, "--denied-by hard -o json").await.json();
     let lines = found["decisions"].as_array().unwrap().iter();
     let lines = Value::from_iter(lines.map(|line| json!([line["object"], line["count"]])));
@@ -136,7 +135,7 @@ async fn all_replicas_are_seen_together_and_whatever_is_missing_is_named() {
     let mistyped = decisions(&oncall, "--denied-by hrad").await;
     assert!(mistyped.status == 2 && mistyped.stderr.contains("no backend or route named"));
 
-    let (relay, port) = (Relay::to(cluster.url()).await, free_port());
+    let (relay, port) = (Relay::to(&cluster.url()).await, free_port());
     let dashboard = cli(["dashboard", "--port", &port.to_string()]);
     let mut dashboard = dashboard
         .env("KUBECONFIG", relay.kubeconfig(&cluster))

@@ -92,7 +92,7 @@ async fn a_write_that_got_through_is_never_folded_into_a_refusal() {
 }
 
 #[tokio::test]
-async fn damage_and_a_short_history_are_reported_and_text_stays_text() {
+async fn damage_is_reported_and_text_stays_text() {
     let hostile = merged(
         allowed("limits", "would_deny", "a\n\u{1b}[2Jb"),
         json!({"user": "=1+1"}),
@@ -109,7 +109,10 @@ async fn damage_and_a_short_history_are_reported_and_text_stays_text() {
         csv.lines().count() == 2 && csv.contains(r#","'=1+1","#),
         "{csv}"
     );
+}
 
+#[tokio::test]
+async fn a_short_history_is_reported() {
     let backend = picky().await;
     let gateway = Gateway::start(json!({
         "backends": [denying(&backend, "hard")],
@@ -136,7 +139,10 @@ async fn damage_and_a_short_history_are_reported_and_text_stays_text() {
     std::fs::write(&older, record(1, json!({}))).unwrap();
     let both = recent().arg(older.path()).args(["-o", "json"]).run().await;
     assert_eq!(both.json()["complete"], true);
+}
 
+#[tokio::test]
+async fn a_released_log_can_be_searched() {
     let released = repository().join("tests/fixtures/compat/decisions-v1.jsonl");
     let output = cli(["decisions", "--log"]).arg(released).run().await;
     assert!(output.success().contains("would deny"));

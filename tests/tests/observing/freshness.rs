@@ -1,6 +1,8 @@
 //! What is out of date shows in a metric.
 
-use admission_gateway_tests::{Backend, Gateway, Reply, Scrape, eventually, merged, route_all};
+use admission_gateway_tests::{
+    Backend, Gateway, Reply, Scrape, eventually, merged, route_all, within,
+};
 use serde_json::json;
 
 use super::setup::pod;
@@ -41,5 +43,10 @@ async fn a_token_file_that_goes_bad_is_reported_while_the_last_token_is_sent() {
     let authorization = Some("Bearer first");
     assert_eq!(backend.calls()[0].header("authorization"), authorization);
     gateway.write("token", "second");
+    within(1, "the new token", async || {
+        gateway.validate(&pod("web")).await;
+        backend.calls().last().unwrap().header("authorization") == Some("Bearer second")
+    })
+    .await;
     becomes(&gateway, series, 1.0).await;
 }

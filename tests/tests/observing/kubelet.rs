@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use admission_gateway_tests::{Cluster, server_tls};
+use admission_gateway_tests::{Ca, Cluster, server_tls};
 use futures_util::{SinkExt, StreamExt};
 use http::header::SEC_WEBSOCKET_PROTOCOL;
 use serde_json::json;
@@ -24,7 +24,7 @@ pub async fn start(cluster: &Cluster) {
         "daemonEndpoints": {"kubeletEndpoint": {"Port": listener.local_addr().unwrap().port()}},
     }});
     cluster.api().post("/api/v1/nodes", &node).await.success();
-    let tls = TlsAcceptor::from(Arc::new(server_tls(&cluster.ca().loopback(), None)));
+    let tls = TlsAcceptor::from(Arc::new(server_tls(&Ca::generate().loopback(), None)));
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             tokio::spawn(forward(tls.clone(), stream));

@@ -1,8 +1,8 @@
 //! The process log.
 
 use admission_gateway_tests::{
-    Backend, Client, Gateway, Program, Reply, Scrape, Signal, binary, eventually, eventually_some,
-    merged, route_all,
+    Backend, Client, Gateway, Program, Reply, Scrape, binary, eventually, eventually_some, merged,
+    route_all, within,
 };
 use serde_json::{Value, json};
 
@@ -59,8 +59,8 @@ async fn a_log_that_nobody_reads_drops_lines_and_holds_up_nothing() {
     })
     .await;
     assert_eq!(gateway.admin("/healthz").await.status, 200);
-    process.signal(Signal::TERM);
-    assert_eq!(process.wait().await.status, 0);
+    // The last lines get a second.
+    process.stop_within(4).await;
 }
 
 #[tokio::test]
@@ -69,5 +69,6 @@ async fn a_start_that_fails_ends_even_if_standard_error_is_full() {
     let script = r#"mkfifo pipe && exec 3<>pipe && dd if=/dev/zero of=pipe bs=1 oflag=nonblock
         exec "$0" serve --config missing.yaml 2>&3"#;
     let shell = Program::new("sh").args(["-c", script]).arg(binary());
-    assert_eq!(shell.current_dir(&directory).run().await.status, 2);
+    let mut process = shell.current_dir(&directory).spawn();
+    within(5, "the exit", async || process.exited() == Some(2)).await;
 }

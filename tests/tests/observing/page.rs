@@ -154,7 +154,7 @@ async fn exceptions_overrides_shadows_and_workloads_show_once_there_are_any() {
     ] {
         browser.wait_for(selector, text).await;
     }
-    assert_ne!(browser.texts("#exceptions td.number").await, ["0"]);
+    assert_eq!(browser.texts("#exceptions td.number").await, ["1"]);
     browser
         .press("#filter", "bad-last deployment/web legacy")
         .await;

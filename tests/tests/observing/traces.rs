@@ -222,9 +222,8 @@ async fn a_hung_collector_holds_up_neither_reviews_nor_the_exit() {
         }
         let denied = r#"reviews_total{phase="validate",verdict="denied"}"#;
         assert_eq!(Scrape::after(&gateway, 51).await.get(denied), Some(51.0));
-        gateway.signal(Signal::TERM);
-        let output = gateway.wait().await;
-        assert_eq!(output.status, 0);
+        // The last export gets a second.
+        let output = gateway.stop_within(4).await;
         assert!(
             output.stderr.contains("did not take the last export")
                 && !output.stderr.contains("panicked")
@@ -273,6 +272,9 @@ async fn a_signal_can_be_switched_off() {
                 .values("review_duration_seconds_count"),
             [1.0]
         );
+        if metrics {
+            eventually("an export", async || collector.latest_metrics().is_some()).await;
+        }
         gateway.signal(Signal::TERM);
         gateway.wait().await;
         assert_eq!(
@@ -320,6 +322,7 @@ async fn settings_ignore_case_and_a_timeout_of_zero_is_no_limit() {
             succeeded("otlp_traces") && succeeded("otlp_metrics")
         })
         .await;
+        eventually("the trace", async || collector.spans().len() >= 3).await;
         gateway.signal(Signal::TERM);
         gateway.wait().await;
         assert_eq!(collector.spans().len(), 3, "only the caller's trace");

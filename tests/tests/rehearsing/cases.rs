@@ -185,6 +185,7 @@ async fn a_case_that_would_test_nothing_is_refused() {
         assert_has(&(output.stdout + &output.stderr), &[cause]);
     }
     let empty = Workdir::new(CONFIG).command("test .").run().await;
+    assert_eq!(empty.status, 2);
     assert_has(&empty.stderr, &["no *.test.yaml files"]);
 }
 

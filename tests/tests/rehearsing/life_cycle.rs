@@ -47,6 +47,7 @@ async fn workloads_and_exceptions_are_tested_with_stubs_alone() {
     let last_day = workdir.command("test . --now 2027-01-24T23:59:59Z");
     assert_has(&last_day.run().await.success(), &["3 passed"]);
     let later = workdir.command("test . --now 2027-02-01").run().await;
+    assert_eq!(later.status, 1);
     assert_has(&later.stdout, &["exceptions:\n    - legacy", "1 failed"]);
 }
 
@@ -69,6 +70,7 @@ async fn review_names_the_template_the_exception_and_a_shadow_that_differs() {
         ],
     );
     let ended = review("review --now 2027-01-25").await;
+    assert_eq!(ended.status, 1);
     assert_has(
         &ended.stdout,
         &["denied by images: Pod template: not pinned"],
@@ -99,6 +101,7 @@ async fn replay_reports_a_shadow_that_differs_as_no_change() {
         ],
     );
     let stricter = replay(&shadow).await;
+    assert_eq!(stricter.status, 1);
     assert_has(
         &stricter.stdout,
         &["Newly denied by images", ": Pod template: not signed"],

@@ -245,7 +245,8 @@ async fn damage_and_the_way_a_log_was_saved_lose_no_whole_record() {
 
 #[tokio::test]
 async fn a_log_that_can_tell_nothing_is_an_error() {
-    let config = Policies::start().await.config(AS_RECORDED);
+    let policies = Policies::start().await;
+    let config = policies.config(AS_RECORDED);
     for (log, cause) in [
         (String::new(), "holds no decisions"),
         (
@@ -265,7 +266,8 @@ async fn a_log_that_can_tell_nothing_is_an_error() {
 
 #[tokio::test]
 async fn randomly_damaged_records_are_each_replayed_or_counted() {
-    let config = Policies::start().await.config(["", "Deny", ""]);
+    let policies = Policies::start().await;
+    let config = policies.config(["", "Deny", ""]);
     let (log, mut random) = (frozen_log(), fastrand::Rng::with_seed(6));
     let mut damaged = Vec::new();
     for line in log.lines().cycle().take(300) {
@@ -283,6 +285,9 @@ async fn randomly_damaged_records_are_each_replayed_or_counted() {
         &report["damage"]["unreadableLines"],
     ];
     let [read, unreadable] = counts.map(|count| count.as_u64().unwrap());
-    assert!(read > 0 && unreadable > 0);
+    assert!(
+        read > 0 && unreadable > 0 && policies.owners.count() > 0,
+        "{report:#}"
+    );
     assert_eq!(read + unreadable, 300);
 }

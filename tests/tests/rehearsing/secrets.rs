@@ -1,6 +1,8 @@
 //! What backends say about Secrets, in the decision log and from the commands.
 
-use admission_gateway_tests::{Backend, Call, Gateway, Reply, fixture, merged, route_all};
+use admission_gateway_tests::{
+    Backend, Call, Gateway, Reply, eventually, fixture, merged, route_all,
+};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -56,6 +58,11 @@ async fn a_part_of_a_value_reaches_the_client_but_no_record_page_or_log() {
     assert_has(gateway.validate(&review).await.message(), &["MARKER"]);
     let log = log_of(&gateway, 2).await;
     let page = gateway.admin("/status/activity.json").await.body;
+    let is_logged = |line| gateway.logs().contains(line);
+    eventually("both lines", async || {
+        is_logged("a backend objected") && is_logged("a call failed")
+    })
+    .await;
     for text in [log, page, gateway.logs()] {
         assert_has(&text, &[WITHHELD]);
         assert!(!text.contains("MARKER"), "{text}");

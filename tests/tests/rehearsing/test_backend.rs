@@ -83,10 +83,13 @@ async fn a_mutator_that_injects_a_volume_twice_is_reported_with_the_path() {
 }
 
 #[tokio::test]
-async fn each_breach_of_the_protocol_fails_its_own_check() {
+async fn a_wrong_uid_fails_its_check() {
     let wrong_uid = |_: &Call| Reply::allow().with(json!({"uid": "other"}));
     assert_fails(wrong_uid, json!({}), ("uid", "response.uid")).await;
+}
 
+#[tokio::test]
+async fn a_crash_on_a_null_object_fails_its_check() {
     let needs_object = |call: &Call| match call.object() {
         Value::Null => Reply::raw(500, "TypeError"),
         _ => Reply::allow(),
@@ -97,15 +100,24 @@ async fn each_breach_of_the_protocol_fails_its_own_check() {
         ("shapes", "DELETE Pod default/own, null object"),
     )
     .await;
+}
 
+#[tokio::test]
+async fn a_hang_fails_its_check() {
     let hangs = |_: &Call| Reply::hang();
     assert_fails(hangs, json!({"timeout": "100ms"}), ("latency", "timed out")).await;
+}
 
+#[tokio::test]
+async fn a_verdict_that_changes_fails_a_cached_backend() {
     let count = AtomicUsize::new(0);
     let fickle = move |_: &Call| Reply::deny(count.fetch_add(1, Ordering::Relaxed).to_string());
     let finding = ("repeatable", "first denied (0), then denied (1)");
     assert_fails(fickle, json!({"cache": {"ttl": "1m"}}), finding).await;
+}
 
+#[tokio::test]
+async fn a_patch_that_does_not_apply_fails_its_check() {
     let misses =
         |_: &Call| Reply::allow().patch(json!([{"op": "add", "path": "/a/b", "value": 1}]));
     assert_fails(misses, json!({"mutating": true}), ("patches", "/a/b")).await;

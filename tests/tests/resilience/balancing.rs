@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use admission_gateway_tests::{
-    Backend, Ca, Call, Gateway, Protocol, Reply, Scrape, eventually, merged,
+    Backend, Ca, Call, Gateway, Protocol, Reply, Scrape, eventually, merged, within,
 };
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -213,14 +213,14 @@ async fn a_hedge_gets_the_verdict_from_another_endpoint_and_a_silent_one_loses_i
             builder().start(|_| Reply::deny("no")).await,
         ];
         // Nothing but a hedge can get past the first endpoint, and a failure would allow.
-        let settings = json!({"hedgeAfter": "100ms", "retry": false, "failurePolicy": "Ignore"});
+        let settings = json!({"hedgeAfter": "1s", "retry": false, "failurePolicy": "Ignore"});
         let gateway = Gateway::start(routed(&[spread("policy", &servers, settings)])).await;
         for _ in 0..40 {
             assert!(!gateway.validate(&pod()).await.allowed());
         }
         let (silent, scrape) = (servers[0].count(), Scrape::of(&gateway).await);
         assert!((1..15).contains(&silent), "{silent}");
-        assert!(scrape.sum("backend_hedges_total", &["policy", "sent"]) >= 1.0);
+        assert!(scrape.sum("backend_hedges_total", &["policy", "sent"]) >= silent as f64);
     };
     join_all([0, 1].map(check)).await;
 }
@@ -256,6 +256,11 @@ async fn a_burst_leaves_few_idle_connections_and_they_are_closed() {
     let verdicts = join_all((0..100).map(|_| client.review("/validate", &review))).await;
     assert!(verdicts.iter().all(|verdict| verdict.allowed()));
     drop(client);
-    assert!(descriptors(&gateway) <= before + 4 * 25 + 10);
-    eventually("all to be closed", async || descriptors(&gateway) <= before).await;
+    let are_few = async || descriptors(&gateway) <= before + 4 * 25 + 10;
+    within(5, "the excess to be closed", are_few).await;
+    // The pool looks for connections that have been idle for 45 s, and does so every 45 s.
+    within(95, "all to be closed", async || {
+        descriptors(&gateway) <= before
+    })
+    .await;
 }

@@ -1,5 +1,6 @@
 //! What opens a breaker, and what an open one changes.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use admission_gateway_tests::{
@@ -58,12 +59,19 @@ async fn a_backend_that_is_down_is_skipped_until_it_is_back() {
 async fn objects_that_crash_stall_or_confuse_a_handler_never_switch_a_policy_off() {
     for builder in transports() {
         let backend = builder.start(as_named).await;
-        let settings = json!({"failurePolicy": "Ignore", "timeout": "2s"});
+        let settings = json!({"failurePolicy": "Ignore", "timeout": "4s"});
         let gateway = Gateway::start(routed(&[backend.config_with("policy", settings)])).await;
         for fault in ["reset", "hang", "garbage", "error"] {
             let review = named(fault);
+            backend.take_calls();
             for verdict in join_all((0..15).map(|_| gateway.validate(&review))).await {
                 assert!(!skipped(&verdict, "policy"), "{fault}");
+            }
+            if fault == "hang" {
+                // A healthy call before the probe would end the suspicion, and leave the probe untested.
+                let is_probe =
+                    |call: &Arc<Call>| call.request()["name"] == "admission-gateway-probe";
+                eventually("the probe", async || backend.calls().iter().any(is_probe)).await;
             }
             let verdict = gateway.validate(&pod()).await;
             assert_eq!(verdict.message(), "policy: no", "{fault}");
@@ -76,7 +84,7 @@ async fn a_pause_of_the_gateway_under_load_lets_nothing_past_a_healthy_backend()
     let check = async |builder: BackendBuilder| {
         let slowly = |_: &Call| Reply::deny("no").after(Duration::from_millis(100));
         let backend = builder.unrecorded().start(slowly).await;
-        let settings = json!({"failurePolicy": "Ignore", "timeout": "2s"});
+        let settings = json!({"failurePolicy": "Ignore", "timeout": "6s"});
         let gateway = Gateway::start(routed(&[backend.config_with("policy", settings)])).await;
         let caller = async |_| {
             for _ in 0..15 {
@@ -86,7 +94,7 @@ async fn a_pause_of_the_gateway_under_load_lets_nothing_past_a_healthy_backend()
         let pause = async {
             eventually("some load", async || backend.count() > 60).await;
             gateway.signal(Signal::STOP);
-            tokio::time::sleep(Duration::from_secs(3)).await;
+            tokio::time::sleep(Duration::from_secs(7)).await;
             gateway.signal(Signal::CONT);
         };
         tokio::join!(join_all((0..20).map(caller)), pause);
@@ -99,15 +107,25 @@ async fn a_backend_that_fails_closed_or_has_no_breaker_is_always_tried() {
     let unbroken = json!({"failurePolicy": "Ignore", "breaker": false});
     for (settings, allowed) in [(json!({}), false), (unbroken, true)] {
         let mut backend = Backend::http(as_named).await;
-        let gateway = Gateway::start(routed(&[backend.config_with("policy", settings)])).await;
+        // Its breaker shows that the outage has lasted long enough to open one.
+        let control = backend.config_with("control", json!({"failurePolicy": "Ignore"}));
+        let gateway =
+            Gateway::start(routed(&[backend.config_with("policy", settings), control])).await;
         backend.stop().await;
         for _ in 0..15 {
             assert_eq!(gateway.validate(&pod()).await.allowed(), allowed);
         }
-        let is_open = async || allowed || breakers_open(&gateway).await == 1.0;
-        eventually("the outage to be noticed", is_open).await;
+        let open = if allowed { 1.0 } else { 2.0 };
+        eventually("the outage to be noticed", async || {
+            breakers_open(&gateway).await == open
+        })
+        .await;
+        if allowed {
+            assert!(!skipped(&gateway.validate(&pod()).await, "policy"));
+        }
         backend.restart().await;
-        assert_eq!(gateway.validate(&pod()).await.message(), "policy: no");
+        let verdict = gateway.validate(&pod()).await;
+        assert!(verdict.message().starts_with("policy: no"), "{verdict:?}");
     }
 }
 

@@ -1,11 +1,13 @@
 //! What can't block never refuses a write, and work that fits is done.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use admission_gateway_tests::{
-    Backend, Gateway, Protocol, Reply, Scrape, eventually, merged, route_all,
+    Backend, Gateway, Protocol, Reply, Scrape, eventually, merged, route_all, within,
 };
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::common::{MIB, named, padded, pod, routed};
@@ -63,10 +65,17 @@ async fn large_objects_that_wait_for_a_hung_warn_backend_cost_no_enforced_write(
                 "healthy: no"
             );
         }
-        assert!(hung.count() > 0);
-        while let Some(response) = waiting.try_join_next() {
+        // Three of them at most fit in the share of `Warn`. The others are answered without that call.
+        while waiting.len() > 3 {
+            let response = waiting.join_next().await.unwrap();
             assert!(response.unwrap().verdict().allowed());
         }
+        eventually("the calls that were left out", async || {
+            let scrape = Scrape::of(&gateway).await;
+            scrape.sum("backend_failures_total", &["hung", "overload"]) >= 13.0
+        })
+        .await;
+        eventually("a call that hangs", async || hung.count() > 0).await;
     }
 }
 
@@ -97,10 +106,15 @@ async fn a_costly_advisory_condition_holds_up_no_enforced_one() {
 
 #[tokio::test]
 async fn a_hung_warn_mutator_leaves_an_enforced_one_after_it_its_time() {
-    let (hung, healthy) = (
-        Backend::http(|_| Reply::hang()).await,
-        Backend::http(|_| label()).await,
-    );
+    let order = Arc::new(Mutex::new(Vec::new()));
+    let noting = |name, reply: fn() -> Reply| {
+        let order = order.clone();
+        Backend::http(move |_| {
+            order.lock().push(name);
+            reply()
+        })
+    };
+    let (hung, healthy) = tokio::join!(noting("hung", Reply::hang), noting("healthy", label));
     let mutator = |backend: &Backend, name| backend.config_with(name, json!({"mutating": true}));
     let gateway = Gateway::start(json!({
         "backends": [mutator(&hung, "hung"), mutator(&healthy, "healthy")],
@@ -112,6 +126,7 @@ async fn a_hung_warn_mutator_leaves_an_enforced_one_after_it_its_time() {
         verdict.allowed() && verdict.patch().is_some(),
         "{verdict:?}"
     );
+    assert_eq!(*order.lock(), ["healthy", "hung"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -175,7 +190,8 @@ async fn a_review_whose_caller_hangs_up_is_counted_and_its_call_ends() {
         verdict = gateway.validate(&review) => panic!("{verdict:?}"),
         () = eventually("the call", async || backend.count() == 1) => {}
     }
-    eventually("the count", async || {
+    // By itself the call would end after 28 s.
+    within(10, "the count", async || {
         let scrape = Scrape::of(&gateway).await;
         scrape.sum("refused_requests_total", &["disconnected"]) == 1.0
             && scrape.sum("backend_calls_in_flight", &[]) == 0.0

@@ -1,6 +1,6 @@
 //! The number of connections, slow callers, and connections' age.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use admission_gateway_tests::{Backend, Protocol, Reply, eventually, eventually_some};
 use futures_util::future::join_all;
@@ -49,11 +49,18 @@ async fn callers_that_stall_or_trickle_are_cut_off_but_idle_ones_stay() {
         });
         until_closed(reading).await
     };
+    let start = Instant::now();
     let (_, _, in_headers, in_body) = tokio::join!(
         silent(gateway.port()),
         silent(gateway.admin_port()),
         trickle("POST /validate HTTP/1.1\r\nhost: "),
         trickle("POST /validate HTTP/1.1\r\nhost: a\r\ncontent-length: 100000\r\n\r\n"),
+    );
+    // The default is 10 s.
+    assert!(
+        (2..10).contains(&start.elapsed().as_secs()),
+        "{:?}",
+        start.elapsed()
     );
     assert_eq!(in_headers, "");
     assert!(in_body.starts_with("HTTP/1.1 408"), "{in_body}");

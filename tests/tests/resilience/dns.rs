@@ -16,7 +16,7 @@ exec "$0" "$@""#;
 
 /// Runs itself again in new user, mount and network namespaces.
 #[tokio::test]
-#[ignore = "needs unshare, ip, mount"]
+#[ignore = "needs network-namespace"]
 async fn a_lost_dns_packet_fails_no_call() {
     if env::var_os(INSIDE).is_none() {
         let directory = tempfile::tempdir().unwrap();

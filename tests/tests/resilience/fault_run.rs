@@ -1,32 +1,31 @@
 //! Two replicas under traffic while everything around them changes and fails.
 //!
-//! `FAULT_RUN_REVIEWS=100000` makes it the long run.
+//! `FAULT_RUN_REVIEWS=1000000` makes it the long run.
 
 mod case;
+mod footprint;
 mod labels;
 mod policies;
 mod service;
+mod stalled;
 mod traffic;
 
-use std::fs;
 use std::sync::Arc;
 
-use admission_gateway_tests::{Ca, Gateway, Scrape, Signal, eventually, eventually_some};
+use admission_gateway_tests::{Ca, Gateway, Scrape, Signal, eventually};
 use serde_json::json;
 
+use self::footprint::{Footprint, HEAP_SOCKET};
 use self::labels::Labels;
 use self::policies::{DECISION_LOG, Policies};
 use self::service::Service;
+use self::stalled::StalledLogs;
 use self::traffic::{Tally, Traffic};
 use super::common::{MIB, descriptors};
 use super::mount;
 use super::wire::served_certificate;
 
 const SHORT_RUN: u64 = 4000;
-/// What the allocator may keep of bursts without anything having leaked.
-const MEMORY_SLACK: u64 = 4 * MIB as u64;
-/// The most that the queues of two stalled logs hold.
-const LOG_QUEUES: u64 = 33 * MIB as u64;
 
 struct Run {
     replicas: Vec<Gateway>,
@@ -52,50 +51,47 @@ async fn verdicts_stay_right_and_in_time_through_reloads_rotations_restarts_and_
 
     // A restart would hide a leak, so the replicas then stay up: to warm up, and to be measured.
     run.disturb_until(reviews * 2 / 10, true).await;
+    let logs = StalledLogs::of(&run.replicas[0]);
     run.disturb_until(reviews * 4 / 10, false).await;
-    let warm = run.settle(fresh).await;
-    let warm_after = run.tally.sent();
-    run.disturb_until(warm_after + reviews * 4 / 10, false)
-        .await;
-    run.settle(fresh).await;
-    let end = run
-        .memory_within([warm[0] + MEMORY_SLACK + LOG_QUEUES, warm[1] + MEMORY_SLACK])
-        .await;
-    let end_after = run.tally.sent();
-    // Large objects come last, since what the allocator keeps of them would hide a leak too.
-    run.large = 2 * MIB;
-    run.disturb_until(end_after + reviews * 2 / 10, false).await;
-    run.settle(fresh).await;
+    let (warm, warm_after) = (run.settle(fresh, &logs).await, run.tally.sent());
+    for large in [0, 2 * MIB] {
+        run.large = large;
+        run.disturb_until(run.tally.sent() + reviews * 3 / 10, false)
+            .await;
+        let now = run.settle(fresh, &logs).await;
+        let since = run.tally.sent() - warm_after;
+        for (now, warm) in now.into_iter().zip(warm) {
+            assert!(now.is_no_more_than(warm, since), "{warm:?} grew to {now:?}");
+        }
+    }
 
     println!(
-        "{}\n{} rounds of disturbances, {} restarts, {} outages of the API server\n\
-         KiB of heap and stacks: {:?} after {warm_after} reviews, {:?} after {end_after}",
+        "{}\n{} rounds of disturbances, {} restarts, {} outages of the API server",
         run.tally,
         run.rounds,
         run.restarts,
         run.labels.outages(),
-        warm.map(|bytes| bytes / 1024),
-        end.map(|bytes| bytes / 1024),
     );
     assert!(run.tally.sent() >= reviews);
     run.tally.assert_all_were_right();
-    let stalled = Scrape::of(&run.replicas[0]).await;
-    assert!(stalled.sum("queue_items", &["decision_log"]) > 0.0);
-    let overloaded =
-        |scrape: &Scrape| scrape.sum("backend_failures_total", &["auditor", "overload"]);
-    assert!(
-        overloaded(&stalled) + overloaded(&Scrape::of(&run.replicas[1]).await) > 0.0,
-        "advisory memory never ran out"
-    );
+    let mut overloaded = 0.0;
+    for replica in &run.replicas {
+        let scrape = Scrape::of(replica).await;
+        overloaded += scrape.sum("backend_failures_total", &["auditor", "overload"]);
+    }
+    assert!(overloaded > 0.0, "advisory memory never ran out");
 }
 
 impl Run {
     async fn start() -> Self {
         let (ca, policies) = (Ca::generate(), Policies::start().await);
         let (labels, mut replicas) = (Arc::new(Labels::start().await), Vec::new());
-        // Nobody reads either log of the first replica.
-        let stalled = format!("rm -f log {DECISION_LOG}; mkfifo log {DECISION_LOG}; exec 2<>log");
-        for commands in [stalled, format!("ln -sf /dev/null {DECISION_LOG}")] {
+        // Both logs of the first replica stall.
+        for logs in [
+            StalledLogs::commands(),
+            format!("ln -sf /dev/null {DECISION_LOG}"),
+        ] {
+            let commands = format!("rm -f {HEAP_SOCKET}; export HEAP_SOCKET={HEAP_SOCKET}; {logs}");
             let builder = Gateway::builder(policies.config(0, 0)).ca(&ca);
             let builder = builder.file(policies::CA_FILE, policies.ca_bundle());
             let builder = builder.env("KUBECONFIG", labels.kubeconfig());
@@ -168,8 +164,9 @@ impl Run {
     }
 
     /// Replaces every backend, which closes their pools, so that any descriptor left is a leak.
-    async fn settle(&self, fresh: usize) -> [u64; 2] {
+    async fn settle(&self, fresh: usize, logs: &StalledLogs) -> [Footprint; 2] {
         self.service.close_connections();
+        assert!(!logs.drain(&self.replicas[0]).await.contains("panicked"));
         for replica in &self.replicas {
             let config = self.policies.config(self.rounds, self.rounds);
             reloaded(replica, "configuration", true, || {
@@ -183,20 +180,9 @@ impl Run {
             eventually("the memory account to be empty", is_free).await;
             assert!(!replica.logs().contains("panicked"));
         }
-        [0, 1].map(|turn| anonymous_memory(&self.replicas[turn]))
-    }
-
-    /// Freed memory goes back to the system only after a while, and only while the process works.
-    async fn memory_within(&self, limits: [u64; 2]) -> [u64; 2] {
-        let what = format!("memory to fall to {limits:?} bytes, as it would without a leak");
-        eventually_some(&what, async || {
-            for replica in &self.replicas {
-                Scrape::of(replica).await;
-            }
-            let used = [0, 1].map(|turn| anonymous_memory(&self.replicas[turn]));
-            (used[0] <= limits[0] && used[1] <= limits[1]).then_some(used)
-        })
-        .await
+        let footprints = [0, 1].map(|turn| Footprint::of(&self.replicas[turn]));
+        println!("after {} reviews: {footprints:?}", self.tally.sent());
+        footprints
     }
 }
 
@@ -211,12 +197,4 @@ async fn reloaded(replica: &Gateway, source: &str, succeeds: bool, change: impl 
             && scrape.sum("last_reload_successful", &[source]) == f64::from(succeeds)
     })
     .await;
-}
-
-/// Resident memory without the executable, whose pages come and go.
-fn anonymous_memory(gateway: &Gateway) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", gateway.process().pid())).unwrap();
-    let (_, rest) = status.split_once("RssAnon:").unwrap();
-    let kibibytes: u64 = rest.split_whitespace().next().unwrap().parse().unwrap();
-    kibibytes * 1024
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use admission_gateway_tests::{Backend, Gateway, Protocol, Reply, eventually, merged};
+use admission_gateway_tests::{Backend, Gateway, Protocol, Reply, eventually};
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::net::TcpStream;
@@ -11,36 +11,40 @@ use super::common::{descriptors, padded, pod, routed, transports};
 use super::wire::Connection;
 
 #[tokio::test]
-async fn ignore_does_not_excuse_a_limit_of_the_gateways_own() {
-    let backend = Backend::http(|call| match call.request()["name"].as_str() {
-        Some("large") => Reply::deny(call.object().to_string()),
-        _ => Reply::deny("no").after(Duration::from_millis(700)),
-    });
-    let limits = json!({"timeout": "1s", "maxConcurrency": 1, "maxReplyBytes": "64Ki"});
-    let settings = merged(limits, json!({"failurePolicy": "Ignore"}));
-    let backend = backend.await;
+async fn ignore_does_not_excuse_a_call_that_never_got_its_turn() {
+    let backend = Backend::http(|_| Reply::deny("no").after(Duration::from_secs(1))).await;
+    let settings = json!({"timeout": "5s", "maxConcurrency": 1, "failurePolicy": "Ignore"});
     let gateway = Gateway::start(routed(&[backend.config_with("policy", settings)])).await;
-    assert!(!gateway.validate(&padded(100_000)).await.allowed());
     let review = pod();
-    let send = |_| gateway.review("/validate?timeout=3s", &review);
-    let verdicts = join_all((0..8).map(send)).await;
+    let send = |_| gateway.review("/validate?timeout=7s", &review);
+    let verdicts = join_all((0..20).map(send)).await;
+    let saying = |text| {
+        verdicts
+            .iter()
+            .filter(|v| v.message().contains(text))
+            .count()
+    };
+    let (denied, overloaded) = (saying("policy: no"), saying("overloaded"));
+    // The deadline leaves time for six calls at most.
     assert!(
-        verdicts.iter().all(|verdict| !verdict.allowed()),
+        denied + overloaded == 20 && overloaded >= 14,
         "{verdicts:?}"
     );
-    assert!(verdicts.iter().any(|v| v.message().contains("overloaded")));
 }
 
 #[tokio::test]
-async fn a_denial_that_is_far_longer_than_its_object_still_refuses() {
+async fn a_denial_past_the_reply_limit_refuses_whatever_the_size_of_its_object() {
     for builder in transports() {
         let backend = builder
             .start(|_| Reply::deny("a violation; ".repeat(6000)))
             .await;
         let settings = json!({"failurePolicy": "Ignore", "maxReplyBytes": "64Ki"});
         let gateway = Gateway::start(routed(&[backend.config_with("policy", settings)])).await;
-        let verdict = gateway.validate(&pod()).await;
-        assert!(!verdict.allowed(), "{verdict:?}");
+        for review in [pod(), padded(100_000)] {
+            let verdict = gateway.validate(&review).await;
+            assert_eq!((verdict.allowed(), verdict.code()), (false, 500));
+            assert!(verdict.message().contains("maxReplyBytes"), "{verdict:?}");
+        }
     }
 }
 

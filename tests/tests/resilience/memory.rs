@@ -10,18 +10,17 @@ use admission_gateway_tests::{Backend, Call, Gateway, Protocol, Reply, merged, r
 use bytes::Bytes;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tokio::sync::{Barrier, Mutex};
+use tokio::sync::Barrier;
 
 use super::common::{MIB, named, padded, pod, routed, transports};
 use super::wire::Connection;
 
 const REVIEW_BYTES: usize = 12_000_000;
-const CAP: u64 = 512 * MIB as u64;
-/// The API server's default timeout.
+/// The API server's default timeout. It covers the upload, so `sizes` has the test of the wait itself.
 const PROMPTLY: Duration = Duration::from_secs(10);
-
-/// Two floods at once would only measure the machine.
-static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+const CAP: u64 = 512 * MIB as u64;
+/// So many fit in the default `maxBytesInFlight`.
+const FITTING: usize = 6;
 
 /// Takes a while over a large review, so that all that were let in are in memory together.
 fn reply(call: &Call, reply: Reply) -> Reply {
@@ -54,7 +53,6 @@ fn structured() -> Value {
 }
 
 async fn flood(what: &str, mut config: Value, path: &'static str, review: Value) {
-    let _turn = ONE_AT_A_TIME.lock().await;
     for backend in config["backends"].as_array_mut().unwrap() {
         backend["timeout"] = "28s".into();
     }
@@ -108,7 +106,7 @@ async fn flood(what: &str, mut config: Value, path: &'static str, review: Value)
          {small} small reviews meanwhile, peak {} MiB",
         peak / MIB as u64
     );
-    assert!(allowed > 0 && small > 1);
+    assert!(allowed >= FITTING && small > 1);
     assert!(slowest_refusal < PROMPTLY);
     assert!(peak < CAP);
 }
@@ -189,7 +187,6 @@ async fn a_flood_to_enforced_and_hung_advisory_backends_stays_under_the_cap() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_flood_of_large_replies_is_answered_under_the_cap() {
-    let _turn = ONE_AT_A_TIME.lock().await;
     let (text, review) = ("w".repeat(7_000_000), pod());
     let response = json!({"uid": review["request"]["uid"], "allowed": true, "padding": text});
     let json = json!({"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response});
@@ -216,18 +213,15 @@ async fn a_flood_of_large_replies_is_answered_under_the_cap() {
         let entry = backend.config_with("policy", json!({"timeout": "28s"}));
         let gateway = Gateway::start(routed(&[entry])).await;
         let verdicts = join_all((0..200).map(|_| gateway.validate(&review))).await;
-        let (allowed, shed): (Vec<_>, Vec<_>) = verdicts.iter().partition(|v| v.allowed());
+        let refused: Vec<_> = verdicts.iter().filter(|v| !v.allowed()).collect();
         let peak = gateway.process().peak_memory();
         println!(
-            "replies over {}: {} allowed, peak {} MiB",
+            "replies over {}: peak {} MiB",
             backend.transport(),
-            allowed.len(),
             peak / MIB as u64
         );
-        assert!(
-            shed.iter().all(|v| v.message().contains("overloaded")),
-            "{shed:?}"
-        );
-        assert!(!allowed.is_empty() && peak < CAP);
+        // Under `Deny` a reply waits for memory until the deadline, so none may be lost.
+        assert!(refused.is_empty(), "{refused:?}");
+        assert!(peak < CAP);
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use admission_gateway_tests::{Backend, Gateway, Reply, Scrape, Signal, eventually, merged};
+use admission_gateway_tests::{
+    Backend, Gateway, Reply, Scrape, Signal, eventually, merged, within,
+};
 use serde_json::json;
 
 use super::common::{Traffic, logged, named, pod, routed};
@@ -21,7 +23,7 @@ async fn edits_in_place_renames_and_link_swaps_take_effect_under_load() {
     let in_force = async |name: &str| {
         let key = format!("{name}.called");
         let called = async || gateway.validate(&pod()).await.annotation(&key).is_some();
-        eventually(name, called).await;
+        within(3, name, called).await;
     };
 
     fs::write(gateway.path("gateway.yaml"), mount::text(config("edited"))).unwrap();

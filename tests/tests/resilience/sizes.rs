@@ -1,5 +1,7 @@
 //! Limits on reviews, replies and bytes in flight.
 
+use std::time::Instant;
+
 use admission_gateway_tests::{Backend, Gateway, Protocol, Reply, eventually, merged};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
@@ -84,7 +86,14 @@ async fn large_reviews_past_the_budget_get_503_while_small_ones_are_answered() {
         let (client, large) = (gateway.client(protocol), padded(7 * MIB / 4));
         let meanwhile = async {
             eventually("the first call", async || backend.count() == 1).await;
-            let refusal = client.post("/validate", large.to_string()).await.unwrap();
+            let (body, start) = (large.to_string(), Instant::now());
+            let refusal = client.post("/validate", body).await.unwrap();
+            // It waits half a second for memory. The rest is for the upload.
+            assert!(
+                (500..3000).contains(&start.elapsed().as_millis()),
+                "{:?}",
+                start.elapsed()
+            );
             assert_eq!(refusal.status, 503);
             assert!(refusal.body.contains("maxBytesInFlight"), "{refusal:?}");
             let small = client.review("/validate", &pod()).await;

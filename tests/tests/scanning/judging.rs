@@ -1,34 +1,25 @@
 //! What is sent, to whom, and on which object a denial lands. No controller interferes here.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use admission_gateway_tests::{Backend, Call, Cluster, Reply, merged, route_all};
 use serde_json::{Value, json};
 
 use super::setup::*;
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs etcd, kube-apiserver, kubectl"]
-async fn stored_objects_are_judged_as_admission_would_judge_them() {
-    let cluster = &Cluster::builder().user("reader", &[]).start().await;
-    for namespace in [
-        "sent", "owned", "mutated", "left-out", "versions", "odd", "unseen",
-    ] {
-        cluster.create_namespace(namespace).await;
-    }
-    define(cluster, "example.com", "Widget", &["v1", "v1beta1"]).await;
-    a_stored_pod_is_sent_as_it_was_created(cluster).await;
-    only_real_owners_count_and_printed_exceptions_cover_all(cluster).await;
-    pods_stay_folded_where_their_owners_can_not_be_read(cluster).await;
-    templates_pass_the_mutators_and_shadows_are_compared(cluster).await;
-    what_is_left_out_is_named(cluster).await;
-    each_route_gets_the_version_that_it_names(cluster).await;
-    tenants_words_stay_text(cluster).await;
-    a_route_for_everything_reads_every_stored_kind(cluster).await;
-    a_service_that_can_not_be_forwarded_to_is_named(cluster).await;
+/// A cluster with this namespace, and with the kind `Widget` in two versions.
+async fn cluster_with(namespace: &str) -> Cluster {
+    let cluster = Cluster::start().await;
+    cluster.create_namespace(namespace).await;
+    define(&cluster, "example.com", "Widget", &["v1", "v1beta1"]).await;
+    cluster
 }
 
-async fn a_stored_pod_is_sent_as_it_was_created(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn a_stored_pod_is_sent_as_it_was_created() {
+    let cluster = &cluster_with("sent").await;
     let backend = Backend::http(images).await;
     create(cluster, "sent", workload("Pod", "bound", PINNED)).await;
     let binding = json!({"metadata": {"name": "bound"}, "target": {"name": "scheduled"}});
@@ -59,12 +50,12 @@ async fn a_stored_pod_is_sent_as_it_was_created(cluster: &Cluster) {
     ]}}});
     let config = json!({"backends": [elsewhere], "routes": [merged(route(&["pods"], &["images"]), selector)]});
     let here = format!("--backend-url images={}", backend.url());
-    exits(
-        0,
-        scan(cluster, &config, &format!("{here} --rate 5"))
-            .run()
-            .await,
+    let (paced, start) = (
+        scan(cluster, &config, &format!("{here} --rate 1")),
+        Instant::now(),
     );
+    exits(0, paced.run().await);
+    assert!(start.elapsed().as_secs() >= 1, "two calls came in a second");
     let mut calls = backend.take_calls();
     calls.sort_by_key(|call| call.request()["name"].to_string());
     let nodes = calls.iter().map(|call| &call.object()["spec"]["nodeName"]);
@@ -111,7 +102,10 @@ fn owned_by(owner: &Value, object: Value) -> Value {
     )
 }
 
-async fn only_real_owners_count_and_printed_exceptions_cover_all(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn only_real_owners_count_and_printed_exceptions_cover_all() {
+    let cluster = &cluster_with("owned").await;
     let add = async |owner: Option<&Value>, kind, name| {
         let hashed = json!({"metadata": {"labels": {"pod-template-hash": "abc"}}});
         let object = merged(workload(kind, name, UNPINNED), hashed);
@@ -191,7 +185,10 @@ async fn only_real_owners_count_and_printed_exceptions_cover_all(cluster: &Clust
     assert_eq!(covered.json()["unusedExceptions"], json!([]));
 }
 
-async fn pods_stay_folded_where_their_owners_can_not_be_read(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn pods_stay_folded_where_their_owners_can_not_be_read() {
+    let cluster = &cluster_with("unseen").await;
     for (name, uid) in [("a", "1"), ("b", "1"), ("c", "../other?x")] {
         let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db", "uid": uid}});
         create(
@@ -212,7 +209,10 @@ async fn pods_stay_folded_where_their_owners_can_not_be_read(cluster: &Cluster) 
     );
 }
 
-async fn templates_pass_the_mutators_and_shadows_are_compared(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn templates_pass_the_mutators_and_shadows_are_compared() {
+    let cluster = &cluster_with("mutated").await;
     let pin = json!([
         {"op": "replace", "path": "/spec/containers/0/image", "value": PINNED},
         {"op": "add", "path": "/spec/containers/-", "value": {"name": "proxy", "image": PINNED}},
@@ -274,7 +274,10 @@ async fn templates_pass_the_mutators_and_shadows_are_compared(cluster: &Cluster)
     assert_eq!(found(&result), ["Pod/stored images"]);
 }
 
-async fn what_is_left_out_is_named(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn what_is_left_out_is_named() {
+    let cluster = &cluster_with("left-out").await;
     let backend = Backend::http(annotated).await;
     create(cluster, "left-out", denied("Secret", "key", "hunter2")).await;
     create(cluster, "left-out", denied("ConfigMap", "plain", "no")).await;
@@ -320,7 +323,10 @@ async fn what_is_left_out_is_named(cluster: &Cluster) {
     assert!(result.stderr.contains("nothing was scanned"), "{result:?}");
 }
 
-async fn each_route_gets_the_version_that_it_names(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn each_route_gets_the_version_that_it_names() {
+    let cluster = &cluster_with("versions").await;
     let backend =
         Backend::http(|call| Reply::deny(call.object()["apiVersion"].as_str().unwrap())).await;
     create(cluster, "versions", workload("Widget", "one", PINNED)).await;
@@ -339,7 +345,10 @@ async fn each_route_gets_the_version_that_it_names(cluster: &Cluster) {
     assert_eq!(messages, ["example.com/v1", "example.com/v1beta1"]);
 }
 
-async fn tenants_words_stay_text(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn tenants_words_stay_text() {
+    let cluster = &cluster_with("odd").await;
     let backend = Backend::http(annotated).await;
     create(
         cluster,
@@ -361,7 +370,15 @@ async fn tenants_words_stay_text(cluster: &Cluster) {
     );
 }
 
-async fn a_route_for_everything_reads_every_stored_kind(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn a_route_for_everything_reads_every_stored_kind() {
+    let cluster = &cluster_with("owned").await;
+    let hashed = json!({"metadata": {"labels": {"pod-template-hash": "abc"}}});
+    let web = create(cluster, "owned", workload("Deployment", "web", UNPINNED)).await;
+    let replicas = merged(workload("ReplicaSet", "web-abc", UNPINNED), hashed);
+    create(cluster, "owned", owned_by(&web, replicas)).await;
+    create(cluster, "owned", denied("Secret", "key", "no")).await;
     let backend = Backend::http(|_| Reply::deny("no")).await;
     let config =
         json!({"backends": [backend.config("policy")], "routes": [route_all(&["policy"])]});
@@ -369,6 +386,7 @@ async fn a_route_for_everything_reads_every_stored_kind(cluster: &Cluster) {
     for (start, is_found) in [
         ("ClusterRole/system:basic-user ", true),
         ("CustomResourceDefinition/", true),
+        ("Deployment/web ", true),
         ("Namespace/default ", true),
         ("Service/kubernetes ", true),
         ("Namespace/kube-system ", false),
@@ -389,7 +407,11 @@ async fn a_route_for_everything_reads_every_stored_kind(cluster: &Cluster) {
     exits(0, scan(cluster, &excepting, "").run().await);
 }
 
-async fn a_service_that_can_not_be_forwarded_to_is_named(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn a_service_that_can_not_be_forwarded_to_is_named() {
+    let cluster = &cluster_with("odd").await;
+    create(cluster, "odd", denied("ConfigMap", "a", "no")).await;
     let spec = json!({"selector": {"app": "none"}, "ports": [{"port": 80}]});
     create(
         cluster,

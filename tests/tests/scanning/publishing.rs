@@ -32,29 +32,15 @@ async fn all_reports(cluster: &Cluster) -> Vec<Value> {
     .concat()
 }
 
-/// How many requests the API server has had whose labels hold all of these.
-async fn requests(cluster: &Cluster, labels: &[&str]) -> u64 {
-    let metrics = cluster.api().get("/metrics").await.body;
-    let lines = metrics.lines().filter(|line| {
-        line.starts_with("apiserver_request_total{") && labels.iter().all(|l| line.contains(l))
-    });
-    lines
-        .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
-        .sum()
-}
-
 async fn report_writes(cluster: &Cluster) -> u64 {
     let group = "group=\"openreports.io\"";
-    requests(cluster, &[group, "\"APPLY\""]).await + requests(cluster, &[group, "\"DELETE\""]).await
+    cluster.requests(&[group, "\"APPLY\""]).await + cluster.requests(&[group, "\"DELETE\""]).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn only_changes_are_written_and_trouble_erases_nothing() {
-    let cluster = Cluster::builder()
-        .user("reader", &[])
-        .flag("--watch-cache=false");
-    let cluster = &cluster.start().await;
+    let cluster = &Cluster::start().await;
     let (mut backend, other) = (
         Backend::http(annotated).await,
         Backend::grpc(annotated).await,
@@ -130,7 +116,8 @@ async fn only_changes_are_written_and_trouble_erases_nothing() {
     assert!(dead.stderr.contains("no verdict from policy"), "{dead:?}");
     backend.restart().await;
 
-    an_expired_token_is_renewed_and_large_pages_are_split(cluster).await;
+    // A scan of one namespace leaves the Reports of the others alone.
+    exits(0, publish("-n kube-public").await);
     assert_eq!(all_reports(cluster).await, before);
     assert_eq!(report_writes(cluster).await, 3);
 
@@ -148,13 +135,15 @@ async fn only_changes_are_written_and_trouble_erases_nothing() {
         reported(cluster).await,
         ["b: other=skip policy=fail", "shop: policy=fail"]
     );
-
-    a_hung_backend_is_not_asked_about_everything(cluster).await;
 }
 
 /// Twenty of these are too large for one page, so they come eight at a time. The backend holds the
 /// first eight until etcd has forgotten the list that they belong to.
-async fn an_expired_token_is_renewed_and_large_pages_are_split(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn an_expired_token_is_renewed_and_large_pages_are_split() {
+    let cluster = &Cluster::own().flag("--watch-cache=false").start().await;
+    define_reports(cluster).await;
     cluster.create_namespace("bulk").await;
     for number in 0..20 {
         let metadata = json!({"name": format!("large-{number:02}")});
@@ -185,13 +174,16 @@ async fn an_expired_token_is_renewed_and_large_pages_are_split(cluster: &Cluster
         20
     );
     assert_eq!(held.count(), 20);
-    assert_eq!(requests(cluster, &["code=\"410\"", "configmaps"]).await, 1);
+    assert_eq!(cluster.requests(&["code=\"410\"", "configmaps"]).await, 1);
 }
 
-async fn a_hung_backend_is_not_asked_about_everything(cluster: &Cluster) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn a_hung_backend_is_not_asked_about_everything() {
+    let cluster = &Cluster::start().await;
     let hung = Backend::http(|_| Reply::hang()).await;
     let config = json!({
-        "backends": [hung.config_with("policy", json!({"timeout": "200ms", "retry": false}))],
+        "backends": [hung.config_with("policy", json!({"timeout": "2s", "retry": false, "breaker": false}))],
         "routes": [route(&["clusterroles"], &["policy"])],
     });
     let result = exits(2, scan(cluster, &config, "-o json").run().await).json();
@@ -199,5 +191,6 @@ async fn a_hung_backend_is_not_asked_about_everything(cluster: &Cluster) {
         result["summary"]["objects"].as_u64().unwrap() > 50,
         "{result}"
     );
-    assert!(hung.count() <= 24, "{}", hung.count());
+    // It stops after sixteen unanswered calls, and makes eight at a time.
+    assert!((16..24).contains(&hung.count()), "{}", hung.count());
 }

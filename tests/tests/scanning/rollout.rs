@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use admission_gateway_tests::{
     Backend, Cluster, Gateway, Output, Response, binary, code_blocks, eventually, merged, read,
-    tool,
+    tool, within,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -145,7 +145,7 @@ async fn the_manuals_rollout_finds_tells_excuses_enforces_and_ends() {
     let backend = Backend::http(images).await;
     let page = read("docs/rollout.md").replace("2027-", "2927-");
     let operator = Operator {
-        cluster: Cluster::builder().start_with_controllers().await,
+        cluster: Cluster::with_controllers().await,
         directory: TempDir::new().unwrap(),
         page: page.replace("http://images.policy.svc", &backend.url()),
     };
@@ -248,7 +248,7 @@ async fn the_manuals_rollout_finds_tells_excuses_enforces_and_ends() {
         + 1;
     let time = tool("date").args(["-u", "+%FT%TZ", "-d", &format!("@{seconds}")]);
     gateway.write_config(enforcing.replace("2927-01-24", time.run().await.success().trim()));
-    eventually("the exception to end", async || {
+    within(12, "the exception to end", async || {
         operator
             .try_to_restart()
             .await

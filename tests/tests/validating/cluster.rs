@@ -27,13 +27,7 @@ fn requiring_label(label: &'static str) -> impl Fn(&Call) -> Reply {
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn kubectl_is_refused_by_an_http_and_a_grpc_backend_at_once() {
-    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "Metadata"}]});
-    let cluster = Cluster::builder()
-        .file("audit.json", policy.to_string())
-        .flag("--audit-policy-file=audit.json")
-        .flag("--audit-log-path=audit.log")
-        .start()
-        .await;
+    let cluster = Cluster::start().await;
     let http = Backend::http(requiring_label("team")).await;
     let grpc = Backend::grpc(requiring_label("tier")).await;
     let gateway = gateway_for(&[http.config("teams"), grpc.config("tiers")]).await;
@@ -69,8 +63,10 @@ async fn kubectl_is_refused_by_an_http_and_a_grpc_backend_at_once() {
         assert!(refused.stderr.contains(&warning), "{refused:#?}");
         assert!(created.stderr.contains(&warning), "{created:#?}");
         let annotation = format!(r#"/{backend}.checked":"{label}""#);
-        let audit_log = || std::fs::read_to_string(cluster.path("audit.log")).unwrap();
-        eventually(&annotation, async || audit_log().contains(&annotation)).await;
+        eventually(&annotation, async || {
+            cluster.audit_log().contains(&annotation)
+        })
+        .await;
     }
     let stored = cluster
         .kubectl(["get", "configmaps", "-o", "name"])

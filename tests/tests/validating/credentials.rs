@@ -2,7 +2,7 @@
 
 use admission_gateway_tests::{
     Backend, BackendBuilder, Ca, Call, Gateway, GatewayBuilder, Identity, Protocol, Reply,
-    eventually,
+    eventually, within,
 };
 use http::Version;
 use serde_json::{Value, json};
@@ -185,7 +185,7 @@ async fn headers_are_sent_and_the_token_file_is_read_again() {
         assert_eq!(call.header("x-tenant"), Some("shop"));
 
         gateway.write("token", "second");
-        eventually("the new token", async || {
+        within(1, "the new token", async || {
             gateway.validate(&pod()).await;
             backend.take_calls()[0].header("authorization") == Some("Bearer second")
         })

@@ -37,7 +37,7 @@ async fn hung_backends_get_their_failure_policy_before_the_api_server_gives_up()
     let [http, grpc] = both_transports(|_| Reply::hang()).await;
     let prompt = Backend::http(|_| Reply::allow().warn("heard")).await;
     let with_policy = async |policy: &str| {
-        let settings = json!({"timeout": "1500ms", "failurePolicy": policy});
+        let settings = json!({"timeout": "4s", "failurePolicy": policy});
         let gateway = gateway_for(&[
             http.config_with("hung-web", settings.clone()),
             grpc.config_with("hung-rpc", settings.clone()),
@@ -45,9 +45,9 @@ async fn hung_backends_get_their_failure_policy_before_the_api_server_gives_up()
         ])
         .await;
         let start = Instant::now();
-        let verdict = gateway.review("/validate?timeout=3s", &pod()).await;
+        let verdict = gateway.review("/validate?timeout=8s", &pod()).await;
         assert!(
-            start.elapsed() < Duration::from_secs(3),
+            start.elapsed() < Duration::from_secs(8),
             "{:?}",
             start.elapsed()
         );

@@ -44,7 +44,7 @@ async fn age(gateway: &Gateway) -> f64 {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn unconfirmed_labels_are_read_live_or_refuse_and_quiet_ones_stay_confirmed() {
-    let cluster = Cluster::builder().user("reader", &[]).start().await;
+    let cluster = Cluster::start().await;
     let grant = async |verbs: &[&str]| {
         let rules = [json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": verbs})];
         let role = json!({
@@ -58,7 +58,7 @@ async fn unconfirmed_labels_are_read_live_or_refuse_and_quiet_ones_stay_confirme
     cluster.kubectl(bind.split(' ')).run().await.success();
     let backend = Backend::http(|_| Reply::deny("in prod")).await;
     let relayed = async || {
-        let relay = Relay::to(cluster.url()).await;
+        let relay = Relay::to(&cluster.url()).await;
         let gateway = denying_in_prod(&backend, &relay.kubeconfig(&cluster)).await;
         assert!(review(&gateway).await.allowed());
         (relay, gateway)
@@ -72,7 +72,12 @@ async fn unconfirmed_labels_are_read_live_or_refuse_and_quiet_ones_stay_confirme
     frozen.0.freeze();
     label(&cluster, "prod").await;
     for (_, gateway) in [&cut, &frozen] {
-        eventually("a refusal", async || !review(gateway).await.allowed()).await;
+        eventually("a refusal", async || {
+            let (is_old, allowed) = (age(gateway).await > 30.0, review(gateway).await.allowed());
+            assert!(!(is_old && allowed), "old labels were used");
+            !allowed
+        })
+        .await;
         let verdict = review(gateway).await;
         assert!(verdict.message().contains("can't read the labels"));
         assert!(age(gateway).await >= 30.0);
@@ -96,21 +101,21 @@ async fn unconfirmed_labels_are_read_live_or_refuse_and_quiet_ones_stay_confirme
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn labels_are_listed_again_after_the_cluster_goes_back_to_an_older_state() {
-    let (cluster, restored) = (Cluster::start().await, Cluster::start().await);
+    let (cluster, restored) = tokio::join!(Cluster::start(), Cluster::own().start());
     for number in 0..300 {
         label(&cluster, &format!("dev-{number}")).await;
     }
-    let relay = Relay::to(cluster.url()).await;
+    let relay = Relay::to(&cluster.url()).await;
     let kubeconfig = relay.kubeconfig(&cluster);
     let mut config: Value = serde_json::from_slice(&std::fs::read(&kubeconfig).unwrap()).unwrap();
-    let both = BASE64_STANDARD.encode(cluster.ca().pem() + &restored.ca().pem());
+    let both = BASE64_STANDARD.encode([cluster.ca_pem(), restored.ca_pem()].concat());
     config["clusters"][0]["cluster"]["certificate-authority-data"] = both.into();
     std::fs::write(&kubeconfig, config.to_string()).unwrap();
     let backend = Backend::http(|_| Reply::deny("in prod")).await;
     let gateway = denying_in_prod(&backend, &kubeconfig).await;
     assert!(review(&gateway).await.allowed());
 
-    relay.redirect(restored.url());
+    relay.redirect(&restored.url());
     label(&restored, "prod").await;
     eventually("the new label", async || is_denied(&gateway).await).await;
     assert!(
@@ -124,7 +129,7 @@ async fn labels_are_listed_again_after_the_cluster_goes_back_to_an_older_state()
 async fn a_route_that_misses_anyway_makes_no_write_wait_for_labels() {
     let cluster = Cluster::start().await;
     let (relay, backend) = (
-        Relay::to(cluster.url()).await,
+        Relay::to(&cluster.url()).await,
         Backend::http(|_| Reply::allow()).await,
     );
     let prod = json!({"matchLabels": {"env": "prod"}});

@@ -96,13 +96,19 @@ async fn a_proxys_failure_is_blamed_on_it_without_its_password() {
         let gateway = gateway.env("https_proxy", format!("user:hunter2@{address}"));
         let gateway = gateway.start().await;
         let verdict = gateway.validate(&pod()).await;
-        assert_call_failure(&verdict, &format!("proxy {address}: "), &address);
+        assert_call_failure(&verdict, "policy", &address);
+        assert!(verdict.message().contains(&format!("proxy {address}: ")));
         let is_logged = async || gateway.logs().contains(&format!("proxy {address}: "));
         eventually("the failure in the log", is_logged).await;
         assert!(!(gateway.logs() + verdict.message()).contains("hunter2"));
     }
+}
 
-    let socks = format!("socks5://user:hunter2@{}", proxy.address);
+#[tokio::test]
+async fn a_socks_proxy_stops_the_start_and_its_password_is_not_logged() {
+    let backend = Backend::builder().tls(&Ca::generate());
+    let backend = backend.start(|_| Reply::allow()).await;
+    let socks = format!("socks5://user:hunter2@127.0.0.1:{}", free_port());
     let gateway = Gateway::builder(behind_a_proxy(&backend)).env("HTTPS_PROXY", socks);
     let log = gateway.spawn().wait().await.stderr;
     assert!(log.contains("HTTPS_PROXY must be an http:// URL"), "{log}");

@@ -108,11 +108,16 @@ async fn a_call_carries_its_path_and_its_deadline() {
     let call = &http.calls()[0];
     assert_eq!(call.path, "/v1/check");
     let seconds_left = |seconds| call.query == format!("timeout={seconds}s");
-    assert!((1..=7).any(seconds_left), "{}", call.query);
+    assert!((5..=7).any(seconds_left), "{}", call.query);
     assert_eq!(call.header("content-type"), Some("application/json"));
     let call = &grpc.calls()[0];
     assert_eq!(call.path, "/admission.gateway.v1.AdmissionBackend/Review");
-    assert!(call.header("grpc-timeout").is_some(), "{:?}", call.headers);
+    let timeout = call.header("grpc-timeout").unwrap();
+    let microseconds: u64 = timeout.strip_suffix('u').unwrap().parse().unwrap();
+    assert!(
+        (7_000_000..=10_000_000).contains(&microseconds),
+        "{timeout}"
+    );
 }
 
 #[tokio::test]

@@ -77,10 +77,8 @@ async fn redacted_secrets_keep_their_keys_and_lose_their_values() {
             "{text}"
         );
         let applied = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
-        assert_ne!(
-            call.object().pointer(applied),
-            review["request"]["object"].pointer(applied)
-        );
+        assert_eq!(call.object().pointer(applied), Some(&json!("")));
+        assert!(sent.values().all(|value| value == ""));
     }
 }
 

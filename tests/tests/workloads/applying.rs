@@ -5,7 +5,10 @@ use serde_json::json;
 
 use super::setup::*;
 
-pub async fn kubectl_prints_the_pod_backends_message(setup: &Setup) {
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn kubectl_prints_the_pod_backends_message() {
+    let setup = &Setup::start().await;
     let apply = async |namespace, kind: &str| {
         let object = workload(kind, &kind.to_lowercase(), &running(UNPINNED));
         let command = ["apply", "--validate=false", "-n", namespace, "-f", "-"];
@@ -30,7 +33,10 @@ pub async fn kubectl_prints_the_pod_backends_message(setup: &Setup) {
     assert!(response.status == 201 && response.warnings().is_empty());
 }
 
-pub async fn a_template_and_its_pods_cost_two_calls_at_most(setup: &Setup) {
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn a_template_and_its_pods_cost_two_calls_at_most() {
+    let setup = &Setup::start().await;
     let web = workload("Deployment", "web", &running(PINNED));
     let web = merged(web, json!({"spec": {"replicas": 500}}));
     setup.create("cached", &web).await.success();

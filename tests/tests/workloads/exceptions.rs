@@ -7,7 +7,10 @@ use super::setup::*;
 
 const NAMESPACE: &str = "excepted";
 
-pub async fn cover_a_workloads_own_pods_and_no_others(setup: &Setup) {
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn cover_a_workloads_own_pods_and_no_others() {
+    let setup = &Setup::start().await;
     let violator = |kind, name: &str| workload(kind, name, &running(UNPINNED));
     let warning = format!("images would deny the Pod template (exception old): {OBJECTION}");
     for (kind, name) in [("Deployment", "legacy"), ("CronJob", "nightly")] {

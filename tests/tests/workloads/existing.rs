@@ -7,7 +7,9 @@ use super::setup::*;
 
 const NAMESPACE: &str = "existing";
 
-pub async fn deploy_violators(setup: &Setup) {
+/// The violators are stored before the gateway is registered.
+async fn with_violators() -> Setup {
+    let setup = Setup::unregistered().await;
     let held = json!({"metadata": {"finalizers": ["example.com/held"]}});
     // No Pod ever becomes ready here, so a rollout must not wait for one.
     let at_once = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": "100%"}}}});
@@ -20,9 +22,14 @@ pub async fn deploy_violators(setup: &Setup) {
         setup.create(NAMESPACE, &object).await.success();
     }
     setup.pods(NAMESPACE, "old", 1).await;
+    setup.cluster.register(&setup.gateway).await;
+    setup
 }
 
-pub async fn violators_stay_operable(setup: &Setup) {
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn violators_stay_operable() {
+    let setup = &with_violators().await;
     let kubectl = async |command: &str| {
         let kubectl = setup.cluster.kubectl(command.split(' '));
         kubectl.args(["-n", NAMESPACE]).run().await
@@ -77,8 +84,11 @@ pub async fn violators_stay_operable(setup: &Setup) {
     }
 }
 
-pub async fn new_violations_are_denied(setup: &Setup) {
-    let real = &setup.pods(NAMESPACE, "old", 2).await[0];
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn new_violations_are_denied() {
+    let setup = &with_violators().await;
+    let real = &setup.pods(NAMESPACE, "old", 1).await[0];
     let forged = json!({"metadata": {"ownerReferences": real["metadata"]["ownerReferences"]}});
     for kind in BUILT_IN.into_iter().chain(["Pod"]) {
         let new = workload(kind, "new", &running(UNPINNED));

@@ -104,7 +104,10 @@ fn with_placeholders(real: &Value, workload: &Value) -> Value {
     serde_json::from_str(&text).unwrap()
 }
 
-pub async fn predicted_pods_equal_real_ones(setup: &Setup) {
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn predicted_pods_equal_real_ones() {
+    let setup = &Setup::start().await;
     let without_token = json!({"spec": {"automountServiceAccountToken": false}});
     let templates = [
         ("plain", running(PINNED)),
@@ -163,7 +166,10 @@ pub async fn predicted_pods_equal_real_ones(setup: &Setup) {
     assert_eq!(predictions.count(), workloads.len());
 }
 
-pub async fn defaults_and_mutators_prevent_false_denials(setup: &Setup) {
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn defaults_and_mutators_prevent_false_denials() {
+    let setup = &Setup::start().await;
     let bare = workload("Deployment", "bare", &running(PINNED));
     assert_denied(&setup.create("mutated", &bare).await, "has no requests");
 
@@ -178,7 +184,10 @@ pub async fn defaults_and_mutators_prevent_false_denials(setup: &Setup) {
     assert!(stored["spec"]["template"]["spec"]["containers"][1].is_null());
 }
 
-pub async fn the_manual_lists_what_is_not_predicted(setup: &Setup) {
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn the_manual_lists_what_is_not_predicted() {
+    let setup = &Setup::start().await;
     let others = json!([
         {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 7},
         {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "vm"}, "handler": "vm",

@@ -55,9 +55,14 @@ fn require_sidecar_and_requests(call: &Call) -> Reply {
 }
 
 impl Setup {
-    /// The gateway is not registered yet.
     pub async fn start() -> Self {
-        let cluster = Cluster::builder().start_with_controllers().await;
+        let setup = Self::unregistered().await;
+        setup.cluster.register(&setup.gateway).await;
+        setup
+    }
+
+    pub async fn unregistered() -> Self {
+        let cluster = Cluster::with_controllers().await;
         let recorder = Backend::http(|_| Reply::allow()).await;
         let cached = Backend::http(images).await;
         let others = [

@@ -1,51 +1,27 @@
 //! The node that `tests/node/start` runs.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::fs;
+use std::path::PathBuf;
 
-use crate::{eventually, free_port, repository};
+use serde_json::Value;
 
-/// Stops on drop, and also when the test process dies, since either closes the script's input.
-pub(super) struct Local {
-    script: Child,
-    directory: PathBuf,
-}
+use crate::pool::{Loan, Until};
+use crate::{Program, eventually, free_port, repository};
 
-impl Local {
-    pub(super) async fn start(directory: &Path, family: &str) -> Self {
-        let path = directory.join("start.out");
-        let output = File::create(&path).unwrap();
-        let script = Command::new(repository().join("tests/node/start"))
-            .arg(directory)
-            .args([&free_port().to_string(), family])
-            .stdin(Stdio::piped())
-            .stdout(output.try_clone().unwrap())
-            .stderr(output)
-            .spawn();
-        let mut local = Self {
-            script: script.unwrap(),
-            directory: directory.to_owned(),
-        };
+/// Starts the node unless another test has. Returns the directory with its `kubeconfig` and `ctr`.
+pub(super) async fn start(family: &str, until: Until) -> PathBuf {
+    let loan = Loan::only(&format!("node-{family}")).await;
+    if loan.description().is_none() {
+        let script = Program::new(repository().join("tests/node/start"));
+        let script = script.args([".", &free_port().to_string(), family]);
+        let log = loan.keep_running(script, "TERM", until);
         eventually("the node to be ready", async || {
-            let ended = local.script.try_wait().unwrap();
-            let printed = fs::read_to_string(&path).unwrap();
-            assert_eq!(ended, None, "{printed}");
+            let printed = fs::read_to_string(&log).unwrap();
+            assert!(!printed.contains("The node has stopped."), "{printed}");
             printed.lines().any(|line| line == "ready")
         })
         .await;
-        local
+        loan.describe(&Value::Null);
     }
-
-    /// containerd's client, pointed at this node.
-    pub(super) fn ctr(&self) -> PathBuf {
-        self.directory.join("ctr")
-    }
-}
-
-impl Drop for Local {
-    fn drop(&mut self) {
-        // This closes its input first.
-        self.script.wait().ok();
-    }
+    loan.directory().to_owned()
 }

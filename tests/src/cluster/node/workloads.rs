@@ -4,8 +4,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Node, Origin};
-use crate::{Client, Output, Process, Program, eventually, free_port, merged, repository, tool};
+use super::Node;
+use crate::pool::Loan;
+use crate::{
+    Client, Output, Process, Program, binary, eventually, free_port, merged, repository, tool,
+};
 
 /// A port of a Pod or a Service on loopback, until it is dropped.
 pub struct Forward {
@@ -25,6 +28,15 @@ impl Node {
             self.api.answers(&account).await
         })
         .await;
+    }
+
+    /// The name of the gateway's image, which the first test to ask has loaded.
+    pub async fn image(&self) -> String {
+        let loan = Loan::only(&format!("image-on-{}", self.cluster)).await;
+        if loan.description().is_none() {
+            loan.describe(&self.load(binary()).await.into());
+        }
+        loan.description().unwrap().as_str().unwrap().to_owned()
     }
 
     /// Packs any program with `scripts/image` and loads it. Returns the image's name, which is new each time.
@@ -80,7 +92,7 @@ impl Node {
 
     /// Runs two Pods of an image that serves on port 8080, behind a headless Service. Returns its URL.
     pub async fn run_backend(&self, name: &str, image: &str, args: &[&str]) -> String {
-        let metadata = json!({"name": name, "namespace": Self::NAMESPACE});
+        let metadata = json!({"name": name, "namespace": self.name});
         let labels = json!({"app": name});
         let container = json!({
             "name": name,
@@ -100,7 +112,7 @@ impl Node {
         ]}))
         .await;
         self.rolled_out(name).await;
-        format!("http://{name}.{}.svc:8080", Self::NAMESPACE)
+        format!("http://{name}.{}.svc:8080", self.name)
     }
 
     /// Replaces the Pods of a Deployment, and waits until it is [`rolled_out`](Self::rolled_out).
@@ -125,10 +137,7 @@ impl Node {
     }
 
     async fn deployment(&self, name: &str) -> Value {
-        let path = format!(
-            "/apis/apps/v1/namespaces/{}/deployments/{name}",
-            Self::NAMESPACE
-        );
+        let path = format!("/apis/apps/v1/namespaces/{}/deployments/{name}", self.name);
         self.api.get(&path).await.success()
     }
 
@@ -144,22 +153,22 @@ impl Node {
         let selector = terms.collect::<Vec<_>>().join(",");
         let path = format!(
             "/api/v1/namespaces/{}/pods?labelSelector={selector}",
-            Self::NAMESPACE
+            self.name
         );
         serde_json::from_value(self.api.get(&path).await.success()["items"].take()).unwrap()
     }
 
     /// Sends SIGKILL to one of [`pods`](Self::pods). A named cluster can only be told to delete it by force.
     pub async fn kill(&self, pod: &Value) {
-        let kill = match &self.origin {
-            Origin::Local(local) => {
+        let kill = match &self.ctr {
+            Some(ctr) => {
                 let id = pod["status"]["containerStatuses"][0]["containerID"]
                     .as_str()
                     .unwrap();
                 let id = id.trim_start_matches("containerd://");
-                Program::new(local.ctr()).args(["tasks", "kill", "--signal", "KILL", id])
+                Program::new(ctr).args(["tasks", "kill", "--signal", "KILL", id])
             }
-            Origin::Named(_) => {
+            None => {
                 let name = pod["metadata"]["name"].as_str().unwrap();
                 self.kubectl(["delete", "pod", name, "--force", "--grace-period=0"])
             }

@@ -33,7 +33,7 @@ impl Labels {
     pub async fn start() -> Self {
         let cluster = Cluster::start().await;
         Self {
-            relay: Relay::to(cluster.url()).await,
+            relay: Relay::to(&cluster.url()).await,
             cluster,
             state: Mutex::new(State {
                 outages: 0,
