@@ -9,6 +9,7 @@
 
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$repository/.tools
+target=$(realpath -m "${CARGO_TARGET_DIR:-$repository/target}")
 PATH=$PATH${KUBEBUILDER_ASSETS:+:$KUBEBUILDER_ASSETS}
 # The commit of the last release, which the tests upgrade from.
 released=87f42325bc6d034487b92ddcd8c361ab92cf4b40
@@ -30,7 +31,7 @@ provide_one() {
             ;;
         kubectl) from_conda "$1" kubernetes-client=1.34 ;;
         helm) from_conda "$1" kubernetes-helm ;;
-        cargo-deny | etcd | flux | kustomize | nginx | opa | prometheus | shellcheck) from_conda "$1" "$1" ;;
+        cargo-deny | cargo-nextest | etcd | flux | kustomize | nginx | opa | prometheus | shellcheck) from_conda "$1" "$1" ;;
         promtool) from_conda "$1" prometheus ;;
         go | gofmt) from_conda "$1" go ;;
         node | npm) from_conda "$1" nodejs=24 ;;
@@ -47,6 +48,7 @@ provide_one() {
         nft) from_apt "$1" nftables ;;
         openssl) from_conda "$1" "$1" ;;
         cluster-node) [[ ${TEST_KUBECONFIG:-} ]] || local_node ;;
+        network-namespace) provide ip && unshare --map-root-user --mount --net true ;;
         released-gateway) from_history ;;
         *) usable "$1" ;;
     esac
@@ -164,13 +166,28 @@ container_runtime() {
     export CONTAINER_RUNTIME=$prefix
 }
 
+# build_gateway [--release]: builds the program that tests start, and names it in GATEWAY_UNDER_TEST.
+# Without --release it keeps its debug assertions, and is optimised only as far as pays off in one run.
+build_gateway() {
+    local options=(--workspace) profile=debug crate
+    for crate in admission-gateway{,-backends,-config}; do
+        options+=(--config "profile.dev.package.$crate.opt-level=1")
+    done
+    # Alone, so that it gets none of the harness's crate features.
+    [[ ! ${1:-} ]] || options=(--release --package admission-gateway) profile=release
+    cargo build --locked --bin admission-gateway --features admission-gateway/count-heap "${options[@]}" || return
+    # A link of its own, since the next `cargo build` may put another build in that place.
+    export GATEWAY_UNDER_TEST=$target/under-test/$profile/admission-gateway
+    mkdir -p "${GATEWAY_UNDER_TEST%/*}" && cp --link --force "$target/$profile/admission-gateway" "$GATEWAY_UNDER_TEST"
+}
+
 has_history() {
     git -C "$repository" cat-file -e "$released" 2>/dev/null
 }
 
 # Builds the last release, unoptimised, as bin/released-gateway beside its source.
 from_history() {
-    local prefix=$tools/released-${released:0:7} crate apart=()
+    local prefix=$tools/released-${released:0:7}
     if [[ ! -x $prefix/bin/released-gateway ]]; then
         if ! has_history; then
             echo "The upgrade test needs commit $released. Use a full clone, or run: git fetch --unshallow" >&2
@@ -178,14 +195,9 @@ from_history() {
         fi
         rm -rf "$prefix" && mkdir -p "$prefix/bin" || return
         git -C "$repository" archive "$released" | tar --extract --directory "$prefix" || return
-        # Dependencies are shared with today's build. A setting of their own keeps the project's
-        # crates, which have the same names, from taking the place of today's.
-        for crate in admission-gateway{,-backends,-config}; do
-            apart+=(--config "profile.dev.package.$crate.codegen-units=15")
-        done
         run_installer "the release ${released:0:7}" env --chdir "$prefix" \
-            CARGO_BUILD_BUILD_DIR="$(realpath -m "${CARGO_TARGET_DIR:-$repository/target}")" CARGO_INCREMENTAL=0 \
-            cargo build --workspace --locked --bin admission-gateway --target-dir target "${apart[@]}" &&
+            CARGO_INCREMENTAL=0 \
+            cargo build --locked --bin admission-gateway --target-dir target &&
             cp "$prefix/target/debug/admission-gateway" "$prefix/built" &&
             mv "$prefix/built" "$prefix/bin/released-gateway" && rm -r "$prefix/target" || return
     fi
