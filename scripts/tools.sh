@@ -220,6 +220,7 @@ report_skipped() {
         echo "# SKIPPED for lack of tools:"
         printf '#   %s\n' "$@"
         echo "# Put the tools on PATH, or install micromamba, mamba or conda and run this again."
+        [[ $* != *cluster-node* ]] || echo "# cluster-node needs root on Debian with cgroup v1, or a cluster in TEST_KUBECONFIG."
         echo "################################################################################"
     } >&2
     [[ ${CI:-} != true ]]

@@ -9,7 +9,7 @@ use std::os::unix::net::UnixListener;
 use cap::Cap;
 use mimalloc::MiMalloc;
 
-#[global_allocator]
+#[cfg_attr(feature = "count-heap", global_allocator)]
 static ALLOCATOR: Cap<MiMalloc> = Cap::new(MiMalloc, usize::MAX);
 
 /// Tells the count to whoever connects to the socket that `HEAP_SOCKET` names.

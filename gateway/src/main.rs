@@ -1,6 +1,5 @@
 //! The `admission-gateway` command.
 
-#[cfg(feature = "count-heap")]
 mod count_heap;
 
 #[cfg(not(feature = "count-heap"))]
@@ -8,7 +7,8 @@ mod count_heap;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    #[cfg(feature = "count-heap")]
-    count_heap::serve();
+    if cfg!(feature = "count-heap") {
+        count_heap::serve();
+    }
     admission_gateway::run()
 }

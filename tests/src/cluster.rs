@@ -26,6 +26,8 @@ use self::servers::{Servers, WITHOUT_SERVICE_ACCOUNTS, token_of};
 use crate::{Process, Program, tool};
 
 /// A control plane on loopback, which no other test uses meanwhile. Its user `admin` may do everything.
+///
+/// The next test may have it as soon as it is dropped, so make it the last field of a struct.
 pub struct Cluster {
     // It comes first so that it is stopped before the next test can borrow the cluster.
     controller_manager: Option<Process>,

@@ -2,8 +2,8 @@
 //!
 //! Helpers panic when they can't do their job. What they start stops when it is dropped, except for
 //! the API servers and the node that tests share, which stop when the run ends.
-//! A test that needs another program carries `#[ignore = "needs TOOL, TOOL"]` with the names of
-//! the executables, which `scripts/test` reads. A [`Cluster`] needs `etcd, kube-apiserver, kubectl`,
+//! A test that needs another program carries `#[ignore = "needs TOOL, TOOL"]` with the names
+//! that `scripts/tools.sh` knows. A [`Cluster`] needs `etcd, kube-apiserver, kubectl`,
 //! and a [`Node`], which runs Pods, needs `cluster-node, kubectl, helm`.
 
 #![warn(missing_docs)]

@@ -44,44 +44,40 @@ pub(crate) enum Until {
 /// The sole use of one place in the pool, until it is dropped.
 pub(crate) struct Loan {
     directory: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl Loan {
-    /// Takes the first free place of a kind. There are as many as tests have needed at one time.
-    pub(crate) fn any(kind: &str) -> Self {
-        let mut places = (0..).map(|number| Self::open(&format!("{kind}-{number}")));
-        let free = places.find(|place| place._lock.try_lock().is_ok());
-        free.unwrap().cleared_if_unfinished()
+    /// The free places of a kind, in order. Those that nobody has needed yet are empty.
+    pub(crate) fn free(kind: &str) -> impl Iterator<Item = Self> {
+        let places = (0..).map(move |number| Self::open(&format!("{kind}-{number}")));
+        places.filter(|place| place.lock.try_lock().is_ok())
     }
 
     /// Waits for the one place of this name.
     pub(crate) async fn only(name: &str) -> Self {
         let place = Self::open(name);
-        let locked = tokio::task::spawn_blocking(|| place._lock.lock().map(|()| place));
-        locked.await.unwrap().unwrap().cleared_if_unfinished()
+        let locked = tokio::task::spawn_blocking(|| place.lock.lock().map(|()| place));
+        locked.await.unwrap().unwrap()
     }
 
     fn open(name: &str) -> Self {
+        fs::create_dir_all(POOL.join(name)).unwrap();
         Self {
             directory: POOL.join(name),
-            _lock: File::create(POOL.join(format!("{name}.lock"))).unwrap(),
+            lock: File::create(POOL.join(format!("{name}.lock"))).unwrap(),
         }
     }
 
-    fn cleared_if_unfinished(self) -> Self {
-        if self.description().is_none() {
-            fs::remove_dir_all(&self.directory).ok();
-            fs::create_dir(&self.directory).unwrap();
-        }
-        self
+    pub(crate) fn is_empty(&self) -> bool {
+        self.directory.read_dir().unwrap().next().is_none()
     }
 
     pub(crate) fn directory(&self) -> &Path {
         &self.directory
     }
 
-    /// What the test that set this place up has left for later ones. `None` if it is still empty.
+    /// What the test that set this place up has left for later ones.
     pub(crate) fn description(&self) -> Option<Value> {
         serde_json::from_slice(&fs::read(self.directory.join(DESCRIPTION)).ok()?).ok()
     }
@@ -92,8 +88,8 @@ impl Loan {
     }
 
     /// Runs a server in the place's directory, and sends it `signal` at the end.
-    /// Returns the path of its log.
-    pub(crate) fn keep_running(&self, server: Program, signal: &str, until: Until) -> PathBuf {
+    /// Its output goes to `NAME.log` there.
+    pub(crate) fn keep_running(&self, server: Program, signal: &str, until: Until) {
         let owner = match until {
             Until::RunEnds => RUN.clone(),
             Until::ProcessEnds => process::id().to_string(),
@@ -105,7 +101,6 @@ impl Loan {
         let keeper = Program::new("sh").args(["-c", &script, &owner]);
         let keeper = keeper.arg(server.get_program()).args(server.get_args());
         detach(keeper.current_dir(&self.directory), &log);
-        log
     }
 }
 

@@ -23,7 +23,10 @@ fn seed() -> u64 {
 }
 
 /// The cases of a batch are registered, and imported, together.
-async fn differ_only_as_the_manual_lists(batches: impl IntoIterator<Item = Vec<Case>>) {
+async fn differ_only_as_the_manual_lists(
+    fewest_requests: usize,
+    batches: impl IntoIterator<Item = Vec<Case>>,
+) {
     let runner = Runner::start().await;
     let (mut surprises, mut requests, mut calls) = (Vec::new(), 0, 0);
     for mut batch in batches {
@@ -37,7 +40,10 @@ async fn differ_only_as_the_manual_lists(batches: impl IntoIterator<Item = Vec<C
     }
     println!("{requests} requests and {calls} calls");
     assert!(surprises.is_empty(), "{}", surprises.join("\n\n"));
-    assert!(calls > 0, "no webhook was called");
+    assert!(
+        requests >= fewest_requests && calls > 0,
+        "too little was compared"
+    );
 }
 
 fn one_by_one(cases: Vec<Case>) -> impl Iterator<Item = Vec<Case>> {
@@ -47,46 +53,55 @@ fn one_by_one(cases: Vec<Case>) -> impl Iterator<Item = Vec<Case>> {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn replies_mean_the_same() {
-    differ_only_as_the_manual_lists([replies::verdicts(), replies::malformed()]).await;
+    differ_only_as_the_manual_lists(150, [replies::verdicts(), replies::malformed()]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn patches_and_chains_give_the_same_object() {
-    differ_only_as_the_manual_lists([
-        patches::cases(),
-        chains::cases(),
-        chains::with_dedicated_entries(),
-    ])
+    differ_only_as_the_manual_lists(
+        120,
+        [
+            patches::cases(),
+            chains::cases(),
+            chains::with_dedicated_entries(),
+        ],
+    )
     .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn the_same_requests_match() {
-    differ_only_as_the_manual_lists([
-        matching::conditions(),
-        vec![matching::rules_and_selectors()],
-        matching::exemptions(),
-    ])
+    differ_only_as_the_manual_lists(
+        50,
+        [
+            matching::conditions(),
+            vec![matching::rules_and_selectors()],
+            matching::exemptions(),
+        ],
+    )
     .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn webhooks_get_the_same_versions() {
-    differ_only_as_the_manual_lists(one_by_one(versions::apart()).chain([versions::together()]))
-        .await;
+    differ_only_as_the_manual_lists(
+        110,
+        one_by_one(versions::apart()).chain([versions::together()]),
+    )
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn timeouts_end_the_same_way() {
-    differ_only_as_the_manual_lists([timeouts::cases()]).await;
+    differ_only_as_the_manual_lists(32, [timeouts::cases()]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn random_rules_match_the_same_requests() {
-    differ_only_as_the_manual_lists(one_by_one(random::cases(seed()))).await;
+    differ_only_as_the_manual_lists(300, one_by_one(random::cases(seed()))).await;
 }

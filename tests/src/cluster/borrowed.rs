@@ -37,15 +37,8 @@ pub(super) struct Borrowed {
 impl Cluster {
     /// All clusters of one `kind` have the same flags.
     pub(super) async fn borrow(kind: &str, flags: &[&str]) -> Self {
-        let loan = Loan::any(kind);
-        let description = match loan.description() {
-            Some(description) => description,
-            None => set_up(&loan, flags).await,
-        };
-        let servers = Servers {
-            ports: serde_json::from_value(description["ports"].clone()).unwrap(),
-            ca_pem: description["ca"].as_str().unwrap().to_owned(),
-        };
+        let (loan, description) = running(kind, flags).await;
+        let servers = described(&description);
         let changed = servers.restore(&description["stored"]).await;
         let audit_log = loan.directory().join("audit.log");
         let origin = Origin::Borrowed(Borrowed {
@@ -73,18 +66,46 @@ impl Cluster {
     }
 }
 
-async fn set_up(loan: &Loan, flags: &[&str]) -> Value {
+/// A place whose servers died, or never became ready, is passed over.
+async fn running(kind: &str, flags: &[&str]) -> (Loan, Value) {
+    let mut places = Loan::free(kind);
+    loop {
+        let loan = places.next().unwrap();
+        if loan.is_empty() {
+            set_up(&loan, flags).await;
+        }
+        if let Some(description) = loan.description()
+            && let [api_server, etcd, _] = described(&description).ports
+            && is_listening(api_server).await
+            && is_listening(etcd).await
+        {
+            return (loan, description);
+        }
+    }
+}
+
+fn described(description: &Value) -> Servers {
+    Servers {
+        ports: serde_json::from_value(description["ports"].clone()).unwrap(),
+        ca_pem: description["ca"].as_str().unwrap().to_owned(),
+    }
+}
+
+async fn is_listening(port: u16) -> bool {
+    TcpStream::connect(("127.0.0.1", port)).await.is_ok()
+}
+
+async fn set_up(loan: &Loan, flags: &[&str]) {
     let ports = [(); 3].map(|()| Port::claim());
     let servers = Servers::prepare(loan.directory(), &ports);
     loan.keep_running(servers.etcd(), "KILL", Until::RunEnds);
-    let connect = async || TcpStream::connect(("127.0.0.1", ports[1].number)).await;
-    eventually("etcd", async || connect().await.is_ok()).await;
+    eventually("etcd", async || is_listening(ports[1].number).await).await;
     fs::write(loan.directory().join("audit.yaml"), AUDIT_POLICY).unwrap();
     let api_server = servers.api_server().args(AUDIT_FLAGS).args(flags);
-    let log = loan.keep_running(api_server, "KILL", Until::RunEnds);
+    loan.keep_running(api_server, "KILL", Until::RunEnds);
     let admin = servers.admin();
     eventually("the API server", async || {
-        let log = fs::read_to_string(&log).unwrap();
+        let log = fs::read_to_string(loan.directory().join("kube-apiserver.log")).unwrap();
         assert!(!log.contains("\"command failed\""), "{log}");
         is_ready(&admin).await
     })
@@ -92,5 +113,4 @@ async fn set_up(loan: &Loan, flags: &[&str]) -> Value {
     let description =
         json!({"ports": servers.ports, "ca": servers.ca_pem, "stored": servers.everything().await});
     loan.describe(&description);
-    description
 }

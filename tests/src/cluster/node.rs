@@ -46,8 +46,8 @@ impl Node {
     }
 
     async fn with_family(name: &'static str, family: &'static str, until: Until) -> Self {
-        // Writes flow for as long as such a test lasts, so the sooner Helm is done, the less it costs.
-        // Only root may do this, and the test works without it.
+        // Writes flow for as long as such a test lasts, so a quick test also costs less CPU. This raises
+        // the priority of the thread and of what it starts. Without root it fails, which does no harm.
         rustix::process::setpriority_process(None, -10).ok();
         let (cluster, kubeconfig, ctr) = match env::var("TEST_KUBECONFIG") {
             Ok(path) if !path.is_empty() => ("named", repository().join(path), None),

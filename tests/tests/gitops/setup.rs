@@ -149,8 +149,8 @@ pub fn path_of(object: &Value) -> String {
 }
 
 pub struct Setup {
-    pub cluster: Cluster,
     pub gateway: Gateway,
+    pub cluster: Cluster,
 }
 
 impl Setup {

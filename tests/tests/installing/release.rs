@@ -27,10 +27,10 @@ pub const LEASE: &str =
 pub const HOST: &str = "admission-gateway.admission-gateway.svc";
 
 pub struct Release {
-    pub cluster: Cluster,
     pub policy: Backend,
     service: Option<Service>,
     port: u16,
+    pub cluster: Cluster,
 }
 
 impl Release {

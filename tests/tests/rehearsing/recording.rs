@@ -126,9 +126,6 @@ async fn the_file_is_private_and_rotates_without_losing_a_line() {
     let mut gateway = Gateway::start(config(&backend, settings)).await;
     for number in 0..40 {
         gateway.validate(&numbered(number)).await;
-        let uid = format!(r#""uid":"{number}""#);
-        let log = || fs::read_to_string(gateway.path(LOG)).unwrap_or_default();
-        eventually(&uid, async || log().contains(&uid)).await;
     }
     gateway.signal(Signal::TERM);
     gateway.wait().await.success();

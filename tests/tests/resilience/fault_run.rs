@@ -12,7 +12,7 @@ mod traffic;
 
 use std::sync::Arc;
 
-use admission_gateway_tests::{Ca, Gateway, Scrape, Signal, eventually};
+use admission_gateway_tests::{Ca, Gateway, Scrape, Signal, eventually, within};
 use serde_json::json;
 
 use self::footprint::{Footprint, HEAP_SOCKET};
@@ -58,10 +58,12 @@ async fn verdicts_stay_right_and_in_time_through_reloads_rotations_restarts_and_
         run.large = large;
         run.disturb_until(run.tally.sent() + reviews * 3 / 10, false)
             .await;
-        let now = run.settle(fresh, &logs).await;
+        run.settle(fresh, &logs).await;
         let since = run.tally.sent() - warm_after;
-        for (now, warm) in now.into_iter().zip(warm) {
-            assert!(now.is_no_more_than(warm, since), "{warm:?} grew to {now:?}");
+        for (replica, warm) in run.replicas.iter().zip(warm) {
+            // It may still be listing the namespaces again.
+            let is_back = async || Footprint::of(replica).is_no_more_than(warm, since);
+            within(10, &format!("memory to be back at {warm:?}"), is_back).await;
         }
     }
 

@@ -10,7 +10,7 @@ use admission_gateway_tests::{Backend, Call, Gateway, Protocol, Reply, merged, r
 use bytes::Bytes;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tokio::sync::Barrier;
+use tokio::sync::{Barrier, Mutex};
 
 use super::common::{MIB, named, padded, pod, routed, transports};
 use super::wire::Connection;
@@ -21,6 +21,9 @@ const PROMPTLY: Duration = Duration::from_secs(10);
 const CAP: u64 = 512 * MIB as u64;
 /// So many fit in the default `maxBytesInFlight`.
 const FITTING: usize = 6;
+
+/// Two floods at once would only measure the machine. This keeps them apart under `cargo test` too.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
 
 /// Takes a while over a large review, so that all that were let in are in memory together.
 fn reply(call: &Call, reply: Reply) -> Reply {
@@ -53,6 +56,7 @@ fn structured() -> Value {
 }
 
 async fn flood(what: &str, mut config: Value, path: &'static str, review: Value) {
+    let _turn = ONE_AT_A_TIME.lock().await;
     for backend in config["backends"].as_array_mut().unwrap() {
         backend["timeout"] = "28s".into();
     }
@@ -187,6 +191,7 @@ async fn a_flood_to_enforced_and_hung_advisory_backends_stays_under_the_cap() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_flood_of_large_replies_is_answered_under_the_cap() {
+    let _turn = ONE_AT_A_TIME.lock().await;
     let (text, review) = ("w".repeat(7_000_000), pod());
     let response = json!({"uid": review["request"]["uid"], "allowed": true, "padding": text});
     let json = json!({"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response});

@@ -53,7 +53,7 @@ async fn calls_in_flight_finish_after_the_listener_has_closed() {
         };
         let (response, ()) = tokio::join!(busy.validate(&review), stop);
         assert_eq!(response.verdict().message(), "policy: late");
-        // A drain that waited for nothing would take 30 s.
+        // A drain that waited out its limit would take 30 s.
         gateway.stop_within(10).await;
     }
 }

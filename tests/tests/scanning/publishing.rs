@@ -183,7 +183,7 @@ async fn a_hung_backend_is_not_asked_about_everything() {
     let cluster = &Cluster::start().await;
     let hung = Backend::http(|_| Reply::hang()).await;
     let config = json!({
-        "backends": [hung.config_with("policy", json!({"timeout": "2s", "retry": false, "breaker": false}))],
+        "backends": [hung.config_with("policy", json!({"timeout": "2s", "retry": false}))],
         "routes": [route(&["clusterroles"], &["policy"])],
     });
     let result = exits(2, scan(cluster, &config, "-o json").run().await).json();
@@ -192,5 +192,7 @@ async fn a_hung_backend_is_not_asked_about_everything() {
         "{result}"
     );
     // It stops after sixteen unanswered calls, and makes eight at a time.
-    assert!((16..24).contains(&hung.count()), "{}", hung.count());
+    let mut calls = hung.calls();
+    calls.retain(|call| call.request()["name"] != "admission-gateway-probe");
+    assert!((16..24).contains(&calls.len()), "{}", calls.len());
 }

@@ -13,9 +13,9 @@ use tempfile::TempDir;
 use super::setup::*;
 
 struct Operator {
-    cluster: Cluster,
     directory: TempDir,
     page: String,
+    cluster: Cluster,
 }
 
 impl Operator {

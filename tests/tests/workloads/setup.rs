@@ -15,13 +15,13 @@ pub const BUILT_IN: [&str; 7] = [
 ];
 
 pub struct Setup {
-    pub cluster: Cluster,
     pub gateway: Gateway,
     /// Allows every Pod.
     pub recorder: Backend,
     /// Has a view of images, and a cache.
     pub cached: Backend,
     _others: [Backend; 4],
+    pub cluster: Cluster,
 }
 
 fn containers(call: &Call) -> &[Value] {

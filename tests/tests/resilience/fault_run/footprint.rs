@@ -46,7 +46,7 @@ impl Footprint {
         }
     }
 
-    /// A byte is allowed for each review in between, which is less than any allocation.
+    /// A long run gets one more byte for each review in between, which is too little to hide an allocation.
     pub fn is_no_more_than(self, earlier: Self, reviews: u64) -> bool {
         self.heap_kib <= earlier.heap_kib + HEAP_SLACK_KIB + reviews / 1024
             && self.other_kib <= earlier.other_kib + OTHER_SLACK_KIB

@@ -14,9 +14,9 @@ const MAX_AGE: Duration = Duration::from_secs(30);
 const STALE_FOR: Duration = Duration::from_secs(3);
 
 pub struct Labels {
-    cluster: Cluster,
     relay: Relay,
     state: Mutex<State>,
+    cluster: Cluster,
 }
 
 #[derive(Clone, Copy)]
