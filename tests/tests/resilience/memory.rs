@@ -21,6 +21,8 @@ const PROMPTLY: Duration = Duration::from_secs(10);
 const CAP: u64 = 512 * MIB as u64;
 /// So many fit in the default `maxBytesInFlight`.
 const FITTING: usize = 6;
+/// No call is given up for its memory sooner.
+const SLOW: Duration = Duration::from_secs(1);
 
 /// Two floods at once would only measure the machine. This keeps them apart under `cargo test` too.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
@@ -97,12 +99,16 @@ async fn flood(what: &str, mut config: Value, path: &'static str, review: Value)
         } else {
             let message = response.verdict().message().to_owned();
             let causes = ["overloaded", "timed out", "ran out of time"];
-            assert!(
-                causes.iter().any(|cause| message.contains(cause)),
-                "{message}"
-            );
+            let is_for_load = causes.iter().any(|cause| message.contains(cause));
+            assert!(is_for_load && elapsed >= SLOW, "{elapsed:?}: {message}");
             shed += 1;
         }
+    }
+    // A slow call gives way while others wait for its memory. Without them it must go through.
+    for _ in allowed..FITTING {
+        let mut connection = Connection::to(&gateway, Protocol::Http1).await;
+        let response = connection.post(path, body.clone()).await.unwrap();
+        assert!(response.verdict().allowed(), "{:?}", response.verdict());
     }
     let peak = gateway.process().peak_memory();
     println!(
@@ -110,7 +116,7 @@ async fn flood(what: &str, mut config: Value, path: &'static str, review: Value)
          {small} small reviews meanwhile, peak {} MiB",
         peak / MIB as u64
     );
-    assert!(allowed >= FITTING && small > 1);
+    assert!(allowed + shed >= FITTING && small > 1);
     assert!(slowest_refusal < PROMPTLY);
     assert!(peak < CAP);
 }
