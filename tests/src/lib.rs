@@ -34,7 +34,7 @@ pub use gateway::{Gateway, GatewayBuilder};
 pub use pki::{Ca, Identity, client_tls, server_tls};
 pub use poll::{LONGEST_WAIT, eventually, eventually_some, within};
 pub use port::free_port;
-pub use process::Process;
+pub use process::{Process, raise_priority};
 pub use program::{Output, Program, after_hash, binary, cli, find_tool, tool};
 pub use relay::Relay;
 pub use repository::{code_blocks, examples, read, repository, task_example};

@@ -9,6 +9,11 @@ use tempfile::NamedTempFile;
 
 use crate::{Output, eventually, eventually_some, within};
 
+/// Puts the thread, and what it starts, ahead of other tests. Without root it fails, which does no harm.
+pub fn raise_priority() {
+    rustix::process::setpriority_process(None, -10).ok();
+}
+
 /// A running program, killed on drop. A failing test prints the end of its log.
 pub struct Process {
     name: String,

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 pub use self::workloads::Forward;
 use crate::pool::{Loan, Until};
-use crate::{Api, Process, Program, free_port, repository, tool};
+use crate::{Api, Process, Program, free_port, raise_priority, repository, tool};
 
 const CLUSTER_WIDE: &str = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterrolebindings,clusterroles";
 
@@ -46,9 +46,8 @@ impl Node {
     }
 
     async fn with_family(name: &'static str, family: &'static str, until: Until) -> Self {
-        // Writes flow for as long as such a test lasts, so a quick test also costs less CPU. This raises
-        // the priority of the thread and of what it starts. Without root it fails, which does no harm.
-        rustix::process::setpriority_process(None, -10).ok();
+        // Writes flow for as long as such a test lasts, so a quick test also costs less CPU.
+        raise_priority();
         let (cluster, kubeconfig, ctr) = match env::var("TEST_KUBECONFIG") {
             Ok(path) if !path.is_empty() => ("named", repository().join(path), None),
             _ => {

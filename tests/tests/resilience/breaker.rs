@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use admission_gateway_tests::{
     Backend, BackendBuilder, Call, Gateway, Protocol, Reply, Scrape, Signal, Verdict, eventually,
+    raise_priority,
 };
 use futures_util::future::join_all;
 use serde_json::json;
@@ -143,6 +144,8 @@ async fn a_hung_warn_backend_stops_costing_writes_a_wait_whatever_its_failure_po
 
 #[tokio::test]
 async fn four_hung_mutators_that_fail_open_keep_the_deadline_and_then_cost_no_wait() {
+    // The answer has half a second to spare, and the node's tests can hold the cores for longer.
+    raise_priority();
     let hang = |_: &Call| Reply::hang();
     let (http, grpc) = (Backend::http(hang).await, Backend::grpc(hang).await);
     let settings = json!({"mutating": true, "failurePolicy": "Ignore", "timeout": "10s"});
