@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use self::quota::{Claim, Quota};
-pub(crate) use self::share::MemoryPermit;
+pub(crate) use self::share::{MemoryPermit, SMALL};
 use self::share::{Overdraft, Share};
 
 /// What a review takes beside its body, which bounds the number of tiny ones.

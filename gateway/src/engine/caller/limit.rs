@@ -10,6 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::CallContext;
+use crate::engine::memory::SMALL;
 
 /// A call that has held its memory this long is slow.
 const SLOW: Duration = Duration::from_secs(1);
@@ -21,8 +22,8 @@ pub(super) struct Limit {
     advisory_calls: Semaphore,
     /// The memory account bounds how many there are.
     waiting: AtomicUsize,
-    /// What slow calls hold, by [`Action`].
-    slow_bytes: [AtomicUsize; 3],
+    /// What slow calls hold, by [`Action`], and then for small and for large ones.
+    slow_bytes: [[AtomicUsize; 2]; 3],
 }
 
 /// An amount that is part of a total until this is dropped.
@@ -71,7 +72,9 @@ impl Limit {
         on_excess: impl Fn(),
     ) -> bool {
         sleep_until((Instant::now() + SLOW).min(*deadline)).await;
-        let (_slow, before) = Counted::add(&self.slow_bytes[memory.action() as usize], bytes);
+        // Small calls are counted apart, or they would be lost to a flood that they have no part in.
+        let alike = &self.slow_bytes[memory.action() as usize][usize::from(bytes > SMALL)];
+        let (_slow, before) = Counted::add(alike, bytes);
         if before == 0 || before + bytes <= memory.allowance_for_slow_calls() {
             sleep_until(*deadline).await;
             return false;

@@ -171,6 +171,23 @@ async fn a_hung_backend_gives_up_the_memory_that_other_backends_reviews_need() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_small_slow_call_does_not_give_way_to_a_flood_of_large_ones() {
+    let snapshot = snapshot(&[policy(Action::Deny, json!({}), Allow(3000))], |_| {});
+    let at = async |(tenths, bytes): (u32, usize)| {
+        sleep(SECOND / 10 * tenths).await;
+        effects(&ask(&snapshot, fake::review("a", bytes), LONGEST_TIMEOUT).await)[0]
+    };
+    // The last has to wait for memory, when all the others are slow.
+    let large = 7 * MIB / 2;
+    let reviews = [(0, large), (1, large), (2, large), (3, 0), (15, large)];
+    let (kept, lost) = (Effect::Allowed, Effect::FailedClosed);
+    assert_eq!(
+        join_all(reviews.map(at)).await,
+        [kept, lost, lost, kept, kept]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_large_review_reaches_every_one_of_twelve_audit_backends() {
     let policies = vec![policy(Action::Audit, json!({}), Deny(500)); 12];
     let review = fake::review("a", 2 * MIB);

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, OwnedMutexGuard};
 use tokio::time::Instant;
 
 /// Nearly everything is smaller. A flood of larger items leaves these a quarter of the share.
-pub(super) const SMALL: usize = 256 << 10;
+pub(crate) const SMALL: usize = 256 << 10;
 /// Waiters poll, since in a queue a small item would be stuck behind the large ones.
 pub(super) const LOOK_EVERY: Duration = Duration::from_millis(10);
 
