@@ -19,8 +19,10 @@ async fn the_last_release_upgrades_in_place_and_can_be_rolled_back() {
     let mut without_routes = old.clone();
     without_routes["config"]["routes"] = json!([]);
     node.install_chart(&chart, &without_routes).await.success();
-    let mut traffic = Traffic::start(&node);
     node.install_chart(&chart, &old).await.success();
+    // A replica of that release allows every write until the kubelet hands it the routes.
+    node.restart(node.name).await;
+    let mut traffic = Traffic::start(&node);
     traffic
         .end_step("the last release", &Checked, is_unchecked)
         .await;
