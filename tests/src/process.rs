@@ -9,9 +9,10 @@ use tempfile::NamedTempFile;
 
 use crate::{Output, eventually, eventually_some, within};
 
-/// Puts the thread, and what it starts, ahead of other tests. Without root it fails, which does no harm.
+/// Gives the thread, and what it starts, three times the share of other tests. With much more, their
+/// API servers never become ready. Without root it fails, which does no harm.
 pub fn raise_priority() {
-    rustix::process::setpriority_process(None, -10).ok();
+    rustix::process::setpriority_process(None, -5).ok();
 }
 
 /// A running program, killed on drop. A failing test prints the end of its log.
