@@ -39,7 +39,7 @@ pub struct Backend {
     pub side_effects: SideEffects,
     /// The AdmissionReview version that an `http` backend speaks.
     pub review_version: ReviewVersion,
-    /// The part of the request that the backend is sent.
+    /// The part of the request that the backend is sent. A shadow without one has its primary's.
     pub view: View,
     /// Reuse verdicts for equal requests. Off unless present.
     #[serde(deserialize_with = "present_even_if_empty")]
@@ -270,11 +270,16 @@ pub struct View {
     pub only: Option<Vec<Pointer>>,
     /// Send everything but these. For validators.
     pub omit: Vec<Pointer>,
-    /// Send the keys of a Secret, but not its values.
-    pub redact_secrets: bool,
+    /// Send the keys of a Secret, but not its values. By default that holds for an `http://` URL, unless a rule names `secrets`.
+    pub redact_secrets: Option<bool>,
 }
 
 impl View {
+    /// `redactSecrets`, whose default is filled in when the configuration is loaded.
+    pub fn redacts_secrets(&self) -> bool {
+        self.redact_secrets == Some(true)
+    }
+
     /// The request's fields that every view holds.
     pub const ALWAYS_SENT: [&str; 9] = [
         "uid",

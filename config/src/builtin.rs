@@ -17,6 +17,8 @@ pub struct Resource {
 
 /// The API group of Roles and their bindings.
 pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+/// The group of the Reports that a scan writes.
+pub const REPORTS_GROUP: &str = "openreports.io";
 
 /// The subresources that are reviewed as CONNECT, whatever the HTTP method.
 pub(crate) const CONNECT_SUBRESOURCES: [&str; 4] = ["attach", "exec", "portforward", "proxy"];

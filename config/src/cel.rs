@@ -43,10 +43,10 @@ pub struct Validation {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DenialReason {
     /// HTTP 403.
+    #[default]
     Forbidden = 403,
     /// HTTP 413.
     RequestEntityTooLarge = 413,
-    /// HTTP 422.
-    #[default]
+    /// HTTP 422. On this one, Flux with `force` deletes the live object.
     Invalid = 422,
 }

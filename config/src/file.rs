@@ -98,6 +98,18 @@ impl Config {
         selectors.any(|selector| !selector.is_empty())
     }
 
+    /// Whether some route tolerates a violation that a stored workload has.
+    pub fn reads_workloads(&self) -> bool {
+        self.routes.iter().any(Route::tolerates_pods)
+    }
+
+    /// Whether a team's mutator could pass a new violation off as one that the admin tolerates.
+    /// The admin's routes then judge templates without such mutators, and at every level of a workload.
+    pub fn distrusts_mutators(&self) -> bool {
+        self.include.iter().any(|one| one.allow.mutating)
+            && (self.routes.iter()).any(|route| route.team.is_none() && route.tolerates_pods())
+    }
+
     /// Whether serving needs a connection to the cluster.
     pub fn needs_cluster(&self) -> bool {
         self.depends_on_namespaces() || self.events.enabled || self.registration.manage

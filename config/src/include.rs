@@ -45,6 +45,8 @@ pub struct Team {
     pub namespaces: Vec<String>,
     pub namespace_selector: LabelSelector,
     pub allow: Allow,
+    /// Why the team's files could not be loaded, if a stand-in has their place.
+    pub unloaded: Option<String>,
 }
 
 /// The text of one file that an [`Include`] names.
@@ -69,12 +71,14 @@ impl Include {
         pattern.is_ok_and(|pattern| pattern.matches_path_with(path, options))
     }
 
-    pub(crate) fn team(&self) -> Option<Team> {
+    /// The limits of its team, unless the files are the admin's.
+    pub fn team(&self) -> Option<Team> {
         Some(Team {
             name: self.name.clone()?,
             namespaces: self.namespaces.clone(),
             namespace_selector: self.namespace_selector.clone(),
             allow: self.allow.clone(),
+            unloaded: None,
         })
     }
 }

@@ -4,6 +4,7 @@ mod confine;
 mod merge;
 mod overlap;
 mod values;
+mod views;
 
 use std::path::Path;
 
@@ -61,6 +62,11 @@ impl Loaded {
                 Ok(files) => files
                     .iter()
                     .map(|one| included_document(include, one))
+                    .zip(&files)
+                    .map(|(document, one)| match overrides.is_last_good {
+                        true => document,
+                        false => unless_emptied(include, &one.file, document?),
+                    })
                     .collect(),
                 Err(problems) => vec![Err(problems)],
             })
@@ -98,6 +104,7 @@ impl Loaded {
         problems.extend(Rejected::from(Problems(undecoded)).0);
         let mut faults = validate::faults(&config, is_partial);
         confine::narrow(&mut config);
+        views::complete(&mut config);
         faults.extend(further_faults(&config));
         // In an item with a value that could not be decoded, other faults may only follow from that.
         let follows = |found: &Problem| {
@@ -140,6 +147,19 @@ fn included_document(
     };
     let documents = yaml::documents_within(file, text.as_bytes(), most_aliased_bytes)?;
     Ok(only_document(file, documents)?.map(|document| (file.clone(), document)))
+}
+
+/// A failed template or a torn write must not switch the admin's policies off.
+fn unless_emptied<T>(
+    include: &Include,
+    file: &str,
+    document: Option<T>,
+) -> Result<Option<T>, Problems> {
+    let message = "the file is empty; remove it, or write `routes: []` in it";
+    match document {
+        None if include.name.is_none() => Err(Problems::of_file(file, None, message)),
+        document => Ok(document),
+    }
 }
 
 fn only_document(file: &str, documents: Vec<Node>) -> Result<Option<Node>, Problems> {

@@ -6,7 +6,7 @@ use figment::Figment;
 use figment::providers::{Env, Serialized};
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Config, Span};
+use crate::{AcceptedHazard, Address, Config, HazardName, Span};
 
 /// Each field of [`Overrides`], and the key in the file that it replaces.
 const KEYS: [(&str, &str); 6] = [
@@ -40,6 +40,9 @@ pub struct Overrides {
     /// For `server.shutdownDelay`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shutdown_delay: Option<Span>,
+    /// The files have served before, perhaps under a release that let more slips pass.
+    #[serde(skip)]
+    pub is_last_good: bool,
 }
 
 impl Overrides {
@@ -65,6 +68,21 @@ impl Overrides {
         }
         config.server = layers.extract_inner("server").map_err(|e| e.to_string())?;
         config.admin = layers.extract_inner("admin").map_err(|e| e.to_string())?;
+        if self.is_last_good
+            && config
+                .registration
+                .exempt
+                .forgotten_defaults()
+                .next()
+                .is_some()
+        {
+            config.accepted_hazards.push(AcceptedHazard {
+                name: HazardName::Lockout,
+                route: None,
+                backend: None,
+                reason: "this is the last good configuration".into(),
+            });
+        }
         Ok(())
     }
 }

@@ -7,9 +7,9 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Span;
 use crate::units::written_as_text;
 use crate::validate::is_dns_label;
+use crate::{Fault, Span};
 
 /// The webhook configuration that sends requests here.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -92,11 +92,11 @@ impl Default for Certificate {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Exempt {
-    /// Namespaces, by name.
+    /// Namespaces, by name. A list replaces the default one, so repeat that in it.
     pub namespaces: Vec<String>,
     /// Also the namespace of `registration.service`.
     pub own_namespace: bool,
-    /// Resources, as `resource.group`, or just `resource` in the core group.
+    /// Resources, as `resource.group`, or just `resource` in the core group. Repeat the defaults here too.
     pub resources: Vec<String>,
 }
 
@@ -123,6 +123,32 @@ impl Default for Exempt {
 }
 
 impl Exempt {
+    /// A fault for each list that looks meant as an addition to the defaults, which it replaces.
+    /// One that only keeps some of them is deliberate, as long as `kube-system` is among those.
+    pub fn forgotten_defaults(&self) -> impl Iterator<Item = Fault> {
+        let defaults = Self::default();
+        let lists = [
+            ("namespaces", &self.namespaces, defaults.namespaces),
+            ("resources", &self.resources, defaults.resources),
+        ];
+        lists.into_iter().filter_map(|(key, list, defaults)| {
+            let adds = list.iter().any(|name| !defaults.contains(name));
+            let missing: Vec<_> = defaults
+                .into_iter()
+                .filter(|name| !list.contains(name))
+                .collect();
+            let is_deliberate =
+                list.is_empty() || !adds && !missing.iter().any(|name| name == "kube-system");
+            let message = format!(
+                "this list replaces the default one, so an outage could now block {}; \
+                 add what is missing, or accept the hazard `Lockout`",
+                missing.join(", ")
+            );
+            (!missing.is_empty() && !is_deliberate)
+                .then(|| Fault::new(format!("registration.exempt.{key}"), message))
+        })
+    }
+
     /// Each exempt resource as its group and its name.
     pub fn group_resources(&self) -> impl Iterator<Item = (&str, &str)> {
         self.resources.iter().map(|written| {

@@ -36,6 +36,11 @@ pub struct Route {
 }
 
 impl Route {
+    /// Whether it has `existingViolations: Warn`, and takes Pods.
+    pub fn tolerates_pods(&self) -> bool {
+        self.existing_violations == Action::Warn && self.takes_pods()
+    }
+
     /// Whether a rule takes the creation of a Pod.
     pub fn takes_pods(&self) -> bool {
         let lists =
@@ -234,4 +239,17 @@ pub struct MatchCondition {
     pub name: String,
     /// A boolean expression over `object`, `oldObject` and `request`.
     pub expression: String,
+}
+
+impl Rule {
+    /// These operations on everything in a namespace.
+    pub fn namespaced_wildcard(operations: Vec<Operation>) -> Self {
+        Self {
+            api_groups: vec!["*".into()],
+            api_versions: vec!["*".into()],
+            operations,
+            resources: vec!["*/*".into()],
+            scope: Scope::Namespaced,
+        }
+    }
 }

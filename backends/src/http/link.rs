@@ -25,6 +25,8 @@ use crate::{AttemptError, Cause, Failure, FailureClass};
 const LONGEST_IDLE: Duration = Duration::from_secs(45);
 /// The API server keeps as many for each host.
 const MAX_IDLE: usize = 25;
+/// Idle connections are in no team's quota.
+const MAX_IDLE_OF_A_TEAM: usize = 4;
 const LONGEST_TIMEOUT_SECONDS: usize = 30;
 const BUFFER_BYTES: usize = 128 << 10;
 
@@ -107,7 +109,11 @@ fn pool(connector: &Connector) -> Arc<Client<Connector, Full<Bytes>>> {
     let client = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(LONGEST_IDLE)
-        .pool_max_idle_per_host(MAX_IDLE)
+        .pool_max_idle_per_host(if connector.0.is_teams {
+            MAX_IDLE_OF_A_TEAM
+        } else {
+            MAX_IDLE
+        })
         // Some servers written for the API server look headers up by Go's spelling.
         .http1_title_case_headers(true)
         // The API server takes both in a reply.

@@ -40,6 +40,7 @@ pub(crate) struct Dialer {
     connect_timeout: Duration,
     /// A team decides what its Service's name resolves to.
     is_teams_service: bool,
+    pub(crate) is_teams: bool,
 }
 
 impl Dialer {
@@ -59,6 +60,7 @@ impl Dialer {
                 proxy: Proxy::for_url(&url).map_err(|why| Fault::new("url", why))?,
                 is_teams_service: (backend.team.as_ref())
                     .is_some_and(|team| team.service_at(&url).is_some()),
+                is_teams: backend.team.is_some(),
                 url,
                 addresses: Vec::new(),
                 tls: name.map(|name| (config.clone(), name)),
@@ -204,6 +206,7 @@ mod tests {
             namespaces: vec!["shop".into()],
             namespace_selector: Default::default(),
             allow: Default::default(),
+            unloaded: None,
         });
         let connection = Connection {
             url: Some("http://policy.shop.svc".into()),

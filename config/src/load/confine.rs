@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use super::merge::Part;
 use crate::source::File;
-use crate::{ByteSize, Config, Operator, Problem, Requirement, Scope, Team};
+use crate::{
+    Backend, ByteSize, Cel, Config, Include, Match, Operation, Operator, Problem, Requirement,
+    Route, Rule, Scope, Team,
+};
 
 const MAX_BACKENDS: usize = 20;
 const MAX_ROUTES: usize = 100;
@@ -39,6 +42,46 @@ pub(super) fn adopt(part: &mut Part, team: &Arc<Team>) {
             .chain([&mut route.name])
             .for_each(qualify);
         route.team = Some(team.clone());
+    }
+}
+
+impl Config {
+    /// Gives a team whose files can't be loaded a policy that takes all its writes and fails with `problem`.
+    pub fn add_stand_in(&mut self, team: &str, problem: &str) {
+        let mut teams = self.include.iter().filter_map(Include::team);
+        let Some(team) = teams.find(|one| one.name == team) else {
+            return;
+        };
+        let team = Arc::new(Team {
+            unloaded: Some(format!("the team's files can't be loaded: {problem}")),
+            ..team
+        });
+        let kinds = [("files", false), ("mutators", true)].into_iter();
+        let kinds = kinds.filter(|(_, mutating)| team.allow.mutating || !mutating);
+        let backends: Vec<_> = kinds
+            .map(|(name, mutating)| Backend {
+                name: format!("{}.{name}", team.name),
+                cel: Some(Cel {
+                    variables: Vec::new(),
+                    validations: Vec::new(),
+                }),
+                mutating,
+                team: Some(team.clone()),
+                ..Backend::default()
+            })
+            .collect();
+        self.routes.push(Route {
+            name: format!("{}.files", team.name),
+            matcher: Match {
+                rules: vec![Rule::namespaced_wildcard(vec![Operation::Any])],
+                namespace_selector: team.namespace_selector.clone(),
+                ..Match::default()
+            },
+            backends: backends.iter().map(|one| one.name.clone()).collect(),
+            team: Some(team),
+            ..Route::default()
+        });
+        self.backends.extend(backends);
     }
 }
 

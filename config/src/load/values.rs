@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::json;
 
 use super::merge::Documents;
-use super::{Loaded, included_document, main_document};
+use super::{Loaded, included_document, main_document, unless_emptied};
 use crate::yaml::Node;
-use crate::{Config, Fault, Include, IncludedFile, Overrides, Problems};
+use crate::{Config, Fault, Include, IncludedFile, Overrides, Problems, Rejected};
 
 impl Loaded {
     /// Reads the configuration that the chart makes of a file of Helm values, in a release in
@@ -16,20 +16,21 @@ impl Loaded {
         path: &Path,
         content: &[u8],
         namespace: &str,
+        is_left_out: impl Fn(&Include) -> bool,
         further_faults: impl FnOnce(&Config) -> Vec<Fault>,
-    ) -> Result<Self, Problems> {
+    ) -> Result<Self, Rejected> {
         let file = path.display().to_string();
         let values = main_document(&file, content)?;
         let Some(config) = values.get("config") else {
             let message = "there is no `config`, where Helm values hold the configuration";
-            return Err(Problems::of_file(&file, Some(values.position), message));
+            return Err(Problems::of_file(&file, Some(values.position), message).into());
         };
         // Such as the output of `scan --exceptions`, appended as it is.
         let schema = Config::schema();
         let mut keys = values.members();
         if let Some((key, _)) = keys.find(|(key, _)| schema["properties"].get(key).is_some()) {
             let message = format!("`{key}` belongs under `config`; indent it");
-            return Err(Problems::of_file(&file, Some(values.locate(key)), message));
+            return Err(Problems::of_file(&file, Some(values.locate(key)), message).into());
         }
         let chart_defaults = json!({
             "server": {"listen": ":8443"},
@@ -40,14 +41,15 @@ impl Loaded {
         });
         let chart_defaults = main_document(&file, chart_defaults.to_string().as_bytes())?;
         let document = config.clone().over(&chart_defaults);
-        let documents = |include: &Include| included(&file, &values, include);
-        Ok(Self::decode(
+        let documents =
+            |include: &Include| included(&file, &values, include).filter(|_| !is_left_out(include));
+        Self::decode(
             path,
             document,
             &Overrides::default(),
             documents,
             further_faults,
-        )?)
+        )
     }
 }
 
@@ -76,15 +78,17 @@ fn included(file: &str, values: &Node, include: &Include) -> Option<Documents> {
         found.extend(files.filter(|(path, _)| include.matches(path)));
     }
     found.sort_by(|a, b| a.0.cmp(&b.0));
-    let documents = found
-        .into_iter()
-        .map(|(path, content)| match content.as_text() {
+    let documents = found.into_iter().map(|(path, content)| {
+        let name = path.display().to_string();
+        let document = match content.as_text() {
             // Lines in a string count from its own start.
             Some(text) => {
-                let (file, text) = (path.display().to_string(), text.to_owned());
-                included_document(include, &IncludedFile { file, text })
+                let (file, text) = (name.clone(), text.to_owned());
+                included_document(include, &IncludedFile { file, text })?
             }
-            None => Ok((!content.is_null()).then(|| (file.to_owned(), content.clone()))),
-        });
+            None => (!content.is_null()).then(|| (file.to_owned(), content.clone())),
+        };
+        unless_emptied(include, &name, document)
+    });
     Some(documents.collect())
 }

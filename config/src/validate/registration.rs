@@ -1,7 +1,7 @@
 //! Checks of the `registration` section.
 
 use super::{Checker, names};
-use crate::{Config, Span};
+use crate::{Config, HazardName, Span};
 
 const NOT_A_NAME: &str = "must be lower-case letters and digits, with `.` or `-` between them";
 
@@ -45,6 +45,12 @@ pub(super) fn check(config: &Config, mut at: Checker<'_>) {
         ),
     );
     let exempt = &registration.exempt;
+    let accepts_lockout = config
+        .accepted_hazards
+        .iter()
+        .any(|one| one.name == HazardName::Lockout && one.route.is_none() && one.backend.is_none());
+    at.faults
+        .extend(exempt.forgotten_defaults().filter(|_| !accepts_lockout));
     at.each("exempt.namespaces", &exempt.namespaces, |name, mut at| {
         at.require(
             names::is_dns_label(name),
