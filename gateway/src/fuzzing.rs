@@ -146,7 +146,7 @@ pub fn patch(input: &[u8]) {
 
 /// A document that CEL reads piece by piece equals the one that it is given as a tree.
 pub fn variable(input: &[u8]) {
-    static SAME: LazyLock<Expression> = LazyLock::new(|| {
+    static SAME: LazyLock<std::sync::Arc<Expression>> = LazyLock::new(|| {
         let declared = ["text", "tree"].map(|name| (name, Declaration::Given(Shape::Unknown)));
         Expression::compile("text == tree && tree == text", &declared, Shape::Bool).unwrap()
     });
@@ -155,7 +155,7 @@ pub fn variable(input: &[u8]) {
         Variable::unparsed("text", Some(Bytes::copy_from_slice(input))),
         Variable::parsed("tree", tree.clone().unwrap_or_default()),
     ];
-    let (same, _) = SAME.evaluate(&variables, EXPRESSION_COST, None, to_bool);
+    let (same, _) = SAME.evaluate(&variables, EXPRESSION_COST, to_bool);
     assert!(tree.is_err() || same == Ok(true));
     assert!(is_json(input) || same.is_err());
 }

@@ -11,6 +11,7 @@ mod files;
 pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
+mod heap;
 mod lifecycle;
 mod load;
 mod observe;
@@ -20,3 +21,5 @@ mod throttle;
 mod tools;
 
 pub use self::cli::run;
+#[cfg(feature = "count-heap")]
+pub use self::heap::serve_heap_count;

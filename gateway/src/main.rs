@@ -1,14 +1,7 @@
 //! The `admission-gateway` command.
 
-mod count_heap;
-
-#[cfg(not(feature = "count-heap"))]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
-    if cfg!(feature = "count-heap") {
-        count_heap::serve();
-    }
+    #[cfg(feature = "count-heap")]
+    admission_gateway::serve_heap_count();
     admission_gateway::run()
 }

@@ -212,6 +212,7 @@ impl Caller {
         if context.deadline <= Instant::now() {
             return Err(Failure::deadline());
         }
+        let admitted = context.memory.admit_call()?;
         if let Some(policy) = &self.cel {
             let deadline = context
                 .deadline
@@ -233,12 +234,16 @@ impl Caller {
                 crowded();
             };
             let _turn = self.limit.enter(context, waiting).await;
+            let waited_for_backend = std::mem::replace(&mut queued, true);
+            let _connection = context.memory.turn_for_call(context.deadline).await?;
+            queued = waited_for_backend;
             let watched = self.breaker.watch();
             let outcome = Box::pin(self.sender.send(&payload, Some(context))).await;
             watched.finish(outcome.as_ref().err().map(|error| error.class));
             outcome.map(Arc::new).map_err(|error| error.failure)
         };
-        let held = context.memory.body_bytes() + view.as_ref().map_or(0, MemoryPermit::bytes);
+        let permits = view.iter().chain(&admitted);
+        let held = context.memory.body_bytes() + permits.map(MemoryPermit::bytes).sum::<usize>();
         let gave_way = tokio::select! {
             biased;
             reply = call => return reply,

@@ -1,4 +1,4 @@
-//! CEL as Kubernetes has it: expressions that are checked at load, and evaluated within a budget.
+//! CEL as Kubernetes has it: expressions that are checked at load, and measured as they run.
 
 mod budget;
 mod check;
@@ -7,6 +7,7 @@ mod evaluate;
 mod expression;
 mod lazy;
 mod library;
+mod meter;
 mod queue;
 mod rewrite;
 mod shape;
@@ -20,7 +21,7 @@ pub(crate) use self::error::{CompileError, EvaluationError};
 pub(crate) use self::evaluate::{Computed, to_bool, to_text};
 pub(crate) use self::expression::{Expression, computed_name};
 pub(crate) use self::library::Pattern;
-pub(crate) use self::queue::run_queued;
+pub(crate) use self::queue::{run_inline, run_queued};
 pub(crate) use self::shape::{REQUEST, Shape};
 pub(crate) use self::variables::Variable;
 #[cfg(test)]

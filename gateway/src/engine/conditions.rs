@@ -6,15 +6,15 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use admission_gateway_backends::Cause;
-use admission_gateway_config::Action;
 use bytes::Bytes;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::cel::{
     BACKEND_COST, CompileError, Declaration, EXPRESSION_COST, EvaluationError, Expression,
-    INLINE_COST, REQUEST, Shape, Variable, run_queued, to_bool,
+    INLINE_COST, REQUEST, Shape, Variable, run_inline, run_queued, to_bool,
 };
+use super::memory::ReviewMemory;
 
 const VARIABLES: [(&str, Declaration); 5] = [
     ("object", Declaration::Given(Shape::Unknown)),
@@ -48,7 +48,7 @@ impl Input {
 
 pub(crate) struct Condition {
     name: String,
-    expression: Expression,
+    expression: Arc<Expression>,
 }
 
 impl Condition {
@@ -95,20 +95,23 @@ impl ConditionError {
 
 /// Whether every condition is true. Any false outranks another's error.
 ///
-/// The cheap ones are evaluated in place, and the rest wait for a thread.
+/// The brief ones are evaluated in place, and the rest wait for a thread. The caller has `reserved`
+/// so many bytes of `memory` for the objects.
 pub(crate) async fn all_hold(
     conditions: &Arc<[Condition]>,
     input: &Input,
     deadline: Instant,
-    action: Action,
+    memory: &ReviewMemory,
+    reserved: usize,
 ) -> Result<bool, ConditionError> {
     let (mut answer, mut costly, mut budget) = (Ok(true), Vec::new(), INLINE_COST);
     for (index, condition) in conditions.iter().enumerate() {
-        if !condition.expression.can_run_inline(&*input.0) {
+        let evaluate = || (condition.expression).evaluate(&*input.0, budget, to_bool);
+        let may_try = condition.expression.can_run_inline(&*input.0);
+        let Some((result, cost)) = may_try.then(|| run_inline(memory, evaluate)).flatten() else {
             costly.push(index);
             continue;
-        }
-        let (result, cost) = (condition.expression).evaluate(&*input.0, budget, None, to_bool);
+        };
         budget = budget.saturating_sub(cost);
         match result {
             Ok(true) => {}
@@ -120,8 +123,19 @@ pub(crate) async fn all_hold(
     if costly.is_empty() {
         return answer;
     }
-    match all_hold_queued(conditions, costly, input.clone(), deadline, action).await {
+    match all_hold_queued(
+        conditions,
+        costly,
+        input.clone(),
+        deadline,
+        memory,
+        reserved,
+    )
+    .await
+    {
         Ok(false) => Ok(false),
+        // The gateway's own failures come first, since `Ignore` does not excuse them.
+        Err(error) if error.failure_cause() != Cause::Condition => Err(error),
         rest => answer.and(rest),
     }
 }
@@ -131,21 +145,18 @@ async fn all_hold_queued(
     indexes: Vec<usize>,
     input: Input,
     deadline: Instant,
-    action: Action,
+    memory: &ReviewMemory,
+    reserved: usize,
 ) -> Result<bool, ConditionError> {
-    // The index of the condition to blame if time runs out.
+    // The index of the condition to blame if the evaluation is stopped.
     let running = Arc::new(AtomicUsize::new(indexes[0]));
     let (all, progress) = (conditions.clone(), running.clone());
-    let finished = run_queued(action, deadline, move |cancelled| {
+    let finished = run_queued(memory, reserved, deadline, move || {
         let (mut answer, mut total) = (Ok(true), 0);
         for index in indexes {
             let Condition { expression, .. } = &all[index];
-            if cancelled.is_cancelled() {
-                return Err(all[index].error(EvaluationError::Deadline));
-            }
             progress.store(index, Relaxed);
-            let (result, cost) =
-                expression.evaluate(&*input.0, EXPRESSION_COST, Some(cancelled), to_bool);
+            let (result, cost) = expression.evaluate(&*input.0, EXPRESSION_COST, to_bool);
             total += cost;
             match result {
                 _ if total > BACKEND_COST => {

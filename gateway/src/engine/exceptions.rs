@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
 
 use super::decision::{BackendId, Waiver};
+use super::reuse::Reused;
 use super::routing::selector;
 use super::workloads::ObjectName;
 use crate::text::is_listed;
@@ -44,7 +45,7 @@ struct Index {
 struct Compiled {
     name: Arc<str>,
     settings: Exception,
-    message: Option<Regex>,
+    message: Option<Arc<Regex>>,
 }
 
 /// A backend's objection to a request.
@@ -63,12 +64,14 @@ pub(crate) struct Objection<'a> {
 impl Exceptions {
     /// Fails with every `message` that does not compile.
     pub(crate) fn compile(config: &Config) -> Result<Self, Vec<Fault>> {
+        static MESSAGES: Reused<Regex> = Reused::new();
         let (mut all, mut faults) = (Vec::new(), Vec::new());
         let mut by_namespace: HashMap<_, Index> = HashMap::new();
         for (number, settings) in config.exceptions.iter().enumerate() {
             // The pattern must be valid alone, or a stray bracket could undo the anchors.
             let whole = |pattern| {
-                Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?s:{pattern})$")))
+                let anchored = |_| Regex::new(&format!("^(?s:{pattern})$"));
+                MESSAGES.get_or_compile(pattern, || Regex::new(pattern).and_then(anchored))
             };
             let message = settings.message.as_deref().map(whole).transpose();
             let message = message.unwrap_or_else(|error| {

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use admission_gateway_backends::{Cause, Failure};
+use admission_gateway_backends::{Cause, Failure, Review, json};
 use admission_gateway_config::{Action, Limits};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -23,6 +23,8 @@ use self::share::{Overdraft, Share};
 
 /// What a review takes beside its body, which bounds the number of tiny ones.
 pub(crate) const REVIEW_OVERHEAD: usize = 8 << 10;
+/// What a call takes while it waits for its turn or its reply.
+const CALL_OVERHEAD: usize = 8 << 10;
 /// Rides out a burst, yet refuses promptly. `Warn` work waits no longer, since a client waits too.
 const SHORT_WAIT: Duration = Duration::from_millis(500);
 /// Long enough for slow calls to give way. The review holds enforced memory meanwhile.
@@ -118,6 +120,7 @@ pub(crate) struct ReviewMemory {
     work: Arc<Work>,
     /// Present while the work is a team's.
     claim: Option<Arc<Claim>>,
+    is_closed_to_teams: bool,
 }
 
 struct Work {
@@ -141,7 +144,13 @@ impl ReviewMemory {
                 claims: Mutex::default(),
             }),
             claim: None,
+            is_closed_to_teams: false,
         }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn for_tests() -> Self {
+        Self::new(&Memory::new(&Limits::default()), Action::Deny, None)
     }
 
     pub(crate) fn action(&self) -> Action {
@@ -165,6 +174,47 @@ impl ReviewMemory {
             None => None,
         };
         Some(self.budget().work.try_take(bytes)?.counted_against(quota))
+    }
+
+    /// A permit for work that finds out only as it goes how much it needs.
+    pub(crate) fn empty_permit(&self) -> MemoryPermit {
+        let quota = self
+            .claim
+            .as_ref()
+            .map(|claim| claim.quota.work.empty_permit());
+        self.budget().work.empty_permit().counted_against(quota)
+    }
+
+    /// Room for the review's objects as CEL values. The admin's expressions wait for it, since they
+    /// can't once they run. A team's pay only for what they open, which keeps them within a small quota.
+    pub(crate) async fn reserve_for_cel(
+        &self,
+        review: &Review,
+        deadline: Instant,
+    ) -> Result<MemoryPermit, Failure> {
+        if self.is_teams() {
+            return Ok(self.empty_permit());
+        }
+        let trees = 2 * json::tree_bytes(review.body()).min(json::MAX_TREE_BYTES);
+        self.reserve(trees, deadline).await
+    }
+
+    /// Room for one more call. The admin's enforced calls need none: each keeps a client waiting, so
+    /// `maxConnections` bounds them.
+    pub(crate) fn admit_call(&self) -> Result<Option<MemoryPermit>, Failure> {
+        let quota = match &self.claim {
+            Some(claim) => {
+                Some((claim.quota.reviews.try_take(CALL_OVERHEAD)).ok_or_else(quota::used_up)?)
+            }
+            None if self.action() == Action::Deny => return Ok(None),
+            None => None,
+        };
+        let permit = self
+            .budget()
+            .reviews
+            .try_take(CALL_OVERHEAD)
+            .ok_or_else(shortage)?;
+        Ok(Some(permit.counted_against(quota)))
     }
 
     /// Waits for room to work in.

@@ -1,6 +1,6 @@
 //! Confines a team on each request, whatever its files and the registration say.
 
-pub(crate) mod patterns;
+pub(crate) mod expressions;
 
 use std::sync::{Arc, LazyLock};
 
@@ -25,7 +25,12 @@ pub(crate) fn may_see(team: &Team, review: &Review) -> bool {
             || review.operation == Operation::Connect
             || review.resource.group == builtin::RBAC_GROUP
     };
-    is_namespaced && team.may_own(&review.namespace) && (team.allow.secrets || !is_sensitive())
+    // The scan writes these for the admin, in every namespace.
+    let is_report = review.resource.group == builtin::REPORTS_GROUP;
+    is_namespaced
+        && !is_report
+        && team.may_own(&review.namespace)
+        && (team.allow.secrets || !is_sensitive())
 }
 
 /// Whether [`shown`] has to make a copy.

@@ -2,29 +2,28 @@
 
 use std::sync::Arc;
 
-use admission_gateway_backends::{Cause, Denial, Failure, Review, Verdict, json};
+use admission_gateway_backends::{Cause, Denial, Failure, Review, Verdict};
 use admission_gateway_config::{self as config, DenialReason, Fault};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
 use super::CallContext;
 use crate::engine::cel::{
     Computed, Declaration, EXPRESSION_COST, EvaluationError, Expression, INLINE_COST, POLICY_COST,
-    REQUEST, Shape, Variable, computed_name, run_queued, to_bool, to_text,
+    REQUEST, Shape, Variable, computed_name, run_inline, run_queued, to_bool, to_text,
 };
 
 /// The API server's limit on what a `messageExpression` gives.
 const MAX_MESSAGE_BYTES: usize = 5 << 10;
 
 pub(crate) struct CelPolicy {
-    variables: Vec<(String, Expression)>,
+    variables: Vec<(String, Arc<Expression>)>,
     validations: Vec<Validation>,
 }
 
 struct Validation {
-    expression: Expression,
+    expression: Arc<Expression>,
     message: String,
-    message_expression: Option<Expression>,
+    message_expression: Option<Arc<Expression>>,
     reason: DenialReason,
 }
 
@@ -33,7 +32,6 @@ struct Evaluation<'a> {
     input: &'a [Variable],
     /// What all expressions together may still cost.
     budget: usize,
-    cancelled: Option<&'a CancellationToken>,
 }
 
 /// An error comes with the number of the validation that met it.
@@ -122,15 +120,15 @@ impl CelPolicy {
         }
     }
 
-    /// A cheap policy is evaluated in place. Any other waits for a thread until `deadline`.
+    /// A brief policy is evaluated in place. Any other waits for a thread until `deadline`.
     pub(super) async fn review(
         self: &Arc<Self>,
         review: &Review,
         context: &CallContext,
         deadline: Instant,
     ) -> Result<Verdict, Failure> {
-        let trees = 2 * json::tree_bytes(review.body()).min(json::MAX_TREE_BYTES);
-        let permit = context.memory.reserve(trees, deadline).await?;
+        let memory = &context.memory;
+        let permit = memory.reserve_for_cel(review, deadline).await?;
         let reads_request = self.expressions().any(|one| one.reads("request"));
         let request = reads_request.then(|| review.for_conditions()).transpose();
         let input = [
@@ -148,21 +146,19 @@ impl CelPolicy {
             let mut evaluation = Evaluation {
                 input: &input,
                 budget: INLINE_COST,
-                cancelled: None,
             };
-            outcome =
-                Some(self.evaluate(&mut evaluation, 0, None)).filter(|_| evaluation.budget > 0);
+            outcome = run_inline(memory, || self.evaluate(&mut evaluation, 0, None))
+                .filter(|_| evaluation.budget > 0);
         }
         let outcome = match outcome {
             Some(outcome) => outcome,
             None => {
                 let policy = self.clone();
-                let queued = run_queued(context.memory.action(), deadline, move |cancelled| {
+                let queued = run_queued(memory, permit.bytes(), deadline, move || {
                     let _permit = permit;
                     let mut evaluation = Evaluation {
                         input: &input,
                         budget: POLICY_COST,
-                        cancelled: Some(cancelled),
                     };
                     policy.evaluate(&mut evaluation, 0, None)
                 });
@@ -181,7 +177,7 @@ impl CelPolicy {
         })
     }
 
-    fn expressions(&self) -> impl Iterator<Item = &Expression> {
+    fn expressions(&self) -> impl Iterator<Item = &Arc<Expression>> {
         let validations = self.validations.iter();
         let validations = validations
             .flat_map(|one| [&one.expression].into_iter().chain(&one.message_expression));
@@ -202,16 +198,11 @@ impl CelPolicy {
         let Some((name, expression)) = self.variables.get(variable) else {
             return self.validate(evaluation, earlier);
         };
-        let Evaluation {
-            input,
-            budget,
-            cancelled,
-        } = *evaluation;
+        let Evaluation { input, budget } = *evaluation;
         expression.with_value(
             input,
             earlier,
             budget.min(EXPRESSION_COST),
-            cancelled,
             |value, cost| {
                 evaluation.budget = budget.saturating_sub(cost);
                 self.evaluate(
@@ -289,15 +280,9 @@ impl Evaluation<'_> {
         convert: impl FnOnce(&dyn cel::common::value::Val) -> Result<T, EvaluationError>,
     ) -> Result<T, EvaluationError> {
         let limit = self.budget.min(EXPRESSION_COST);
-        expression.with_value(
-            self.input,
-            variables,
-            limit,
-            self.cancelled,
-            |value, cost| {
-                self.budget = self.budget.saturating_sub(cost);
-                value.and_then(convert)
-            },
-        )
+        expression.with_value(self.input, variables, limit, |value, cost| {
+            self.budget = self.budget.saturating_sub(cost);
+            value.and_then(convert)
+        })
     }
 }

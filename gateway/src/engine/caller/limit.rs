@@ -86,7 +86,7 @@ impl Limit {
     pub(super) fn overload(&self) -> Failure {
         Cause::Overload.because(format_args!(
             "overloaded: no turn in time, since {} calls to it are in flight",
-            self.most
+            self.in_flight()
         ))
     }
 

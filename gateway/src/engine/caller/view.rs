@@ -58,7 +58,7 @@ impl View {
         });
         Self {
             cut,
-            redact_secrets: settings.redact_secrets,
+            redact_secrets: settings.redacts_secrets(),
         }
     }
 

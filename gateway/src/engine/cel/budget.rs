@@ -1,9 +1,9 @@
-//! The cost of the evaluation under way on this thread.
+//! The cost of the expression under way on this thread, which stands in for the API server's.
 //!
-//! The evaluator has no limits of its own and calls plain function pointers, so the count lives in
-//! a thread-local. A loop step costs one, as do ten bytes or items built.
+//! It fails an expression about where the API server would. Time and memory are the meter's concern.
+//! A loop step costs one, as do ten bytes or items built.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 
 use cel::{
     ExecutionError,
@@ -12,9 +12,8 @@ use cel::{
         value::Val,
     },
 };
-use tokio_util::sync::CancellationToken;
 
-use super::{error::failure, shared::Shared};
+use super::{error::failure, meter::checkpoint, shared::Shared};
 
 /// The API server's limits, for one expression and for all of a backend's.
 pub(crate) const EXPRESSION_COST: usize = 1_000_000;
@@ -26,46 +25,28 @@ pub(crate) const INLINE_COST: usize = 500;
 
 pub(super) const BYTES_PER_UNIT: usize = 10;
 
-#[derive(Default)]
-struct Meter {
-    limit: usize,
-    spent: usize,
-    cancelled: Option<CancellationToken>,
-}
-
 thread_local! {
-    static METER: RefCell<Meter> = RefCell::default();
+    /// The limit, and what has been spent.
+    static COST: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
-/// Runs `work` and tells what it spent. Past `limit`, or once cancelled, its result means nothing.
-pub(super) fn metered<T>(
-    limit: usize,
-    cancelled: Option<&CancellationToken>,
-    work: impl FnOnce() -> T,
-) -> (T, usize) {
-    METER.set(Meter {
-        limit,
-        spent: 0,
-        cancelled: cancelled.cloned(),
-    });
+/// Runs `work` and tells what it spent. Past `limit`, its result means nothing.
+pub(super) fn counted<T>(limit: usize, work: impl FnOnce() -> T) -> (T, usize) {
+    COST.set((limit, 0));
     let result = work();
-    (result, METER.take().spent)
+    (result, COST.get().1)
 }
 
 /// Once this fails it keeps failing, so every enclosing loop ends at its next step.
 pub(super) fn spend(units: usize) -> Result<(), ExecutionError> {
-    METER.with_borrow_mut(|meter| {
-        let cancelled = meter
-            .cancelled
-            .as_ref()
-            .is_some_and(|token| token.is_cancelled());
-        meter.spent = meter.spent.saturating_add(units);
-        if cancelled || meter.spent > meter.limit {
-            meter.spent = meter.limit + 1;
-            return Err(failure("out of budget"));
-        }
-        Ok(())
-    })
+    checkpoint();
+    let (limit, spent) = COST.get();
+    let spent = spent.saturating_add(units).min(limit + 1);
+    COST.set((limit, spent));
+    match spent > limit {
+        true => Err(failure("out of budget")),
+        false => Ok(()),
+    }
 }
 
 /// The bytes and items that a copy of `value` would take.

@@ -18,6 +18,7 @@ use super::{
 pub(super) const MAX_DEPTH: u16 = 250;
 
 /// What a variable's name stands for.
+#[derive(Debug)]
 pub(crate) enum Declaration {
     Given(Shape),
     /// The API server knows the name and the gateway has no value for it. The text says so.

@@ -85,6 +85,10 @@ pub(crate) enum EvaluationError {
     Unreadable(&'static str, JsonError),
     #[error("it exceeded the cost limit")]
     TooCostly,
+    #[error("its values take too much memory")]
+    TooLarge,
+    #[error("the memory for its values is used up")]
+    NoMemory,
     #[error("it ran out of time")]
     Deadline,
     #[error("the evaluator failed")]
@@ -96,8 +100,8 @@ impl EvaluationError {
     pub(crate) fn cause(&self) -> Cause {
         match self {
             Self::Failed(_) | Self::TooCostly => Cause::Condition,
-            Self::Unreadable(..) | Self::Internal => Cause::Request,
-            Self::Deadline => Cause::Overload,
+            Self::Unreadable(..) | Self::TooLarge | Self::Internal => Cause::Request,
+            Self::NoMemory | Self::Deadline => Cause::Overload,
         }
     }
 

@@ -7,13 +7,12 @@ use cel::common::types::{CelBool, CelString};
 use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
 use cel::{Context, Value};
-use tokio_util::sync::CancellationToken;
 
 use super::error::EvaluationError;
 use super::expression::Expression;
 use super::rewrite::PATTERN_PREFIX;
 use super::variables::Variable;
-use super::{budget, library};
+use super::{budget, library, meter};
 
 /// How deep an async worker may recurse.
 const INLINE_DEPTH: usize = 32;
@@ -30,10 +29,9 @@ impl Expression {
         &self,
         variables: &[Variable],
         cost_limit: usize,
-        cancelled: Option<&CancellationToken>,
         convert: fn(&dyn Val) -> Result<T, EvaluationError>,
     ) -> (Result<T, EvaluationError>, usize) {
-        self.with_value(variables, None, cost_limit, cancelled, |value, cost| {
+        self.with_value(variables, None, cost_limit, |value, cost| {
             (value.and_then(convert), cost)
         })
     }
@@ -44,7 +42,6 @@ impl Expression {
         variables: &[Variable],
         computed: Option<&Computed>,
         cost_limit: usize,
-        cancelled: Option<&CancellationToken>,
         then: impl FnOnce(Result<&dyn Val, EvaluationError>, usize) -> T,
     ) -> T {
         let scope = Scope {
@@ -59,13 +56,14 @@ impl Expression {
         let mut context = Context::with_env(Arc::clone(&library.env));
         context.set_variable_resolver(&scope);
         let resolve = AssertUnwindSafe(|| Value::resolve_val(&self.tree, &context));
-        let (result, cost) = budget::metered(cost_limit, cancelled, || catch_unwind(resolve));
+        let (result, cost) = budget::counted(cost_limit, || catch_unwind(resolve));
+        let result = result.map_err(meter::pass_on_stop);
         let value = match &result {
             _ if cost > cost_limit => Err(EvaluationError::TooCostly),
             Ok(Ok(value)) => Ok(value.as_ref()),
             Ok(Err(error)) => Err((scope.unreadable.get().cloned())
                 .unwrap_or_else(|| EvaluationError::of(error, &self.facts.literal_keys))),
-            Err(_) => Err(EvaluationError::Internal),
+            Err(()) => Err(EvaluationError::Internal),
         };
         // A computed value may be a part of any variable.
         let is_read = |variable: &&Variable| computed.is_some() || self.reads(variable.name);

@@ -1,5 +1,7 @@
 //! From source text to an expression that is ready to evaluate.
 
+use std::sync::Arc;
+
 use cel::IdedExpr;
 use cel::common::ast::Expr;
 
@@ -8,6 +10,7 @@ use super::error::CompileError;
 use super::queue::{BIG_STACK, on_own_stack};
 use super::shape::Shape;
 use super::{library, rewrite, syntax};
+use crate::engine::reuse::Reused;
 
 /// The API server's limit, in characters.
 pub(crate) const MAX_LENGTH: usize = 100_000;
@@ -66,15 +69,18 @@ impl Expression {
         source: &str,
         variables: &[(&str, Declaration)],
         result: Shape,
-    ) -> Result<Self, CompileError> {
-        with_tree(source, |mut tree| {
+    ) -> Result<Arc<Self>, CompileError> {
+        static COMPILED: Reused<Expression> = Reused::new();
+        let compile = |mut tree| {
             name_computed(&mut tree, 0);
             Ok(Self {
                 facts: check::check(&tree, variables, result)?,
                 patterns: rewrite::rewrite(&mut tree)?,
                 tree,
             })
-        })
+        };
+        let inputs = format!("{:?}", (source, variables, result));
+        COMPILED.get_or_compile(&inputs, || with_tree(source, compile))
     }
 
     /// The literal regular expressions in the source, none of them compiled.
@@ -91,6 +97,9 @@ impl Expression {
                 .for_each(|child| collect(child, found));
         }
         let mut found = Vec::new();
+        if !source.contains("matches") && !source.contains("find") {
+            return found;
+        }
         with_tree(source, |mut tree| {
             collect(&mut tree, &mut found);
             Ok(())

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use cel::common::types::{CelList, CelMap, CelMapKey, CelNull};
 use cel::common::value::Val;
 
+use super::meter::{about_to_allocate, checkpoint};
 use super::shared::{Shared, from_json, from_text};
 
 /// Each level passes over all the text below it. So a value this deep is read in full, at once.
@@ -56,6 +57,7 @@ impl std::fmt::Debug for Lazy {
 /// Reads the list or the map in `text`, and leaves those inside it unread.
 fn open(text: &Bytes, level: usize, fault: &Fault) -> Result<Box<dyn Val>, JsonError> {
     let child = |cursor: &mut Cursor<'_>| -> Result<Box<dyn Val>, JsonError> {
+        checkpoint();
         Ok(match cursor.peek() {
             Some(b'"') => from_text(cursor.string()?.into_owned()),
             Some(b'{' | b'[') if level < LAZY_LEVELS => Box::new(Shared::Lazy(Arc::new(Lazy {
@@ -64,7 +66,11 @@ fn open(text: &Bytes, level: usize, fault: &Fault) -> Result<Box<dyn Val>, JsonE
                 fault: fault.clone(),
                 value: OnceLock::new(),
             }))),
-            _ => from_json(&json::parse(cursor.skip()?.as_bytes())?),
+            _ => {
+                let text = cursor.skip()?.as_bytes();
+                about_to_allocate(json::tree_bytes(text));
+                from_json(&json::parse(text)?)
+            }
         })
     };
     let mut cursor = Cursor::new(as_str(text)?);
@@ -138,7 +144,7 @@ mod tests {
             let expression = Expression::compile(source, &declared, Shape::Bool).unwrap();
             for text in [r#"{"a": {"b": 1e999}}"#, r#"{"a": {"b": "\ud800"}}"#] {
                 let object = [Variable::unparsed("object", Some(text.into()))];
-                let (result, _) = expression.evaluate(&object, 100, None, to_bool);
+                let (result, _) = expression.evaluate(&object, 100, to_bool);
                 assert!(
                     matches!(result, Err(EvaluationError::Unreadable(..))),
                     "{source}"

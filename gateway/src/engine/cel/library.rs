@@ -31,7 +31,7 @@ use cel::{
 
 pub(crate) use self::regex::Pattern;
 use super::error::{CompileError, failure};
-use super::{budget, shape::Shape, syntax::string_literal};
+use super::{budget, meter::checkpoint, shape::Shape, syntax::string_literal};
 
 /// Methods of the authorizer and of named formats.
 pub(super) const API_SERVER_METHODS: [&str; 15] = [
@@ -302,6 +302,7 @@ fn text_result<'b, 'v>(value: impl Into<String>) -> CallResult<'b, 'v> {
 fn text_list(texts: impl IntoIterator<Item = String>) -> CelList<'static> {
     let boxed = texts
         .into_iter()
+        .inspect(|_| checkpoint())
         .map(|text| Box::new(CelString::from(text)) as Box<dyn Val>);
     CelList::from(boxed.collect::<Vec<_>>())
 }

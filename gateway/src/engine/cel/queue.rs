@@ -1,44 +1,131 @@
-//! Threads for the expressions that would hold up an async worker's other requests.
+//! Where expressions run: in place while they are brief, and otherwise on a thread of their own.
 
 use std::num::NonZero;
 use std::sync::LazyLock;
 use std::thread;
+use std::time::Duration;
 
-use admission_gateway_config::Action;
+use parking_lot::{FairMutex, FairMutexGuard};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::error::EvaluationError;
+use super::meter;
+use crate::engine::memory::ReviewMemory;
 
 /// Enough for the deepest expression on the deepest object. Untouched pages cost nothing.
-pub(super) const BIG_STACK: usize = 32 * 1024 * 1024;
+pub(super) const BIG_STACK: usize = 32 << 20;
+/// What the values of one evaluation may take, beyond what was set aside for its objects.
+const MAX_VALUE_BYTES: usize = 32 << 20;
+/// An evaluation asks the account for more in steps of this size. The first is free.
+const STEP_BYTES: usize = 64 << 10;
 
-/// The threads that each [`Action`] may use, so that none waits in another's queue.
-static THREADS: LazyLock<[Semaphore; 3]> = LazyLock::new(|| {
+const INLINE_BYTES: usize = 1 << 20;
+const INLINE_CHECKPOINTS: usize = 10_000;
+
+/// The threads that the admin's expressions may use under each action.
+static ADMINS_THREADS: LazyLock<[Semaphore; 3]> = LazyLock::new(|| {
     let cores = thread::available_parallelism().map_or(2, NonZero::get);
     [cores.div_ceil(4), cores.div_ceil(4), cores.max(2)].map(Semaphore::new)
 });
+/// A team has one at most. This leaves the admin's most of the runtime's 512 blocking threads.
+static TEAMS_THREADS: [Semaphore; 3] = [const { Semaphore::const_new(100) }; 3];
 
-/// Waits for a free thread and runs `work` on it. Its token is cancelled at the deadline or when the
-/// caller goes away, and `work` must then stop, to free the thread.
+/// The right to compute. Teams have two of these together, however many teams there are.
+struct Core {
+    turn: Option<FairMutexGuard<'static, ()>>,
+    since: std::time::Instant,
+}
+
+impl Core {
+    const SLICE: Duration = Duration::from_millis(5);
+
+    /// This core serves only first slices, so a brief expression never waits for a long one.
+    fn take() -> Self {
+        static FIRST_SLICES: FairMutex<()> = FairMutex::new(());
+        let turn = Some(FIRST_SLICES.lock());
+        let since = std::time::Instant::now();
+        Self { turn, since }
+    }
+
+    fn share(&mut self) {
+        static LATER_SLICES: FairMutex<()> = FairMutex::new(());
+        if self.since.elapsed() >= Self::SLICE {
+            self.turn = None;
+            self.turn = Some(LATER_SLICES.lock());
+            self.since = std::time::Instant::now();
+        }
+    }
+}
+
+/// Tries `work` on the async worker, and gives it up if it is not brief. A team's is never tried.
+pub(crate) fn run_inline<T>(memory: &ReviewMemory, work: impl FnOnce() -> T) -> Option<T> {
+    if memory.is_teams() {
+        return None;
+    }
+    let mut checkpoints = 0;
+    let is_brief = move |held| {
+        checkpoints += 1;
+        (checkpoints <= INLINE_CHECKPOINTS && held <= INLINE_BYTES)
+            .then_some(())
+            .ok_or(EvaluationError::Deadline)
+    };
+    meter::within(is_brief, work).ok()
+}
+
+/// Waits for a thread and runs `work` on it, until the deadline or until the caller goes away.
+/// What it allocates beyond the `reserved` bytes comes out of `memory`.
 pub(crate) async fn run_queued<T: Send + 'static>(
-    action: Action,
+    memory: &ReviewMemory,
+    reserved: usize,
     deadline: Instant,
-    work: impl FnOnce(&CancellationToken) -> T + Send + 'static,
+    work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, EvaluationError> {
     let cancelled = CancellationToken::new();
     let _cancel_on_return = cancelled.clone().drop_guard();
     let finished = timeout_at(deadline, async {
-        let permit = THREADS[action as usize].acquire().await.ok()?;
+        let turn = memory.turn_for_cel().await;
+        let threads = match memory.is_teams() {
+            true => &TEAMS_THREADS,
+            false => &*ADMINS_THREADS,
+        };
+        let thread = threads[memory.action() as usize].acquire().await;
+        let memory = memory.clone();
         let running = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            on_own_stack(BIG_STACK, || work(&cancelled))
+            // Whoever stops waiting frees neither, so abandoned work can't pile up.
+            let _held = (turn, thread);
+            on_own_stack(BIG_STACK, || {
+                meter::within(limits(memory, reserved, cancelled), work)
+            })
         });
         running.await.ok()?
     });
-    let result = finished.await.map_err(|_| EvaluationError::Deadline)?;
-    result.ok_or(EvaluationError::Internal)
+    let outcome = finished.await.map_err(|_| EvaluationError::Deadline)?;
+    outcome.ok_or(EvaluationError::Internal)?
+}
+
+fn limits(
+    memory: ReviewMemory,
+    reserved: usize,
+    cancelled: CancellationToken,
+) -> impl FnMut(usize) -> Result<(), EvaluationError> {
+    let mut core = memory.is_teams().then(Core::take);
+    let mut permit = memory.empty_permit();
+    move |held| {
+        let beyond = held.saturating_sub(reserved);
+        if beyond > MAX_VALUE_BYTES {
+            return Err(EvaluationError::TooLarge);
+        }
+        if !permit.grow_to(beyond / STEP_BYTES * STEP_BYTES) {
+            return Err(EvaluationError::NoMemory);
+        }
+        core.iter_mut().for_each(Core::share);
+        match cancelled.is_cancelled() {
+            true => Err(EvaluationError::Deadline),
+            false => Ok(()),
+        }
+    }
 }
 
 /// Waits for `work` on a new thread. Returns `None` if it panicked or no thread could start.

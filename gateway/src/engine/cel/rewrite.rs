@@ -1,4 +1,4 @@
-//! Changes to a checked expression that add a cost meter and Kubernetes' semantics.
+//! Changes to a checked expression that add checkpoints, costs and Kubernetes' semantics.
 
 use std::mem::take;
 
@@ -10,7 +10,9 @@ use cel::{
 use super::{
     error::CompileError,
     library::{Pattern, hooks, operators},
-    syntax::{ACCUMULATOR, bind, call, children, dotted_name, ident, string_literal, wrap},
+    syntax::{
+        ACCUMULATOR, bind, boolean, call, children, dotted_name, ident, string_literal, wrap,
+    },
 };
 
 /// Followed by an index, this names a regular expression compiled at load.
@@ -28,45 +30,83 @@ fn visit(expression: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), C
         visit(child, patterns)?;
     }
     match &mut expression.expr {
-        Expr::Comprehension(fold) => count_steps(fold),
+        Expr::Comprehension(fold) => {
+            measure(&mut fold.iter_range);
+            measure(&mut fold.accu_init);
+            count_steps(fold);
+        }
         Expr::Select(select) if select.test => wrap(&mut select.operand, operators::TESTED),
         Expr::Select(select) if dotted_name(&select.operand).is_none() => {
             wrap(&mut select.operand, operators::SELECTED);
         }
-        Expr::Call(call) => match call.func_name.as_str() {
-            "matches" | "find" | "findAll" => precompile(call, patterns)?,
-            // The evaluator's own versions would build a huge result before it could be weighed.
-            "replace" | "join" => call.func_name.insert(0, '@'),
-            "distinct" => call
-                .target
-                .iter_mut()
-                .for_each(|list| wrap(list, hooks::PAIRWISE)),
-            "range" => call
-                .args
-                .iter_mut()
-                .for_each(|count| wrap(count, hooks::COUNT)),
-            "or" | "orValue" => *expression = short_circuit(call),
-            op::ADD if call.args.first().is_some_and(is_accumulator) => {}
-            op::ADD => {
-                call.func_name = operators::PLUS.to_owned();
-                wrap(expression, hooks::WEIGH);
-            }
-            op::IN => call.func_name = operators::MEMBER.to_owned(),
-            op::OPT_SELECT | op::OPT_INDEX => {
-                if let [parent, key] = call.args.as_mut_slice()
-                    && string_literal(key).is_some()
-                {
-                    wrap(parent, operators::SELECTED);
+        Expr::List(_) | Expr::Map(_) => children(expression).into_iter().for_each(measure),
+        Expr::Call(call) => {
+            let hook = hook_after(call);
+            match call.func_name.as_str() {
+                "matches" | "find" | "findAll" => precompile(call, patterns)?,
+                // The evaluator's own versions could take very long, or build a huge result, in one step.
+                "replace" | "join" | "split" | "indexOf" | "lastIndexOf" | "distinct" => {
+                    call.func_name.insert(0, '@');
                 }
+                "range" => (call.args.iter_mut()).for_each(|count| wrap(count, hooks::COUNT)),
+                "format" => (call.args.iter_mut()).for_each(|list| wrap(list, hooks::PRINT)),
+                "or" | "orValue" => *expression = short_circuit(call),
+                op::ADD if hook.is_some() => call.func_name = operators::PLUS.to_owned(),
+                op::LOGICAL_AND | op::LOGICAL_OR => check_between(call),
+                op::IN => call.func_name = operators::MEMBER.to_owned(),
+                op::OPT_SELECT | op::OPT_INDEX => {
+                    if let [parent, key] = call.args.as_mut_slice()
+                        && string_literal(key).is_some()
+                    {
+                        wrap(parent, operators::SELECTED);
+                    }
+                }
+                _ => {}
             }
-            "split" | "format" | "flatten" | "quote" => {
-                wrap(expression, hooks::WEIGH);
+            if let Some(hook) = hook {
+                wrap(expression, hook);
             }
-            _ => {}
-        },
+        }
         _ => {}
     }
     Ok(())
+}
+
+/// Every call is followed by a checkpoint, except for these, which take no time whatever their operands.
+fn hook_after(call: &CallExpr) -> Option<&'static str> {
+    match call.func_name.as_str() {
+        op::LOGICAL_AND | op::LOGICAL_OR | op::LOGICAL_NOT | op::NOT_STRICTLY_FALSE => None,
+        op::CONDITIONAL | op::INDEX => None,
+        op::EQUALS | op::NOT_EQUALS | op::LESS | op::GREATER
+            if call.args.iter().any(is_literal) =>
+        {
+            None
+        }
+        op::ADD if call.args.first().is_some_and(is_accumulator) => None,
+        op::ADD | "split" | "format" | "flatten" | "quote" => Some(hooks::WEIGH),
+        _ => Some(hooks::CHECKPOINT),
+    }
+}
+
+/// A call that fails reaches no checkpoint, and these two go on after a failure, which may hold a large copy.
+fn check_between(logical: &mut CallExpr) {
+    if let [left, right] = logical.args.as_mut_slice()
+        && !is_accumulator(left)
+    {
+        let checked = call(hooks::CHECKPOINT, [boolean(true)]);
+        *right = call(op::CONDITIONAL, [checked, take(right), boolean(false)]);
+    }
+}
+
+/// For a value that is about to be copied. The evaluator must still recognise an empty list.
+fn measure(value: &mut IdedExpr) {
+    if !is_literal(value) && !matches!(&value.expr, Expr::List(list) if list.elements.is_empty()) {
+        wrap(value, hooks::CHECKPOINT);
+    }
+}
+
+fn is_literal(expression: &IdedExpr) -> bool {
+    matches!(expression.expr, Expr::Literal(_))
 }
 
 fn is_accumulator(expression: &IdedExpr) -> bool {
@@ -76,7 +116,7 @@ fn is_accumulator(expression: &IdedExpr) -> bool {
 /// The evaluator runs `map` and `filter` in linear time only while it recognises their form,
 /// `true` as the condition and `[test ?] result + [item]` as the step, so the hooks go inside that.
 fn count_steps(fold: &mut ComprehensionExpr) {
-    if !matches!(fold.loop_cond.expr, Expr::Literal(_)) {
+    if !is_literal(&fold.loop_cond) {
         return wrap(&mut fold.loop_cond, hooks::STEP);
     }
     let mut step = &mut fold.loop_step;

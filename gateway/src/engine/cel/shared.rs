@@ -16,6 +16,7 @@ use cel::{
 use serde_json::Value;
 
 use super::lazy::Lazy;
+use super::meter::checkpoint;
 
 /// Copying a string up to this long costs about as much as sharing it.
 const SHORT_STRING: usize = 256;
@@ -29,7 +30,9 @@ pub(super) enum Shared {
 }
 
 impl Shared {
+    /// A list can hold the same large part many times over, so even one comparison must be stoppable.
     fn content(&self) -> &(dyn Val + 'static) {
+        checkpoint();
         match self {
             Self::Read(value) => &**value,
             Self::Lazy(lazy) => lazy.value(),
@@ -39,6 +42,7 @@ impl Shared {
 
 /// Whole numbers become `int`, as in Kubernetes; the evaluator's own conversion makes them `uint`.
 pub(super) fn from_json(json: &Value) -> Box<dyn Val> {
+    checkpoint();
     match json {
         Value::Null => Box::new(CelNull),
         Value::Bool(flag) => Box::new(CelBool::from(*flag)),

@@ -42,13 +42,8 @@ fn pod_create() -> Input {
 }
 
 async fn verdict(expressions: &[&str], input: &Input) -> Result<bool, String> {
-    let outcome = all_hold(
-        &compiled(expressions),
-        input,
-        Instant::now() + TIMEOUT,
-        Action::Deny,
-    )
-    .await;
+    let (memory, deadline) = (ReviewMemory::for_tests(), Instant::now() + TIMEOUT);
+    let outcome = all_hold(&compiled(expressions), input, deadline, &memory, 0).await;
     outcome.map_err(|error| error.to_string())
 }
 
@@ -274,18 +269,17 @@ async fn long_loops_finish_and_runaway_ones_are_stopped() {
     let linear = "object.filter(n, n > 0).map(n, n + 1).all(n, n > 1)";
     assert_eq!(verdict(&[linear], &numbers(20_000)).await, Ok(true));
     let doubling = format!("['abcd']{}.size() == 1", ".map(s, s + s)".repeat(40));
-    for source in [
-        RUNAWAY,
-        "object.map(a, object.map(b, lists.range(100000))).size() > 0 || true",
-        "sets.contains(object, object)",
-        "object.distinct().size() > 0",
-        &doubling,
+    let nested = "object.map(a, object.map(b, lists.range(100000))).size() > 0 || true";
+    let (cost, memory) = ("exceeded the cost limit", "take too much memory");
+    for (source, limit) in [
+        (RUNAWAY, cost),
+        (nested, memory),
+        ("sets.contains(object, object)", cost),
+        ("object.distinct().size() > 0", cost),
+        (&doubling, cost),
     ] {
         let error = verdict(&[source], &numbers(2000)).await.unwrap_err();
-        assert!(
-            error.ends_with("exceeded the cost limit"),
-            "{source}: {error}"
-        );
+        assert!(error.ends_with(limit), "{source}: {error}");
     }
 }
 
@@ -297,7 +291,8 @@ async fn heavy_work_ends_at_the_deadline_and_holds_nothing_else_up() {
         numbers(100_000),
         Instant::now() + Duration::from_millis(200),
     );
-    let crowd = (0..8).map(|_| all_hold(&slow, &input, deadline, Action::Deny));
+    let memory = ReviewMemory::for_tests();
+    let crowd = (0..8).map(|_| all_hold(&slow, &input, deadline, &memory, 0));
     for outcome in futures_util::future::join_all(crowd).await {
         assert!(
             outcome
@@ -318,6 +313,13 @@ async fn heavy_work_ends_at_the_deadline_and_holds_nothing_else_up() {
 async fn a_cheap_condition_never_waits() {
     use futures_util::FutureExt;
     let conditions = compiled(&["object.spec.containers.exists(c, c.image.matches(':latest$'))"]);
-    let outcome = all_hold(&conditions, &pod_create(), Instant::now(), Action::Deny).now_or_never();
+    let outcome = all_hold(
+        &conditions,
+        &pod_create(),
+        Instant::now(),
+        &ReviewMemory::for_tests(),
+        0,
+    )
+    .now_or_never();
     assert_eq!(outcome, Some(Ok(true)));
 }

@@ -1,22 +1,25 @@
-//! What one team's work may hold of an action's memory and threads, so that it leaves others room.
+//! What one team's work may hold of an action's memory, calls and threads, so that it leaves others room.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use admission_gateway_backends::{Cause, Failure, Review};
-use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use super::share::Share;
-use super::{Budget, MemoryPermit, REVIEW_OVERHEAD, ReviewMemory};
+use super::{Budget, Memory, MemoryPermit, ReviewMemory};
 
-/// A team's quota is this part of each share.
-const DIVISOR: usize = 4;
+/// What a connection takes: the API server's while a review waits, or one to a backend during a call.
+/// Counting it bounds the descriptors of all teams together.
+const CONNECTION_BYTES: usize = 64 << 10;
+const MAX_CALLS_IN_FLIGHT: usize = 64;
 
 pub(super) struct Quota {
-    reviews: Arc<Share>,
+    pub(super) reviews: Arc<Share>,
     pub(super) work: Arc<Share>,
-    /// Costly expressions run on a few threads that all teams share.
-    cel: Semaphore,
+    calls: Arc<Semaphore>,
+    cel: Arc<Semaphore>,
 }
 
 /// One review's place in a quota, for as long as the team's conditions or calls keep it waiting.
@@ -27,12 +30,11 @@ pub(super) struct Claim {
 
 impl Quota {
     fn of(budget: &Budget) -> Arc<Self> {
-        // While the quota is empty, it takes one item of up to twice its size.
-        let part = |whole: &Share| Share::new(whole.limit / DIVISOR, 2 * whole.limit / DIVISOR);
         Arc::new(Self {
-            reviews: part(&budget.reviews),
-            work: part(&budget.work),
-            cel: Semaphore::new(1),
+            reviews: budget.reviews.for_a_team(),
+            work: budget.work.for_a_team(),
+            calls: Arc::new(Semaphore::new(MAX_CALLS_IN_FLIGHT)),
+            cel: Arc::new(Semaphore::new(1)),
         })
     }
 
@@ -51,9 +53,26 @@ impl Quota {
     }
 }
 
+impl Memory {
+    /// Divides what is assured to teams among these, and forgets any other.
+    pub(crate) fn set_teams(&self, names: &[&str]) {
+        self.quotas
+            .lock()
+            .retain(|name, _| names.contains(&&**name));
+        for budget in &self.budgets {
+            for share in [&budget.reviews, &budget.work] {
+                share.teams.count.store(names.len(), Relaxed);
+            }
+        }
+    }
+}
+
 impl ReviewMemory {
     /// The same memory, counted against the team's quota too. Fails at once if that has no room for the review.
     pub(crate) fn for_team(&self, team: &str, review: &Review) -> Result<Self, Failure> {
+        if self.is_closed_to_teams {
+            return Err(used_up());
+        }
         let memory = &self.work.memory;
         let quota = {
             let mut quotas = memory.quotas.lock();
@@ -68,7 +87,7 @@ impl ReviewMemory {
             None => {
                 let body = quota
                     .reviews
-                    .try_take(review.body().len() + REVIEW_OVERHEAD);
+                    .try_take(review.body().len() + CONNECTION_BYTES);
                 let claim = Arc::new(Claim {
                     _body: body.ok_or_else(used_up)?,
                     quota,
@@ -83,20 +102,38 @@ impl ReviewMemory {
         })
     }
 
+    /// The same memory, with which nothing is done for a team.
+    pub(crate) fn closed_to_teams(self) -> Self {
+        Self {
+            is_closed_to_teams: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn is_teams(&self) -> bool {
+        self.claim.is_some()
+    }
+
     /// Waits until none of the team's other expressions is being evaluated. Only teams take turns.
-    pub(crate) async fn turn_for_cel(
+    pub(crate) async fn turn_for_cel(&self) -> Option<OwnedSemaphorePermit> {
+        let cel = self.claim.as_ref()?.quota.cel.clone();
+        cel.acquire_owned().await.ok()
+    }
+
+    /// Waits until the team may have one more call in flight. Only teams take turns.
+    pub(crate) async fn turn_for_call(
         &self,
         deadline: Instant,
-    ) -> Result<Option<SemaphorePermit<'_>>, Failure> {
+    ) -> Result<Option<(OwnedSemaphorePermit, MemoryPermit)>, Failure> {
         let Some(claim) = &self.claim else {
             return Ok(None);
         };
-        let turn = timeout_at(deadline, claim.quota.cel.acquire()).await;
-        let late = |_| Cause::Overload.because("overloaded: the team's expressions take too long");
-        turn.map(Result::ok).map_err(late)
+        let turn = claim.quota.calls.clone().acquire_owned().await;
+        let connection = self.reserve(CONNECTION_BYTES, deadline).await?;
+        Ok(turn.ok().map(|turn| (turn, connection)))
     }
 }
 
-fn used_up() -> Failure {
+pub(super) fn used_up() -> Failure {
     Cause::Overload.because("overloaded: the team's share of the memory is used up")
 }

@@ -10,6 +10,8 @@ use tokio::time::Instant;
 
 /// Nearly everything is smaller. A flood of larger items leaves these a quarter of the share.
 pub(crate) const SMALL: usize = 256 << 10;
+/// However many teams there are, each is assured of this much while their part of a share lasts.
+const ONE_CALL: usize = 96 << 10;
 /// Waiters poll, since in a queue a small item would be stuck behind the large ones.
 pub(super) const LOOK_EVERY: Duration = Duration::from_millis(10);
 
@@ -20,6 +22,16 @@ pub(super) struct Share {
     pub(super) limit: usize,
     /// While the share is empty it takes one item of up to this size, whatever its limit.
     largest: usize,
+    used: AtomicUsize,
+    /// For a team's quota, these are the teams of the share that it is a part of.
+    pub(super) teams: Arc<Teams>,
+    is_quota: bool,
+}
+
+/// What all teams together hold of one share.
+#[derive(Default)]
+pub(super) struct Teams {
+    pub(super) count: AtomicUsize,
     used: AtomicUsize,
 }
 
@@ -38,7 +50,32 @@ impl Share {
             limit,
             largest,
             used: AtomicUsize::new(0),
+            teams: Arc::default(),
+            is_quota: false,
         })
+    }
+
+    /// A quota, whose limit is what all teams may draw on.
+    pub(super) fn for_a_team(&self) -> Arc<Self> {
+        Arc::new(Self {
+            limit: self.limit / 2,
+            largest: self.limit / 2,
+            used: AtomicUsize::new(0),
+            teams: self.teams.clone(),
+            is_quota: true,
+        })
+    }
+
+    /// A team may hold half of what the others leave, or all of that for a single item. Whatever they
+    /// hold, it is assured of an even part of a further half.
+    fn fits_quota(&self, own: usize, bytes: usize) -> bool {
+        let of_other_teams = self.teams.used.load(Relaxed).saturating_sub(self.used());
+        let left = self.limit.saturating_sub(of_other_teams);
+        let assured = self.limit / 2 / self.teams.count.load(Relaxed).max(1);
+        let is_assured =
+            own + bytes <= assured.max(ONE_CALL) && of_other_teams < self.limit / 2 * 3;
+        // What grows bit by bit is no single item.
+        is_assured || own + bytes <= if self.used() == 0 { left } else { left / 2 }
     }
 
     pub(super) fn used(&self) -> usize {
@@ -46,10 +83,13 @@ impl Share {
     }
 
     pub(super) fn could_hold(&self, bytes: usize) -> bool {
-        self.fits(0, bytes)
+        bytes <= self.largest || self.fits(0, bytes)
     }
 
     fn fits(&self, others: usize, bytes: usize) -> bool {
+        if self.is_quota {
+            return self.fits_quota(others, bytes);
+        }
         let ceiling = match bytes {
             ..=SMALL => self.limit,
             _ => self.limit / 4 * 3,
@@ -57,13 +97,17 @@ impl Share {
         others + bytes <= ceiling || (others == 0 && bytes <= self.largest)
     }
 
-    pub(super) fn try_take(self: &Arc<Self>, bytes: usize) -> Option<MemoryPermit> {
-        let mut permit = MemoryPermit {
+    pub(super) fn empty_permit(self: &Arc<Self>) -> MemoryPermit {
+        MemoryPermit {
             share: self.clone(),
             bytes: 0,
             overdraft: None,
             quota: None,
-        };
+        }
+    }
+
+    pub(super) fn try_take(self: &Arc<Self>, bytes: usize) -> Option<MemoryPermit> {
+        let mut permit = self.empty_permit();
         permit.grow_to(bytes).then_some(permit)
     }
 
@@ -128,6 +172,9 @@ impl MemoryPermit {
             .fetch_update(Relaxed, Relaxed, grown)
             .is_ok();
         if has_grown {
+            if self.share.is_quota {
+                self.share.teams.used.fetch_add(bytes - self.bytes, Relaxed);
+            }
             self.bytes = bytes;
         }
         has_grown
@@ -136,6 +183,9 @@ impl MemoryPermit {
     pub(super) fn shrink_to(&mut self, bytes: usize) {
         let freed = self.bytes.saturating_sub(bytes);
         self.share.used.fetch_sub(freed, Relaxed);
+        if self.share.is_quota {
+            self.share.teams.used.fetch_sub(freed, Relaxed);
+        }
         self.bytes -= freed;
         if let Some(quota) = &mut self.quota {
             quota.shrink_to(bytes);

@@ -86,7 +86,7 @@ fn random_views_agree_with_a_model_on_trees() {
         let view = config::View {
             only: only.then(|| pointers.clone()),
             omit: if only { Vec::new() } else { pointers.clone() },
-            redact_secrets: false,
+            redact_secrets: None,
         };
         let shown = request(&value, view);
         assert_eq!(

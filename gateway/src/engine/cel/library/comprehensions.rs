@@ -20,6 +20,7 @@ use cel::{
 use super::{Builder, CallResult, argument, failure, items};
 use crate::engine::cel::{
     budget::{BYTES_PER_UNIT, spend},
+    meter::checkpoint,
     shape::Shape::{List, Map},
     syntax::{ACCUMULATOR, bind, boolean, call, ident, integer, list, node},
 };
@@ -155,6 +156,7 @@ impl Loop {
 
 fn pairs<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> CallResult<'b, 'v> {
     let pair = |key: Box<dyn Val + 'v>, value| {
+        checkpoint();
         Box::new(CelList::from(vec![key, value])) as Box<dyn Val + 'v>
     };
     let pairs: Vec<_> = match argument::<CelMap>(&args, 0) {

@@ -11,6 +11,7 @@ use cel::{
 };
 
 use super::{Builder, CallResult, bool_result, failure, int_result, items};
+use crate::engine::cel::budget::spend;
 use crate::engine::cel::shape::Shape::{Bool, List, Number, Unknown};
 
 pub(super) fn register(library: &mut Builder) {
@@ -28,20 +29,21 @@ pub(super) fn register(library: &mut Builder) {
     library.method("max", list, Unknown, |args| {
         extreme(&args, Ordering::Greater)
     });
-    library.method("indexOf", &[&LIST_TYPE, &DYN_TYPE], Number, |args| {
+    library.method("@indexOf", &[&LIST_TYPE, &DYN_TYPE], Number, |args| {
         position(
             items(&args, 0)?
                 .iter()
                 .position(|item| item.equals(&*args[1])),
         )
     });
-    library.method("lastIndexOf", &[&LIST_TYPE, &DYN_TYPE], Number, |args| {
+    library.method("@lastIndexOf", &[&LIST_TYPE, &DYN_TYPE], Number, |args| {
         position(
             items(&args, 0)?
                 .iter()
                 .rposition(|item| item.equals(&*args[1])),
         )
     });
+    library.method("@distinct", list, List, distinct);
     library.method("first", list, Unknown, |args| {
         optional(items(&args, 0)?.first().cloned())
     });
@@ -50,6 +52,17 @@ pub(super) fn register(library: &mut Builder) {
     });
     library.method("unwrapOpt", list, List, present);
     library.function("optional.unwrap", list, List, present);
+}
+
+fn distinct<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> CallResult<'b, 'v> {
+    let mut unique: Vec<Box<dyn Val + 'v>> = Vec::new();
+    for item in items(&args, 0)? {
+        spend(unique.len())?;
+        if !unique.iter().any(|seen| item.equals(&**seen)) {
+            unique.push(item.clone());
+        }
+    }
+    Ok(CowVal::owned(CelList::from(unique)))
 }
 
 fn compare(left: &dyn Val, right: &dyn Val) -> Result<Ordering, ExecutionError> {

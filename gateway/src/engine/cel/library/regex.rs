@@ -1,12 +1,16 @@
 //! `matches`, `find` and `findAll`, with Go's regular expression syntax.
 
+mod search;
+
+use std::sync::Arc;
+
 use cel::common::{
     types::{INT_TYPE, Kind, STRING_TYPE, Type},
     value::CowVal,
 };
-use regex::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
+use self::search::{GaveUp, Searcher};
 use super::{
     Builder, CallResult, bool_result, failure, hooks, limit,
     opaque::{Content, Opaque},
@@ -14,18 +18,25 @@ use super::{
 };
 use crate::engine::cel::{
     budget::{INLINE_COST, spend},
-    error::CompileError,
+    error::{CompileError, EvaluationError},
+    meter::{about_to_allocate, stop},
     shape::Shape::{Bool, List, Number, Text, Unknown},
 };
+
+/// `\pL` parses to about 6 KiB.
+const PARSED_BYTES_PER_BYTE: usize = 2 << 10;
+
+/// Each can take milliseconds to compile.
+const MAX_FOLDED_CLASSES: usize = 10;
 
 pub(crate) type Pattern = Opaque<Compiled>;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Compiled(Regex);
+pub(crate) struct Compiled(Arc<Searcher>);
 
 impl PartialEq for Compiled {
     fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
@@ -53,11 +64,19 @@ impl Pattern {
                 _ => inner.max(1),
             }
         }
-        regex_syntax::parse(&translate(source)).map_or(0, |parsed| size(&parsed))
+        match folded_classes(source) {
+            ..=MAX_FOLDED_CLASSES => {
+                let parsed = regex_syntax::parse(&translate(source));
+                parsed
+                    .map_or(0, |parsed| size(&parsed))
+                    .saturating_add(1000 * folded_classes(source))
+            }
+            _ => usize::MAX,
+        }
     }
 
     pub(crate) fn literal(source: &str) -> Result<Self, CompileError> {
-        compile(source).map(Opaque).map_err(|_| {
+        compile(source).map(Opaque).ok_or_else(|| {
             // Only the parser's own error has the reason apart from a drawing of the place.
             let reason = match regex_syntax::parse(&translate(source)) {
                 Err(regex_syntax::Error::Parse(error)) => error.kind().to_string(),
@@ -80,35 +99,76 @@ pub(super) fn register(library: &mut Builder) {
     library.function(hooks::PATTERN, &[&STRING_TYPE], Unknown, |args| {
         // Compiling can take milliseconds, which is too long for an async worker.
         spend(INLINE_COST + 1)?;
-        let compiled = compile(text(&args, 0)?);
-        compiled
-            .map_err(|_| failure("invalid regular expression"))?
-            .into_result()
+        let source = text(&args, 0)?;
+        // The compiler can't be stopped, and a few bytes of a pattern can stand for a large class.
+        about_to_allocate(source.len() * PARSED_BYTES_PER_BYTE);
+        if folded_classes(source) > MAX_FOLDED_CLASSES {
+            stop(EvaluationError::TooLarge);
+        }
+        let compiled = compile(source).ok_or_else(|| failure("invalid regular expression"));
+        compiled?.into_result()
     });
     let search = [&STRING_TYPE, Compiled::TYPE, &INT_TYPE];
     library.method("@matches", &search[..2], Bool, |args| {
-        bool_result(Compiled::at(&args, 1)?.0.is_match(text(&args, 0)?))
+        let searcher = &Compiled::at(&args, 1)?.0;
+        let found = searcher.search(text(&args, 0)?, |search| search.is_match());
+        bool_result(found.map_err(gave_up)?)
     });
     library.method("@find", &search[..2], Text, |args| {
-        let found = Compiled::at(&args, 1)?.0.find(text(&args, 0)?);
-        text_result(found.map_or("", |found| found.as_str()))
+        text_result(matches(&args, 1)?.pop().unwrap_or_default())
     });
     library.method("@findAll", &search[..2], List, find_all);
     library.method("@findAll", &search, List, find_all);
 }
 
 fn find_all<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> CallResult<'b, 'v> {
-    let matches = Compiled::at(&args, 1)?.0.find_iter(text(&args, 0)?);
-    let paid = matches
-        .take(limit(&args, 2))
-        .map(|found| spend(1).map(|()| found.as_str().to_owned()));
-    Ok(CowVal::owned(text_list(
-        paid.collect::<Result<Vec<_>, _>>()?,
-    )))
+    let found = matches(&args, limit(&args, 2))?;
+    spend(found.len())?;
+    Ok(CowVal::owned(text_list(found)))
 }
 
-fn compile(source: &str) -> Result<Compiled, regex::Error> {
-    Regex::new(&translate(source)).map(Compiled)
+fn matches(args: &[CowVal<'_, '_>], most: usize) -> Result<Vec<String>, cel::ExecutionError> {
+    let (searcher, mut found) = (&Compiled::at(args, 1)?.0, Vec::new());
+    let collect = |one: &str| {
+        found.extend((most > 0).then(|| one.to_owned()));
+        found.len() < most
+    };
+    (searcher.search(text(args, 0)?, |search| search.each(collect))).map_err(gave_up)?;
+    Ok(found)
+}
+
+/// At least the number of wide classes whose letter case is to be ignored. That is worked out for each
+/// of their characters in turn.
+fn folded_classes(source: &str) -> usize {
+    let mut groups = source.split("(?").skip(1);
+    if !groups.any(|rest| {
+        rest.chars()
+            .take_while(char::is_ascii_alphabetic)
+            .any(|flag| flag == 'i')
+    }) {
+        return 0;
+    }
+    let openings = [
+        r"\p", r"\P", r"\D", r"\S", r"\W", r"\x{", r"\u", r"\U", "[:^",
+    ];
+    let named: usize = openings
+        .iter()
+        .map(|opening| source.matches(opening).count())
+        .sum();
+    named
+        + source
+            .split('-')
+            .skip(1)
+            .filter(|rest| rest.starts_with(|end: char| !end.is_ascii()))
+            .count()
+}
+
+fn gave_up(_: GaveUp) -> cel::ExecutionError {
+    failure("the search gave up")
+}
+
+fn compile(source: &str) -> Option<Compiled> {
+    Some(Compiled(Arc::new(Searcher::new(&translate(source)).ok()?)))
 }
 
 /// Respells what the two dialects read differently. In Go `\d`, `\s`, `\w` and `\b` are ASCII,

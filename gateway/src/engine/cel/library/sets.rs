@@ -6,7 +6,7 @@ use cel::{
 };
 
 use super::{Builder, bool_result, items};
-use crate::engine::cel::{budget::spend, shape::Shape::Bool};
+use crate::engine::cel::{budget::spend, meter::checkpoint, shape::Shape::Bool};
 
 pub(super) fn register(library: &mut Builder) {
     let lists = &[&LIST_TYPE, &LIST_TYPE];
@@ -35,5 +35,6 @@ fn membership(
     spend(needles.len().saturating_mul(haystack.len()))?;
     Ok(needles
         .iter()
+        .inspect(|_| checkpoint())
         .map(|needle| haystack.iter().any(|item| item.equals(needle.as_ref()))))
 }

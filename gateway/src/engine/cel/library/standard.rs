@@ -67,6 +67,7 @@ const METHODS: Declarations = &[
     (&["distinct", "flatten", "reverse", "sort"], &[List], List),
     (&["flatten"], &[List, Number], List),
     (&["slice"], &[List, Number, Number], List),
+    (&["indexOf", "lastIndexOf"], &[List, Unknown], Number),
     (&["@sortByAssociatedKeys"], &[List, List], List),
 ];
 

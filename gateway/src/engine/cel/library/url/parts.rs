@@ -90,6 +90,7 @@ impl Url {
             .split('&')
             .filter(|pair| !pair.is_empty() && !pair.contains(';'))
         {
+            crate::engine::cel::meter::checkpoint();
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
             if let (Some(key), Some(value)) = (decode(key), decode(value)) {
                 values.entry(key).or_default().push(value);

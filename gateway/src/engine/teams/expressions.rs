@@ -1,4 +1,4 @@
-//! Bounds a team's regular expressions. A few bytes of one can compile to megabytes.
+//! Bounds what compiling a team's expressions takes. A few bytes of a regular expression can come to megabytes.
 
 use std::collections::HashMap;
 
@@ -6,12 +6,14 @@ use admission_gateway_config::{Config, Fault, Team};
 
 use crate::engine::cel::{Expression, Pattern};
 
+/// The parser takes about 3 KiB for each.
+const MAX_EXPRESSION_CHARS: usize = 8000;
 const MAX_PATTERNS: usize = 50;
 const MAX_PATTERN_BYTES: usize = 1000;
 /// Together they then take a few megabytes.
 const MAX_EXPANDED_SIZE: usize = 50_000;
 
-/// For each team whose patterns are too many or too large, the backend or route that has the first too many.
+/// For each team that passes a limit, the backend or route at which it does.
 pub(crate) fn excess(config: &Config) -> Vec<Fault> {
     let mut tally = Tally::default();
     for (index, backend) in config.backends.iter().enumerate() {
@@ -52,8 +54,21 @@ struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     fn add(&mut self, team: &'a Team, place: String, sources: impl Iterator<Item = &'a String>) {
+        let sources: Vec<_> = sources.collect();
+        if sources
+            .iter()
+            .any(|source| source.chars().count() > MAX_EXPRESSION_CHARS)
+        {
+            let message = format!("a team's expression may have {MAX_EXPRESSION_CHARS} characters");
+            self.faults
+                .entry(&team.name)
+                .or_insert(Fault::new(place, message));
+            return;
+        }
         let (count, size) = self.totals.entry(&team.name).or_default();
-        let mut patterns = sources.flat_map(|source| Expression::patterns_in(source));
+        let mut patterns = sources
+            .into_iter()
+            .flat_map(|source| Expression::patterns_in(source));
         let is_excess = |pattern: String| {
             *count += 1;
             if *count > MAX_PATTERNS || pattern.len() > MAX_PATTERN_BYTES {
