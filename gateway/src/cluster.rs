@@ -6,6 +6,7 @@ mod namespaces;
 pub(crate) mod overrides;
 pub(crate) mod registrar;
 pub(crate) mod replicas;
+mod workloads;
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,6 +17,8 @@ use kube::config::Kubeconfig;
 use tokio::sync::OnceCell;
 
 pub(crate) use self::namespaces::Namespaces;
+use self::workloads::Workloads;
+use crate::engine::workloads::StoredWorkloads;
 
 #[derive(Default)]
 pub(crate) struct Cluster {
@@ -23,14 +26,16 @@ pub(crate) struct Cluster {
     /// The gateway's own, once the Events probe has asked for it.
     pub(crate) username: OnceCell<String>,
     namespaces: ArcSwapOption<Namespaces>,
+    workloads: OnceLock<Arc<Workloads>>,
 }
 
 impl Cluster {
     /// Sets up what this configuration needs, before it serves.
     pub(crate) async fn prepare_for(&self, config: &Config) -> anyhow::Result<()> {
-        if (config.needs_cluster() || config.selects_namespaces()) && self.client().is_none() {
+        let reads_cluster = config.selects_namespaces() || config.reads_workloads();
+        if (config.needs_cluster() || reads_cluster) && self.client().is_none() {
             let client = connect().await.context(
-                "a namespaceSelector, Events and registration.manage need a cluster; \
+                "a namespaceSelector, existingViolations, Events and registration.manage need a cluster; \
                  set KUBECONFIG, or run in a Pod",
             );
             match client {
@@ -38,9 +43,16 @@ impl Cluster {
                 Err(error) if config.needs_cluster() => return Err(error),
                 Err(error) => {
                     let cause = format!("{error:#}");
-                    tracing::error!(cause, "a team's route can't be matched");
+                    tracing::error!(
+                        cause,
+                        "the routes that need a cluster will refuse more than they should"
+                    );
                 }
             }
+        }
+        if let Some(client) = self.client().filter(|_| config.reads_workloads()) {
+            self.workloads
+                .get_or_init(|| Arc::new(Workloads::new(client.clone())));
         }
         if let Some(client) = self.client().filter(|_| config.selects_namespaces())
             && self.namespaces().is_none()
@@ -61,6 +73,13 @@ impl Cluster {
     /// Present whenever a configuration that needs a cluster is serving.
     pub(crate) fn client(&self) -> Option<&kube::Client> {
         self.client.get()
+    }
+
+    pub(crate) fn workloads(&self) -> StoredWorkloads {
+        let reader = self.workloads.get().cloned();
+        reader.map_or(StoredWorkloads::Unknown, |reader| {
+            StoredWorkloads::Cluster(reader)
+        })
     }
 
     pub(crate) fn namespaces(&self) -> Option<Arc<Namespaces>> {

@@ -14,6 +14,7 @@ pub(crate) mod manifest;
 pub(crate) mod memory;
 pub(crate) mod patch;
 pub(crate) mod plan;
+mod reuse;
 pub(crate) mod routing;
 pub(crate) mod secrets;
 pub(crate) mod snapshot;

@@ -14,6 +14,7 @@ use admission_gateway_config::{Backend, Fault, Overrides, Problems, Rejected};
 use crate::engine::caller::Caller;
 use crate::engine::memory::Memory;
 use crate::engine::plan::Plan;
+use crate::engine::routing::Router;
 use crate::engine::snapshot::{Checked, Snapshot};
 use crate::files::{digest_files, read_file};
 
@@ -48,13 +49,20 @@ pub(crate) fn connect(
     previous: Option<&Snapshot>,
 ) -> Result<Arc<Snapshot>, Rejected> {
     let Checked {
-        config,
+        mut config,
         source,
-        router,
+        mut router,
         exceptions,
         included,
+        unloaded,
         hash,
     } = checked;
+    if !unloaded.is_empty() {
+        for (team, problem) in &unloaded {
+            config.add_stand_in(team, problem);
+        }
+        router = Router::compile(&config).map_err(|faults| source.blame(faults))?;
+    }
     let kept: HashMap<_, _> = previous
         .iter()
         .flat_map(|previous| previous.callers.iter().zip(&previous.credentials))
@@ -81,6 +89,8 @@ pub(crate) fn connect(
     if !faults.is_empty() {
         return Err(source.blame(faults));
     }
+    let teams = config.include.iter().filter_map(|one| one.name.as_deref());
+    memory.set_teams(&Vec::from_iter(teams));
     Ok(Arc::new(Snapshot {
         plan: Plan::new(&config),
         config,
@@ -88,6 +98,7 @@ pub(crate) fn connect(
         exceptions,
         callers,
         included,
+        unloaded,
         hash,
         memory,
         credentials,
@@ -119,3 +130,6 @@ fn credentials(backend: &Backend) -> blake3::Hash {
     let connection = backend.connection().into_iter();
     digest_files(connection.flat_map(|(_, c)| [&c.ca_file, &c.cert_file, &c.key_file]))
 }
+
+#[cfg(test)]
+mod tests;

@@ -17,6 +17,7 @@ use crate::engine::workloads::{self, ObjectName};
 /// One review, from arrival to the last `Audit` call.
 ///
 /// Its memory is no longer counted, so a queue must count it or hold a summary instead.
+#[derive(Clone)]
 pub(crate) struct Decision {
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) origin: Origin,
@@ -98,7 +99,7 @@ pub(crate) enum Origin {
 }
 
 /// What the API server is told.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Answer {
     pub(crate) denial: Option<Denial>,
     pub(crate) warnings: Vec<String>,

@@ -25,14 +25,14 @@ use tokio::time::Instant;
 use self::fan_out::{Versions, call_all, enforce_and_warn};
 use self::run::Run;
 use super::aggregate;
-use super::decision::{BackendId, Decision, Origin, Phase};
+use super::decision::{BackendId, Comparison, Decision, Origin, Phase};
 use super::exceptions::Override;
 use super::memory::{MemoryPermit, ReviewMemory};
 use super::plan::Selection;
 use super::routing::{NamespaceLabels, Stage};
 use super::snapshot::Snapshot;
 use super::timeouts::LONGEST_TIMEOUT;
-use super::workloads::ObjectName;
+use super::workloads::{ObjectName, StoredWorkloads};
 
 /// A review and the circumstances of its arrival.
 pub(crate) struct Question {
@@ -53,6 +53,7 @@ pub(crate) struct Question {
     pub(crate) overrides: Option<Arc<[Override]>>,
     /// The workloads above a stored object. Without them, the request has to tell.
     pub(crate) owners: Option<Vec<ObjectName>>,
+    pub(crate) stored: StoredWorkloads,
     /// Verdicts for backends that are not to be called.
     pub(crate) stubs: Option<Arc<HashMap<BackendId, Arc<Verdict>>>>,
 }
@@ -78,6 +79,7 @@ impl Question {
             tracer: None,
             overrides: None,
             owners: None,
+            stored: StoredWorkloads::Assumed,
             stubs: None,
         }
     }
@@ -150,22 +152,39 @@ pub(crate) async fn decide(snapshot: Arc<Snapshot>, mut question: Question) -> A
 }
 
 impl Answered {
-    /// Calls the `Audit` routes and the shadows, if there are any.
+    /// Calls the `Audit` routes, and then the shadows.
     pub(crate) async fn complete(mut self) -> Decision {
-        let run = &self.run;
-        let audits_template = run.workload.is_some() && run.has(Stage::Template, Action::Audit);
-        if audits_template || run.has(self.request.stage, Action::Audit) || run.has_shadowed_calls()
-        {
-            Box::pin(self.audit()).await;
+        self.audit().await;
+        if self.has_shadows() {
+            self.decision.shadows = Box::pin(self.compare_shadows()).await;
         }
-        let pod = self
-            .pod
-            .filter(|_| self.run.unreadable_template.get().is_none());
-        self.decision.predicted_pod = pod.map(|pod| pod.latest().clone());
         self.decision
     }
 
-    async fn audit(&mut self) {
+    /// Adds the calls of the `Audit` routes to the decision, if there are any.
+    pub(crate) async fn audit(&mut self) {
+        let run = &self.run;
+        let audits_template = run.workload.is_some() && run.has(Stage::Template, Action::Audit);
+        if audits_template || run.has(self.request.stage, Action::Audit) || self.has_shadows() {
+            Box::pin(self.call_auditors()).await;
+        }
+        let pod = self
+            .pod
+            .as_ref()
+            .filter(|_| self.run.unreadable_template.get().is_none());
+        self.decision.predicted_pod = pod.map(|pod| pod.latest().clone());
+    }
+
+    pub(crate) fn has_shadows(&self) -> bool {
+        self.run.has_shadowed_calls()
+    }
+
+    /// This comes after [`Self::audit`], which has moved the review to the memory of `Audit`.
+    pub(crate) async fn compare_shadows(&self) -> Vec<Comparison> {
+        shadows::compare_all(&self.run, &self.request.memory[0], self.request.is_counted).await
+    }
+
+    async fn call_auditors(&mut self) {
         let (run, calls) = (&self.run, &mut self.decision.calls);
         let deadline = Instant::now() + 2 * LONGEST_TIMEOUT;
         let memory = self.request.move_to(run, Action::Audit).await;
@@ -184,7 +203,6 @@ impl Answered {
         let (own, about_pod) =
             join(call_all(run, &self.request, &memory, deadline), about_pod).await;
         calls.extend(own.into_iter().chain(about_pod));
-        self.decision.shadows = shadows::compare_all(run, &memory, self.request.is_counted).await;
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use admission_gateway_config::{
-    Backend, Config, LabelSelector, Match, MatchCondition, MatchPolicy, Operator, Registration,
-    ReinvocationPolicy, Requirement, Rule, Service, SideEffects,
+    Backend, Config, LabelSelector, Match, MatchCondition, MatchPolicy, Operation, Operator,
+    Registration, ReinvocationPolicy, Requirement, Rule, Service, SideEffects,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -25,6 +25,9 @@ pub(crate) const PROBE_ANNOTATION: &str = "admission-gateway.internal/reachabili
 pub(crate) const PROBE_ANSWER: &str = "AdmissionGatewayReached";
 /// The key of the configuration in the gateway's ConfigMaps.
 pub(crate) const CONFIG_KEY: &str = "gateway.yaml";
+
+/// etcd takes 1.5 MiB, in which each entry's CAs and managed fields need room too.
+const MAX_BYTES: usize = 640 << 10;
 
 /// Where the API server finds the gateway.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,11 +65,20 @@ pub(crate) fn manifest(
     ca_pem: Option<&[u8]>,
 ) -> Option<Value> {
     let mut names = HashSet::new();
-    let entries = plan.entries.iter().filter(|entry| entry.phase == phase);
-    let webhooks: Vec<_> = entries
+    let is_stand_in = |entry: &Entry| {
+        entry
+            .team
+            .as_ref()
+            .is_some_and(|team| team.unloaded.is_some())
+    };
+    let entries = plan
+        .entries
+        .iter()
+        .filter(|entry| entry.phase == phase && !is_stand_in(entry));
+    let entries: Vec<_> = entries.collect();
+    let webhooks: Vec<_> = (fitted(config, &entries).into_iter().zip(entries))
         .enumerate()
-        .map(|(number, entry)| {
-            let mut webhook = webhook(config, entry);
+        .map(|(number, (mut webhook, entry))| {
             let mut label = label(config, entry);
             while !names.insert(label.clone()) {
                 label = format!("{label}-{number}");
@@ -94,19 +106,19 @@ pub(crate) fn manifest(
 
 /// The entry through which the gateway judges its own ConfigMap, and learns that it can be reached.
 /// It fails open, so that a gateway that is down never stands in the way of mending its file.
-pub(crate) fn own_entry(service: &Service, config_map: &str) -> Value {
+pub(crate) fn own_entry(target: &Target, namespace: &str, config_map: &str) -> Value {
     let is_probe = format!(
         "has(object.metadata.annotations) && '{PROBE_ANNOTATION}' in object.metadata.annotations"
     );
     json!({
         "name": OWN_ENTRY,
-        "clientConfig": Target::Service(service.clone()).client_config(OWN_PATH),
+        "clientConfig": target.client_config(OWN_PATH),
         "admissionReviewVersions": ["v1"],
         "failurePolicy": "Ignore",
         "sideEffects": SideEffects::None,
         "timeoutSeconds": 5,
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["configmaps"]}],
-        "namespaceSelector": {"matchLabels": {NAME_LABEL: service.namespace}},
+        "namespaceSelector": {"matchLabels": {NAME_LABEL: namespace}},
         "matchConditions": [{
             "name": "admission-gateway.internal/own-configuration",
             "expression": format!("request.name == {} || {is_probe}", json!(config_map)),
@@ -135,13 +147,60 @@ fn label(config: &Config, entry: &Entry) -> String {
     )
 }
 
-fn webhook(config: &Config, entry: &Entry) -> Value {
+/// A webhook for each entry. While they are too large for one object, the largest of the teams' asks
+/// for all writes in its namespaces instead. The gateway then picks out those that its routes take.
+fn fitted(config: &Config, entries: &[&Entry]) -> Vec<Value> {
+    let mut webhooks: Vec<_> = entries
+        .iter()
+        .map(|entry| exact_webhook(config, entry))
+        .collect();
+    let size = |webhook: &Value| webhook.to_string().len();
+    let mut sizes: Vec<_> = webhooks.iter().map(size).zip(0..).collect();
+    let mut total: usize = sizes.iter().map(|(bytes, _)| bytes).sum();
+    sizes.sort_unstable();
+    while total > MAX_BYTES
+        && let Some((before, index)) = sizes.pop()
+    {
+        let entry = entries[index];
+        let Some(team) = &entry.team else { continue };
+        let rules = || {
+            entry
+                .matchers(config)
+                .flat_map(|(_, matcher)| &matcher.rules)
+        };
+        let operations = [
+            Operation::Create,
+            Operation::Update,
+            Operation::Delete,
+            Operation::Connect,
+        ];
+        let operations = operations
+            .into_iter()
+            .filter(|&one| rules().any(|rule| rule::lists_operation(rule, one)));
+        let everything = Match {
+            rules: vec![Rule::namespaced_wildcard(operations.collect())],
+            namespace_selector: team.namespace_selector.clone(),
+            ..Match::default()
+        };
+        let wide = webhook(config, entry, &[&everything]);
+        if size(&wide) < before {
+            total -= before - size(&wide);
+            webhooks[index] = wide;
+        }
+    }
+    webhooks
+}
+
+fn exact_webhook(config: &Config, entry: &Entry) -> Value {
     let probe = entry.covers_probe.then(|| Match {
         rules: config.events.probe_rules().to_vec(),
         ..Match::default()
     });
     let routes = entry.matchers(config).map(|(_, matcher)| matcher);
-    let matchers: Vec<_> = routes.chain(&probe).collect();
+    webhook(config, entry, &Vec::from_iter(routes.chain(&probe)))
+}
+
+fn webhook(config: &Config, entry: &Entry, matchers: &[&Match]) -> Value {
     let backends: Vec<_> = entry
         .backends
         .iter()
@@ -153,7 +212,7 @@ fn webhook(config: &Config, entry: &Entry) -> Value {
     let rules = matchers.iter().flat_map(|matcher| &matcher.rules);
     let rules: Vec<_> = rules.filter(|rule| seen.insert(*rule)).collect();
 
-    let mut namespace_selector = shared(&matchers, |matcher| &matcher.namespace_selector);
+    let mut namespace_selector = shared(matchers, |matcher| &matcher.namespace_selector);
     let teams_own = entry.team.iter().flat_map(|team| team.namespaces.clone());
     for (operator, values) in [
         (Operator::In, teams_own.collect()),
@@ -190,7 +249,7 @@ fn webhook(config: &Config, entry: &Entry) -> Value {
         "timeoutSeconds": timeouts::registered(entry.time_needed).as_secs(),
         "rules": rules,
         "namespaceSelector": namespace_selector,
-        "objectSelector": shared(&matchers, |matcher| &matcher.object_selector),
+        "objectSelector": shared(matchers, |matcher| &matcher.object_selector),
     });
     if !conditions.is_empty() {
         webhook["matchConditions"] = json!(conditions);
@@ -236,9 +295,12 @@ fn without_intermediates(config: &Config, entry: &Entry) -> Option<MatchConditio
     .chain(probe);
     // The condition would keep their deletes and subresources away too.
     let wants_them = |rule| reaches(rule, "apps", "replicasets") || reaches(rule, "batch", "jobs");
-    (!entry.templates.is_empty() && !others.any(wants_them)).then(|| MatchCondition {
-        name: "admission-gateway.internal/not-intermediate".into(),
-        expression: workloads::not_intermediate(),
+    let are_judged = entry.team.is_none() && config.distrusts_mutators();
+    (!entry.templates.is_empty() && !are_judged && !others.any(wants_them)).then(|| {
+        MatchCondition {
+            name: "admission-gateway.internal/not-intermediate".into(),
+            expression: workloads::not_intermediate(),
+        }
     })
 }
 

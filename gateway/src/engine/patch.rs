@@ -62,6 +62,38 @@ impl Patch {
         places
     }
 
+    /// Fails if it reads a place at which `shown` differs from `document`, or writes back what was shown there.
+    /// A list's items
+    /// can shift, but nothing is withheld in a list.
+    pub(crate) fn keeps_to(
+        &self,
+        shown: &mut Value,
+        document: &mut Value,
+    ) -> Result<(), PatchError> {
+        for (index, operation) in self.0.iter().enumerate() {
+            let source = match operation.text("op") {
+                Some("copy" | "move") => operation.text("from"),
+                Some("test") => operation.text("path"),
+                _ => None,
+            };
+            let Some(path) = source else { continue };
+            let [ours, theirs] =
+                [&mut *document, &mut *shown].map(|one| pointer::Slot::find(one, path).ok());
+            let [ours, theirs] = [&ours, &theirs].map(|slot| slot.as_ref()?.get().ok());
+            if ours != theirs || path.is_empty() && shown != document {
+                return Err(PatchError::in_operation(
+                    index,
+                    operation,
+                    error::Fault::Withheld,
+                ));
+            }
+        }
+        match self.apply(document) {
+            Ok(after) if writes_blank(&after, shown, document) => Err(PatchError::Blanks),
+            _ => Ok(()),
+        }
+    }
+
     /// The document after every operation, or the first that does not apply.
     pub(crate) fn apply(&self, document: &Value) -> Result<Value, PatchError> {
         if self.is_empty() {
@@ -90,6 +122,16 @@ impl Operation {
     /// To `add` and `replace`, an absent `value` is null.
     fn value(&self) -> &Value {
         self.0.get("value").unwrap_or(&Value::Null)
+    }
+}
+
+fn writes_blank(after: &Value, shown: &Value, before: &Value) -> bool {
+    match shown {
+        _ if shown == before => false,
+        Value::Object(members) => {
+            (members.iter()).any(|(key, shown)| writes_blank(&after[key], shown, &before[key]))
+        }
+        blank => after == blank,
     }
 }
 

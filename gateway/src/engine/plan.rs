@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use admission_gateway_config::{Action, Config, FailurePolicy, Match, ReinvocationPolicy, Team};
 
+pub(crate) use self::paths::team_in;
 use crate::engine::decision::Phase;
 use crate::engine::failures::fails_closed;
 use crate::engine::routing::{Stage, template_action};
@@ -27,6 +28,7 @@ pub(crate) struct Plan {
 /// The entries that carry one backend's calls.
 struct BackendEntries {
     policy: FailurePolicy,
+    is_stand_in: bool,
     /// The fail-open and the fail-closed entry, for requests and for Pod templates.
     requests: [Option<usize>; 2],
     templates: [Option<usize>; 2],
@@ -62,8 +64,8 @@ pub(crate) struct Entry {
 pub(crate) enum Selection {
     Everything,
     Entry(usize),
-    /// The entries of one team, from the first number up to the second.
-    Team(usize, usize),
+    /// Everything but the stand-ins for teams' files.
+    Loaded,
 }
 
 /// Who wrote a backend. A team is known by the position of its first backend.
@@ -231,6 +233,10 @@ impl Plan {
                 let entry = |key| keys.binary_search(&key).ok();
                 BackendEntries {
                     policy: backend.failure_policy,
+                    is_stand_in: backend
+                        .team
+                        .as_ref()
+                        .is_some_and(|team| team.unloaded.is_some()),
                     requests: [false, true].map(|closed| entry(key(position, closed))),
                     templates: [false, true].map(|closed| entry(template_key(position, closed))),
                 }
@@ -241,22 +247,22 @@ impl Plan {
         }
     }
 
-    /// A path that this plan does not know was made for another split. Running everything may
-    /// repeat a call, but loses none. For a team's path that is everything of the team's alone.
+    /// A path that this plan does not know was made for another configuration, and any policy may
+    /// have moved there. Running everything may repeat a call, but loses none.
     pub(crate) fn selection(&self, path: &str) -> Selection {
-        if let Some(entry) = self.entries.iter().position(|entry| entry.path == path) {
-            return Selection::Entry(entry);
+        match self.entries.iter().position(|entry| entry.path == path) {
+            Some(entry) => Selection::Entry(entry),
+            None if paths::is_teams_fail_open(path) => Selection::Loaded,
+            None => Selection::Everything,
         }
-        let Some(base) = paths::team_base(path) else {
-            return Selection::Everything;
+    }
+
+    /// The team whose entry this is, if it is one team's.
+    pub(crate) fn team(&self, selection: Selection) -> Option<&Team> {
+        let Selection::Entry(entry) = selection else {
+            return None;
         };
-        let is_teams = |entry: &&Entry| paths::team_base(&entry.path) == Some(base);
-        let first = self
-            .entries
-            .iter()
-            .take_while(|entry| !is_teams(entry))
-            .count();
-        Selection::Team(first, first + self.entries.iter().filter(is_teams).count())
+        self.entries[entry].team.as_deref()
     }
 
     pub(crate) fn selects(
@@ -273,8 +279,11 @@ impl Plan {
             backend.requests
         };
         let entry = entries[usize::from(fails_closed(action, backend.policy))];
-        selection == Selection::Everything
-            || entry.is_some_and(|entry| self.range(selection).contains(&entry))
+        match selection {
+            Selection::Everything => true,
+            Selection::Loaded => !backend.is_stand_in,
+            Selection::Entry(selected) => entry == Some(selected),
+        }
     }
 
     /// How long the selected backends may take together.
@@ -307,17 +316,15 @@ impl Plan {
 
     fn range(&self, selection: Selection) -> Range<usize> {
         match selection {
-            Selection::Everything => 0..self.entries.len(),
+            Selection::Everything | Selection::Loaded => 0..self.entries.len(),
             Selection::Entry(entry) => entry..entry + 1,
-            Selection::Team(first, end) => first..end,
         }
     }
 
     pub(crate) fn covers_probe(&self, selection: Selection) -> bool {
         match selection {
-            Selection::Everything => true,
+            Selection::Everything | Selection::Loaded => true,
             Selection::Entry(entry) => self.entries[entry].covers_probe,
-            Selection::Team(..) => false,
         }
     }
 }

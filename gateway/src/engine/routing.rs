@@ -409,10 +409,12 @@ impl CompiledRoute {
     }
 
     async fn fit_by_conditions(&self, subject: &Subject<'_>, conditions_read_request: bool) -> Fit {
-        if self.conditions.iter().any(Condition::reads_objects)
-            && let Err(failure) = subject.reserve_for_parsing().await
-        {
-            return Fit::Obstructed(failure);
+        let mut reserved = 0;
+        if self.conditions.iter().any(Condition::reads_objects) {
+            match subject.reserve_for_parsing().await {
+                Ok(bytes) => reserved = bytes,
+                Err(failure) => return Fit::Obstructed(failure),
+            }
         }
         let input = match subject.condition_input(conditions_read_request) {
             Ok(input) => input,
@@ -422,7 +424,8 @@ impl CompiledRoute {
             &self.conditions,
             input,
             subject.deadline,
-            subject.action(),
+            subject.memory,
+            reserved,
         ))
         .await
         {

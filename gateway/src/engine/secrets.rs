@@ -76,7 +76,7 @@ fn shows_values(view: &View) -> bool {
         }
     };
     let is_shown = |place: &&[&str]| shows("object", place) || shows("oldObject", place);
-    !view.redact_secrets && PLACES.iter().any(is_shown)
+    !view.redacts_secrets() && PLACES.iter().any(is_shown)
 }
 
 /// Decides what is kept of one author's words about one request.

@@ -28,6 +28,9 @@ pub(crate) fn key(include: &Include) -> String {
     )
 }
 
+/// The teams whose files could not be loaded, each with the first reason.
+pub(crate) type Unloaded = BTreeMap<String, String>;
+
 /// A configuration that is valid in every way that can be told without its certificates and tokens.
 pub(crate) struct Checked {
     pub(crate) config: Config,
@@ -35,6 +38,7 @@ pub(crate) struct Checked {
     pub(crate) router: Router,
     pub(crate) exceptions: Exceptions,
     pub(crate) included: Arc<Included>,
+    pub(crate) unloaded: Unloaded,
     /// Of the file's bytes and the text of those that it includes, in 16 hexadecimal digits.
     pub(crate) hash: String,
 }
@@ -48,6 +52,8 @@ pub(crate) struct Snapshot {
     /// In configuration order.
     pub(crate) callers: Vec<Arc<Caller>>,
     pub(crate) included: Arc<Included>,
+    /// These have stand-ins in `config`.
+    pub(crate) unloaded: Unloaded,
     pub(crate) hash: String,
     /// The same for all snapshots of a process.
     pub(crate) memory: Arc<Memory>,
@@ -108,9 +114,10 @@ impl Checked {
         path: &Path,
         content: &[u8],
         namespace: &str,
-    ) -> Result<Self, Problems> {
+        is_left_out: impl Fn(&Include) -> bool,
+    ) -> Result<Self, Rejected> {
         Self::compile(content, |more| {
-            Loaded::parse_values(path, content, namespace, more)
+            Loaded::parse_values(path, content, namespace, is_left_out, more)
         })
     }
 
@@ -121,7 +128,7 @@ impl Checked {
     ) -> Result<Self, E> {
         let (mut router, mut exceptions) = (None, None);
         let Loaded { config, source } = load(&mut |config| {
-            let excess = teams::patterns::excess(config);
+            let excess = teams::expressions::excess(config);
             if !excess.is_empty() {
                 return excess;
             }
@@ -142,6 +149,7 @@ impl Checked {
             router,
             exceptions,
             included: Arc::default(),
+            unloaded: Unloaded::new(),
             hash: short(blake3::hash(content)),
             config,
             source,

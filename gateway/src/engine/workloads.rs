@@ -3,15 +3,17 @@
 mod json;
 mod owners;
 mod pod;
+mod stored;
 
 use admission_gateway_backends::{Resource, Review};
 use admission_gateway_config::{Config, Match, Operation, Route, Rule, Scope};
 use serde_json::Value;
 
 pub(crate) use self::owners::{
-    ObjectName, OwnerReference, is_controllers_pod, is_pod, owners, workload,
+    ObjectName, OwnerReference, is_controllers_pod, is_intermediate, is_pod, owners, workload,
 };
 pub(crate) use self::pod::with_defaults;
+pub(crate) use self::stored::{StoredOwner, StoredWorkloads, WorkloadReader};
 
 const CONTROLLER_PREFIX: &str = "system:serviceaccount:kube-system:";
 /// Every controller's identity, in a cluster that gives them no service accounts.
@@ -76,10 +78,9 @@ impl WorkloadKind {
     pub(crate) fn written_by(config: &Config, review: &Review) -> Option<Self> {
         let writes = matches!(review.operation, Operation::Create | Operation::Update);
         let kind = Self::of(config, &review.resource)?;
-        let is_intermediate =
-            matches!(kind.built_in, Some((BuiltIn::ReplicaSet | BuiltIn::Job, _)))
-                && is_among(&review.user.username, INTERMEDIARIES);
-        (writes && review.sub_resource.is_empty() && !is_intermediate).then_some(kind)
+        let is_judged_already =
+            kind.built_in.is_some() && is_intermediate(review) && !config.distrusts_mutators();
+        (writes && review.sub_resource.is_empty() && !is_judged_already).then_some(kind)
     }
 
     pub(crate) fn template<'a>(&self, workload: &'a Value) -> Option<&'a Value> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use admission_gateway_backends::Review;
+use admission_gateway_backends::{Cause, Review};
 use admission_gateway_config::Team;
 
 use super::Run;
@@ -21,13 +21,12 @@ impl Run {
     ) -> (CallResult, CacheUse) {
         let (settings, deadline) = (&caller.settings, context.deadline);
         let calling = async {
+            if let Some(problem) = &team.unloaded {
+                return Err(Cause::Request.because(problem));
+            }
             let memory = context.memory.for_team(&team.name, review)?;
             teams::check_services(team, settings, &self.question.namespace_labels, deadline)
                 .await?;
-            let _turn = match settings.cel {
-                Some(_) => memory.turn_for_cel(deadline).await?,
-                None => None,
-            };
             let _copy = match teams::hides_user_extra(team, review) {
                 true => Some(memory.reserve(review.body().len(), deadline).await?),
                 false => None,

@@ -50,13 +50,14 @@ pub(super) async fn chain(
     let predicts = run.only_predicts(Stage::Mutate);
     let has_advisers =
         predicts || run.has(Stage::Mutate, Action::Warn) || run.has(Stage::Mutate, Action::Audit);
+    let heeds_teams = !predicts
+        || run.snapshot.plan.team(run.question.selection).is_some()
+        || !run.snapshot.config.distrusts_mutators();
     // Only the API server can tell whether a mutator with `apiServerConditions` would be called.
     let wanted = |backend: usize| {
+        let settings = &run.snapshot.callers[backend].settings;
         !predicts
-            || run.snapshot.callers[backend]
-                .settings
-                .api_server_conditions
-                .is_empty()
+            || settings.api_server_conditions.is_empty() && (settings.team.is_none() || heeds_teams)
     };
     let (mut review, mut calls) = (versions.latest().clone(), Vec::new());
     let mut changed = Places::NONE;

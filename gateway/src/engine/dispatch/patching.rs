@@ -110,6 +110,14 @@ fn apply(
     if patch.is_empty() {
         return Ok(None);
     }
+    if backend.view.redacts_secrets()
+        && let Some(shown) = review.without_secret_values().map_err(invalid)?
+    {
+        let [shown, whole] = [&shown, review].map(|one| excerpt(one, &Places::Whole));
+        patch
+            .keeps_to(&mut shown?.0, &mut whole?.0)
+            .map_err(invalid)?;
+    }
     let places = patch.places();
     let (before, rest) = excerpt(review, &places)?;
     let after = patch.apply(&before).map_err(invalid)?;

@@ -28,8 +28,8 @@ pub(super) struct Run {
     /// Whether the write changes the template, once that has been read.
     pub(super) changes_template: OnceLock<bool>,
     pub(super) unreadable_template: OnceLock<Failure>,
-    /// The Pod of the template as it was before an update, once a call has needed it.
-    pub(super) old_pod: OnceCell<Option<Arc<Review>>>,
+    /// The Pod of the template that is stored, once a call has needed it.
+    pub(super) stored_pod: OnceCell<Option<Arc<Review>>>,
     /// The calls to backends that have shadows, and what each was asked about.
     pub(super) shadowed: Mutex<Vec<(Call, Arc<Review>)>>,
     /// Set once some call refuses the request.
@@ -55,7 +55,7 @@ impl Run {
                 .flatten(),
             changes_template: OnceLock::new(),
             unreadable_template: OnceLock::new(),
-            old_pod: OnceCell::new(),
+            stored_pod: OnceCell::new(),
             shadowed: Mutex::default(),
             refused: SetOnce::new(),
             owners: OnceLock::new(),
@@ -136,8 +136,12 @@ impl Run {
             return reached;
         }
         let (Snapshot { router, plan, .. }, selection) = (&*self.snapshot, self.selection(stage));
-        let subject =
-            Subject::new(review.clone(), &self.question.namespace_labels, deadline).within(memory);
+        let subject = Subject::new(
+            review.clone(),
+            &self.question.namespace_labels,
+            memory,
+            deadline,
+        );
         let cap = |backend| self.caps(stage, Some(backend)).min_by_key(|(cap, _)| *cap);
         let is_capped = self.caps(stage, None).next().is_some();
         for routed in ACTIONS

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use admission_gateway_backends::{Cause, Failure, Review, json};
-use admission_gateway_config::Action;
+use admission_gateway_config::{Action, Operation};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use super::fan_out::{Version, Versions, enforce_and_warn};
+use super::fan_out::{Version, Versions, as_dry_run, enforce_and_warn};
 use super::patching::off_thread_if_large;
 use super::{Run, mutate};
-use crate::engine::decision::Call;
+use crate::engine::decision::{Call, Phase};
 use crate::engine::memory::{self, MemoryPermit, ReviewMemory};
 use crate::engine::routing::Stage;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
-use crate::engine::workloads;
+use crate::engine::workloads::{self, StoredOwner, StoredWorkloads, WorkloadReader};
 
 /// Predicts the Pod, and makes the calls under `Deny` and `Warn`. There is no Pod without a template.
 pub(super) async fn judge(run: &Run, memory: ReviewMemory) -> (Vec<Call>, Option<Box<Versions>>) {
@@ -59,22 +59,61 @@ pub(super) async fn judge(run: &Run, memory: ReviewMemory) -> (Vec<Call>, Option
     (calls, Some(pod))
 }
 
-/// The Pod that the workload made before this update. It is boxed because calls lead here.
-pub(super) fn old_pod<'a>(
+/// The Pod of the template that is stored: the workload's own before an update, or the owner's for what a
+/// controller creates. `judged` is the Pod to compare it with. It is boxed because calls lead here.
+pub(super) fn stored_pod<'a>(
     run: &'a Run,
+    judged: &'a Arc<Review>,
     memory: &'a ReviewMemory,
     deadline: Instant,
 ) -> BoxFuture<'a, Option<Arc<Review>>> {
     let predict = move || async move {
-        let read = read(run, Review::old_object, memory, deadline)
-            .await
-            .ok()??;
-        let mut pod = Versions::new(Stage::Template, read.pod, memory.clone());
-        mutate_pod(run, &mut pod, memory, deadline).await;
-        memory.keep(pod.copies.pop().unwrap_or(read.memory));
+        let (pod, permit) = match (run.question.review.operation, &run.question.stored) {
+            (Operation::Update, _) => {
+                let read = read(run, Review::old_object, memory, deadline)
+                    .await
+                    .ok()??;
+                (read.pod, read.memory)
+            }
+            (_, StoredWorkloads::Cluster(cluster)) => {
+                owners_pod(run, &**cluster, judged, memory, deadline).await?
+            }
+            (_, StoredWorkloads::Assumed) => {
+                StoredOwner::of(&run.question.review)?;
+                let (pod, permit) = as_dry_run(judged, memory, deadline).await.ok()?;
+                memory.keep(permit);
+                return Some(pod);
+            }
+            (_, StoredWorkloads::Unknown) => return None,
+        };
+        let mut pod = Versions::new(Stage::Template, pod, memory.clone());
+        if run.question.phase == Phase::Validate {
+            mutate_pod(run, &mut pod, memory, deadline).await;
+        }
+        memory.keep(pod.copies.pop().unwrap_or(permit));
         Some(pod.latest().clone())
     };
-    Box::pin(async move { run.old_pod.get_or_init(predict).await.clone() })
+    Box::pin(async move { run.stored_pod.get_or_init(predict).await.clone() })
+}
+
+async fn owners_pod(
+    run: &Run,
+    cluster: &dyn WorkloadReader,
+    judged: &Arc<Review>,
+    memory: &ReviewMemory,
+    deadline: Instant,
+) -> Option<(Arc<Review>, MemoryPermit)> {
+    let owner = StoredOwner::of(&run.question.review)?;
+    let (kind, judged) = (owner.kind(&run.snapshot.config)?, judged.clone());
+    let stored = cluster.read(&owner, deadline).await?;
+    let (size, tree) = (
+        stored.len(),
+        json::tree_bytes(&stored).min(json::MAX_TREE_BYTES),
+    );
+    let permit = memory.reserve(2 * (tree + size), deadline).await.ok()?;
+    let pod = off_thread_if_large(size, move || owner.pod(&kind, &stored, &judged)).await?;
+    let permit = memory.shrink(permit, pod.body().len());
+    Some((Arc::new(pod), permit))
 }
 
 fn deadline(run: &Run, action: Action) -> Instant {

@@ -66,7 +66,7 @@ impl Run {
                 .take_if(|waiver| *waiver == Waiver::ExistingViolation);
         }
         if let Some(reached) = second_call.filter(|_| call.effect() == Effect::Denied)
-            && Box::pin(self.is_existing_violation(&call, reached, memory, deadline)).await
+            && Box::pin(self.is_existing_violation(&call, reached, review, memory, deadline)).await
         {
             (call.action, call.waiver) = (Action::Warn, Some(Waiver::ExistingViolation));
         }
@@ -107,16 +107,19 @@ impl Run {
         &self,
         call: &Call,
         reached: Reached,
+        judged: &Arc<Review>,
         memory: &ReviewMemory,
         deadline: Instant,
     ) -> bool {
         let request = &self.question.review;
-        if request.operation != Operation::Update {
-            return self.question.origin != Origin::Scan && workloads::is_controllers_pod(request);
+        let updates = request.operation == Operation::Update;
+        let is_about_pod = reached.stage == Stage::Template || workloads::is_pod(request);
+        if !updates && (!is_about_pod || self.question.origin == Origin::Scan) {
+            return false;
         }
         let (size, mut _copy) = (request.body().len(), None);
-        let old = if reached.stage == Stage::Template {
-            template::old_pod(self, memory, deadline).await
+        let old = if reached.stage == Stage::Template || !updates {
+            template::stored_pod(self, judged, memory, deadline).await
         } else if let Ok(permit) = memory.reserve(2 * size, deadline).await {
             let request = request.clone();
             _copy = Some(permit);
@@ -129,8 +132,12 @@ impl Run {
         };
         let Some(old) = old else { return false };
         // Or a tenant could create a violator where no route selects it, and then relabel it.
-        let subject =
-            Subject::new(old.clone(), &self.question.namespace_labels, deadline).within(memory);
+        let subject = Subject::new(
+            old.clone(),
+            &self.question.namespace_labels,
+            memory,
+            deadline,
+        );
         if !self
             .snapshot
             .router

@@ -25,6 +25,8 @@ pub(crate) enum PatchError {
         path: String,
         fault: Fault,
     },
+    #[error("it would replace a withheld value with the blank that the backend was shown")]
+    Blanks,
     #[error("the patch changes {0:?}, which is outside the allowed paths")]
     NotAllowed(String),
 }
@@ -48,6 +50,8 @@ pub(crate) enum Fault {
     MissingSource,
     #[error("the value there is different")]
     TestFailed,
+    #[error("it reads what the backend's view withholds")]
+    Withheld,
     #[error("the whole document cannot become a single value")]
     ScalarDocument,
     #[error("copies add more than 3 MiB")]

@@ -1,8 +1,14 @@
 //! The path at which the API server calls each entry.
 
+use std::collections::HashSet;
+
 use admission_gateway_config::Config;
 
 use super::Entry;
+use crate::engine::decision::Phase;
+
+/// Tells a replica that can't load the team's files that this entry is not to refuse for that.
+const FAILS_OPEN: &str = "/open";
 
 /// The admin's entries and each team's are named apart, so that one's change moves nobody else's path.
 pub(super) fn assign(config: &Config, entries: &mut [Entry]) {
@@ -15,30 +21,35 @@ pub(super) fn assign(config: &Config, entries: &mut [Entry]) {
         };
         // Whoever calls plain `/validate` must reach the teams too, so no entry may have that path then.
         if let [only] = group
-            && (only.team.is_some() || !has_teams)
+            && !has_teams
         {
             only.path = base;
             continue;
         }
-        let split = describe(config, group).to_hex();
+        // A registration that is applied by hand is not put out of date by every edit, unless there are teams.
+        let split = describe(config, group, config.registration.manage || has_teams).to_hex();
         for (number, entry) in group.iter_mut().enumerate() {
-            entry.path = format!("{base}/{}/{number}", &split[..12]);
+            let fails_open = entry.team.is_some() && !entry.fails_closed;
+            let end = if fails_open { FAILS_OPEN } else { "" };
+            entry.path = format!("{base}/{}/{number}{end}", &split[..12]);
         }
     }
 }
 
-/// The start of a path that names a phase and a team, if it is a team's.
-pub(super) fn team_base(path: &str) -> Option<&str> {
-    let end = path
-        .match_indices('/')
-        .nth(3)
-        .map_or(path.len(), |(at, _)| at);
-    (path.split('/').nth(2) == Some("team")).then(|| &path[..end])
+/// The team whose entry has this path, or a URL that ends in it.
+pub(crate) fn team_in(path: &str) -> Option<&str> {
+    let (_, rest) =
+        (path.rsplit_once("/validate/team/")).or_else(|| path.rsplit_once("/mutate/team/"))?;
+    rest.split('/').next()
+}
+
+pub(super) fn is_teams_fail_open(path: &str) -> bool {
+    team_in(path).is_some() && path.ends_with(FAILS_OPEN)
 }
 
 /// Everything that decides which entry a call belongs to. Replicas that disagree on any of it could
 /// otherwise each leave a call to the other.
-fn describe(config: &Config, entries: &[Entry]) -> blake3::Hash {
+fn describe(config: &Config, entries: &[Entry], covers_policies: bool) -> blake3::Hash {
     let mut hasher = blake3::Hasher::new();
     for entry in entries {
         let backends: Vec<_> = (entry.backends.iter().map(|&b| &config.backends[b]))
@@ -49,6 +60,10 @@ fn describe(config: &Config, entries: &[Entry]) -> blake3::Hash {
             .collect();
         let described = serde_json::json!([entry.fails_closed, backends, routes]);
         hasher.update(described.to_string().as_bytes());
+        // A mutator is not to be called twice for the sake of an edit.
+        if entry.phase == Phase::Validate && covers_policies {
+            hasher.update(policies(config, entry).to_string().as_bytes());
+        }
         for (&route, matcher) in &entry.templates {
             let route = &config.routes[route];
             let policies: Vec<_> = (config
@@ -65,4 +80,37 @@ fn describe(config: &Config, entries: &[Entry]) -> blake3::Hash {
         }
     }
     hasher.finalize()
+}
+
+/// What the entry's verdicts depend on. A rule can move between two backends, and an exception too,
+/// with no change to any route.
+fn policies(config: &Config, entry: &Entry) -> serde_json::Value {
+    let routes = entry
+        .matchers(config)
+        .map(|(route, _)| &config.routes[route]);
+    let routes: Vec<_> = routes.collect();
+    let names: HashSet<_> = routes.iter().flat_map(|route| &route.backends).collect();
+    let backends = config
+        .backends
+        .iter()
+        .filter(|one| names.contains(&one.name));
+    let backends: Vec<_> = backends
+        .map(|one| {
+            let urls = Vec::from_iter(one.connection().iter().flat_map(|(_, to)| to.all_urls()));
+            serde_json::json!([urls, one.cel, one.ownership, one.view, one.failure_policy])
+        })
+        .collect();
+    let exceptions = config.exceptions.iter();
+    let exceptions: Vec<_> = exceptions
+        .filter(|one| one.backends.iter().any(|name| names.contains(name)))
+        .collect();
+    let tolerance: Vec<_> = routes
+        .iter()
+        .map(|route| route.existing_violations)
+        .collect();
+    let limits = entry
+        .team
+        .as_ref()
+        .map(|team| (&team.namespaces, &team.allow));
+    serde_json::json!([backends, exceptions, tolerance, limits])
 }

@@ -212,7 +212,8 @@ mod tests {
             let review = Arc::new(Review::parse(body.to_string().into()).unwrap());
             let given = Arc::new(labels(random));
             let source = NamespaceLabels::given([Some(&given), None][random.usize(..2)]);
-            let subject = Subject::new(review, &source, Instant::now());
+            let memory = crate::engine::memory::ReviewMemory::for_tests();
+            let subject = Subject::new(review, &source, &memory, Instant::now());
             let candidates = index.candidates(&subject);
             for route in (0..config.routes.len()).filter(|route| !candidates.contains(route)) {
                 let fit = router.fit(route, &subject).await;

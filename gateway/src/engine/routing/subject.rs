@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use admission_gateway_backends::{Cause, Failure, Labels, Review, json};
-use admission_gateway_config::{Action, Operation, Team};
+use admission_gateway_backends::{Cause, Failure, Labels, Review};
+use admission_gateway_config::{Operation, Team};
 use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
@@ -67,31 +67,28 @@ pub(crate) struct Subject<'a> {
     pub(crate) review: Arc<Review>,
     pub(crate) deadline: Instant,
     source: &'a NamespaceLabels,
-    /// Absent where one request at a time is matched, outside any review.
-    memory: Option<&'a ReviewMemory>,
+    /// What conditions are evaluated with, and under which action.
+    pub(crate) memory: &'a ReviewMemory,
     namespace_labels: OnceCell<Result<Arc<Labels>, Failure>>,
     condition_input: OnceLock<Result<Input, Failure>>,
     parsing_memory: OnceCell<Result<MemoryPermit, Failure>>,
 }
 
 impl<'a> Subject<'a> {
-    pub(crate) fn new(review: Arc<Review>, source: &'a NamespaceLabels, deadline: Instant) -> Self {
+    pub(crate) fn new(
+        review: Arc<Review>,
+        source: &'a NamespaceLabels,
+        memory: &'a ReviewMemory,
+        deadline: Instant,
+    ) -> Self {
         Self {
             review,
             deadline,
             source,
-            memory: None,
+            memory,
             namespace_labels: OnceCell::new(),
             condition_input: OnceLock::new(),
             parsing_memory: OnceCell::new(),
-        }
-    }
-
-    /// Counts what conditions parse against this memory.
-    pub(crate) fn within(self, memory: &'a ReviewMemory) -> Self {
-        Self {
-            memory: Some(memory),
-            ..self
         }
     }
 
@@ -101,39 +98,19 @@ impl<'a> Subject<'a> {
         team: &Team,
         evaluate: impl AsyncFnOnce(&Subject<'_>) -> T,
     ) -> Result<T, Failure> {
-        let memory = self
-            .memory
-            .map(|memory| memory.for_team(&team.name, &self.review));
-        let memory = memory.transpose()?;
-        let _turn = match &memory {
-            Some(memory) => memory.turn_for_cel(self.deadline).await?,
-            None => None,
-        };
-        let subject = Subject {
-            memory: memory.as_ref(),
-            ..Subject::new(
-                teams::shown(team, &self.review)?,
-                self.source,
-                self.deadline,
-            )
-        };
-        Ok(evaluate(&subject).await)
+        let memory = self.memory.for_team(&team.name, &self.review)?;
+        let shown = teams::shown(team, &self.review)?;
+        Ok(evaluate(&Subject::new(shown, self.source, &memory, self.deadline)).await)
     }
 
-    /// On whose behalf conditions are evaluated.
-    pub(crate) fn action(&self) -> Action {
-        self.memory.map_or(Action::Audit, ReviewMemory::action)
-    }
-
-    /// Sets memory aside, once, for the objects as JSON trees and as CEL values.
-    pub(super) async fn reserve_for_parsing(&self) -> Result<(), Failure> {
-        let Some(memory) = self.memory else {
-            return Ok(());
-        };
-        let tree = || json::tree_bytes(self.review.body()).min(json::MAX_TREE_BYTES);
-        let reserve = || memory.reserve(2 * tree(), self.deadline);
+    /// Sets memory aside, once, for the objects as CEL values, and tells how much.
+    pub(super) async fn reserve_for_parsing(&self) -> Result<usize, Failure> {
+        let reserve = || self.memory.reserve_for_cel(&self.review, self.deadline);
         let reserved = self.parsing_memory.get_or_init(reserve).await;
-        reserved.as_ref().map(drop).map_err(Clone::clone)
+        reserved
+            .as_ref()
+            .map(MemoryPermit::bytes)
+            .map_err(Clone::clone)
     }
 
     /// The namespace's labels, if matching had to look them up.

@@ -116,17 +116,21 @@ pub(crate) fn is_controllers_pod(review: &Review) -> bool {
         && is_among(&review.user.username, BUILT_IN.map(|kind| kind.3))
 }
 
+/// Whether one of Kubernetes' own controllers is writing this ReplicaSet or Job for a workload above it.
+pub(crate) fn is_intermediate(review: &Review) -> bool {
+    ["ReplicaSet", "Job"].contains(&review.kind.kind.as_str())
+        && is_among(&review.user.username, INTERMEDIARIES)
+}
+
 /// The object's owner, then that one's owner. Empty unless a controller of Kubernetes writes it for them.
 pub(crate) fn owners(review: &Review) -> Vec<ObjectName> {
-    let is_intermediate = ["ReplicaSet", "Job"].contains(&review.kind.kind.as_str())
-        && is_among(&review.user.username, INTERMEDIARIES);
     // A Job can't finish until its controller has taken the finalizer off each Pod.
     let controllers = BUILT_IN
         .map(|kind| kind.3)
         .into_iter()
         .chain([GARBAGE_COLLECTOR]);
     let is_for_pod = is_pod(review) && is_among(&review.user.username, controllers);
-    if !is_intermediate && !is_for_pod {
+    if !is_intermediate(review) && !is_for_pod {
         return Vec::new();
     }
     // An update may adopt the object, or let go of it.

@@ -24,6 +24,16 @@ impl WorkloadKind {
         review: &Review,
         workload: &Value,
     ) -> Result<Option<Review>, ReviewError> {
+        self.named_pod(review, workload, None)
+    }
+
+    /// The same, with the name of another Pod if one is given.
+    pub(super) fn named_pod(
+        &self,
+        review: &Review,
+        workload: &Value,
+        namesake: Option<&Review>,
+    ) -> Result<Option<Review>, ReviewError> {
         let Some(template) = self.template(workload) else {
             return Ok(None);
         };
@@ -50,6 +60,14 @@ impl WorkloadKind {
             &mut pod,
         );
         admission::apply(&mut pod);
+        if let Some(metadata) = namesake.map(Review::metadata).transpose()?.flatten() {
+            set(&mut pod, &["metadata", "name"], &*metadata.name);
+            set(
+                &mut pod,
+                &["metadata", "generateName"],
+                &*metadata.generate_name,
+            );
+        }
 
         // The controller of a custom resource is not known, so the requester stands in for it.
         let user = match self.built_in {
