@@ -51,18 +51,6 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 
 ---
-# Source: admission-gateway/templates/registration.yaml
-apiVersion: v1
-kind: Secret
-metadata:
-  name: "admission-gateway-certificate"
-  namespace: "admission-gateway"
-  labels:
-    app.kubernetes.io/name: admission-gateway
-    app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
-type: Opaque
----
 # Source: admission-gateway/templates/configmap.yaml
 apiVersion: v1
 kind: ConfigMap
@@ -91,10 +79,11 @@ data:
 
 ---
 # Source: admission-gateway/templates/registration.yaml
+# The gateway deletes this after a break glass. Applying it again restores the registration.
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: admission-gateway-last-good
+  name: admission-gateway-installed
   namespace: "admission-gateway"
   labels:
     app.kubernetes.io/name: admission-gateway
@@ -110,19 +99,19 @@ metadata:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    admission-gateway.internal/metadata: "{\"annotations\":{},\"labels\":{\"app.kubernetes.io/instance\":\"admission-gateway\",\"app.kubernetes.io/name\":\"admission-gateway\"}}"
+    # Argo CD deletes the last wave first, so the registration goes before the Service does.
+    argocd.argoproj.io/sync-wave: "1"
 rules:
-  - apiGroups:
-    - admissionregistration.k8s.io
-    resourceNames:
-    - admission-gateway
-    resources:
-    - mutatingwebhookconfigurations
-    - validatingwebhookconfigurations
-    verbs:
-    - get
-    - list
-    - watch
-    - update
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [admission-gateway-registration]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: ["admission-gateway"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
 ---
 # Source: admission-gateway/templates/registration.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -133,6 +122,8 @@ metadata:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    argocd.argoproj.io/sync-wave: "1"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: admission-gateway-registration}
 subjects:
   - {kind: ServiceAccount, namespace: "admission-gateway", name: admission-gateway}
@@ -148,19 +139,29 @@ metadata:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    admission-gateway.internal/metadata: "{\"labels\":{\"app.kubernetes.io/instance\":\"admission-gateway\",\"app.kubernetes.io/name\":\"admission-gateway\"}}"
 rules:
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles]
+    resourceNames: [admission-gateway]
+    verbs: [get]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["admission-gateway"]
-    verbs: ["get","list","watch","update","create"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [admission-gateway-last-good]
-    verbs: [get, update]
+    verbs: [get, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [admission-gateway-installed]
+    verbs: [get, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: ["admission-gateway-certificate"]
-    verbs: ["get","list","watch","update"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
 ---
 # Source: admission-gateway/templates/role-for-overrides.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -327,35 +328,3 @@ spec:
           configMap: {name: admission-gateway, optional: true}
         - name: last-good
           configMap: {name: admission-gateway-last-good, optional: true}
-
----
-# Source: admission-gateway/templates/registration.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
-metadata:
-  name: "admission-gateway"
-  labels:
-    app.kubernetes.io/name: admission-gateway
-    app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
----
-# Source: admission-gateway/templates/registration.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata:
-  name: "admission-gateway"
-  labels:
-    app.kubernetes.io/name: admission-gateway
-    app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
----
-# Source: admission-gateway/templates/registration.yaml
-apiVersion: coordination.k8s.io/v1
-kind: Lease
-metadata:
-  name: "admission-gateway"
-  namespace: "admission-gateway"
-  labels:
-    app.kubernetes.io/name: admission-gateway
-    app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"

@@ -10,8 +10,7 @@ config:
     - name: pinned-images
       match: &pods
         rules:
-          - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
-          - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}
+          - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/ephemeralcontainers]}
         namespaceSelector:
           matchLabels: {kubernetes.io/metadata.name: default}
       backends: [images]

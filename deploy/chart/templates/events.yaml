@@ -5,11 +5,15 @@
 - {apiGroups: [argoproj.io], resources: [applications], verbs: [get]}
 {{- end -}}
 
-{{- /* What a Pod's owner references may lead to. */}}
-{{- define "gateway.workloadRules" -}}
+{{- define "gateway.builtInWorkloadRules" -}}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
 - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
 - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+{{- end -}}
+
+{{- /* What a Pod's owner references may lead to. */}}
+{{- define "gateway.workloadRules" -}}
+{{ include "gateway.builtInWorkloadRules" . }}
 {{- range $index, $kind := .Values.config.podTemplates }}
 {{- if not (and (regexMatch "^[a-z0-9-]+(\\.[a-z0-9-]+)+$" (toString .group)) (regexMatch "^[a-z0-9-]+$" (toString .resource))) }}
 {{- fail (printf "config.podTemplates[%d]: needs the group and the plural name of a custom resource" $index) }}

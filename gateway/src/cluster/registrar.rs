@@ -6,12 +6,14 @@
 mod api;
 mod certificate;
 mod changes;
+mod chart;
 mod last_good;
 mod lease;
 mod reachability;
 mod reconciler;
 mod secret;
 mod store;
+mod teams;
 mod trust;
 mod verify;
 mod webhooks;

@@ -13,6 +13,7 @@ pub(super) struct Names {
     /// The name of both webhook configurations and of the Lease.
     pub(super) registration: String,
     pub(super) namespace: String,
+    pub(super) service: Option<String>,
     /// `None` when the certificate comes from files.
     pub(super) secret: Option<String>,
 }
@@ -25,6 +26,7 @@ impl Names {
         registration.manage.then(|| Self {
             registration: registration.name.clone(),
             namespace: (service.map_or(client.default_namespace(), |s| &s.namespace)).to_owned(),
+            service: service.map(|service| service.name.clone()),
             secret: (config.server.tls.cert_file.is_none()).then(|| registration.secret_name()),
         })
     }
@@ -33,6 +35,16 @@ impl Names {
 /// Whether another replica wrote first. The next pass then starts from what it wrote.
 pub(super) fn is_conflict(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == CONFLICT)
+}
+
+/// The API server's words, if it refuses what was written rather than fails.
+pub(super) fn refusal(error: &anyhow::Error) -> Option<&str> {
+    match error.downcast_ref() {
+        Some(kube::Error::Api(status)) if [400, 403, 413, 422].contains(&status.code) => {
+            Some(&status.message)
+        }
+        _ => None,
+    }
 }
 
 pub(super) fn describe(error: &anyhow::Error) -> String {
@@ -47,7 +59,22 @@ pub(super) async fn save<K>(api: &kube::Api<K>, kind: &str, object: &K) -> anyho
 where
     K: Resource + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
 {
-    let params = write_params();
+    write(api, kind, object, false).await
+}
+
+pub(super) async fn write<K>(
+    api: &kube::Api<K>,
+    kind: &str,
+    object: &K,
+    dry_run: bool,
+) -> anyhow::Result<()>
+where
+    K: Resource + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
+{
+    let params = PostParams {
+        dry_run,
+        ..write_params()
+    };
     let name = object.meta().name.as_deref().unwrap_or_default();
     let saved = match object.meta().resource_version {
         Some(_) => api.replace(name, &params, object).await,

@@ -6,7 +6,6 @@ mod tests;
 
 use anyhow::Context;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Api, ResourceExt};
 
 use self::agreement::{LeaseState, Replica};
@@ -16,14 +15,15 @@ use super::webhooks::{Desired, KINDS, Live, WritePolicy};
 
 const SUPERSEDED: &str = "admission-gateway.internal/superseded";
 const REGISTERED: &str = "admission-gateway.internal/registered";
+const MARK: &str = "admission-gateway.internal/mark";
 const QUESTIONS: &str = "admission-gateway.internal/questions";
 
 pub(super) struct Coordinator {
     api: Api<Lease>,
     name: String,
     replica: Replica,
-    /// The kinds that the Lease last listed, in case it is deleted along with the registration.
-    registered: Vec<String>,
+    /// The kinds that the Lease last listed and its mark, in case it is deleted along with the registration.
+    registered: (Vec<String>, String),
     was_deleted: bool,
 }
 
@@ -33,13 +33,13 @@ impl Coordinator {
             api: Api::namespaced(client.clone(), &names.namespace),
             name: names.registration.clone(),
             replica: Replica::default(),
-            registered: Vec::new(),
+            registered: Default::default(),
             was_deleted: false,
         }
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.replica.is_asking()
+        self.replica.is_asking() || self.was_deleted
     }
 
     /// While the API server can't be reached, an unanswered question proves nothing.
@@ -53,7 +53,7 @@ impl Coordinator {
         live: &Live,
         trust: &Trust,
         serving: bool,
-        owners: Option<Vec<OwnerReference>>,
+        mark: Option<&str>,
     ) -> anyhow::Result<WritePolicy> {
         self.replica.set_configuration(&desired.id);
         let found = self.api.get_opt(&self.name).await;
@@ -63,9 +63,15 @@ impl Coordinator {
         let before = read(&lease);
         let mut state = before.clone();
         if state.holder.is_empty() {
-            state.registered.clone_from(&self.registered);
+            (state.registered, state.mark) = self.registered.clone();
         }
 
+        // The chart has been applied again since those were registered.
+        if mark.is_some_and(|mark| mark != state.mark)
+            && !(0..2).all(|p| live.has(p) || !desired.needs(p))
+        {
+            state.registered.clear();
+        }
         // Putting one object back ends a break glass for both, since the routes may now need only one.
         if live.has_new_object() {
             let exists = |kind: &String| (0..2).any(|p| kind == KINDS[p] && live.has(p));
@@ -88,15 +94,16 @@ impl Coordinator {
         if holds_lease && !deleted {
             let kinds = (0..2).filter(|&phase| live.has(phase) && desired.needs(phase));
             state.registered = kinds.map(|phase| KINDS[phase].to_owned()).collect();
+            state.mark = mark.unwrap_or_default().into();
         }
 
         if state != before {
             lease.metadata.name = Some(self.name.clone());
             write(&state, &mut lease);
-            self.save(lease, owners).await?;
+            api::save(&self.api, "Lease", &lease).await?;
         }
         self.replica.saved(serving);
-        self.registered = state.registered;
+        self.registered = (state.registered, state.mark);
         if !std::mem::replace(&mut self.was_deleted, deleted) && deleted {
             tracing::warn!(
                 registration = self.name,
@@ -106,33 +113,9 @@ impl Coordinator {
         }
         Ok(WritePolicy {
             holds_lease,
-            may_create: !deleted,
+            is_glass_broken: deleted,
             unneeded_cas,
         })
-    }
-
-    /// Argo CD applies no Lease, so a missing one is created. That takes a PUT, which RBAC can limit to
-    /// one name. Its `owners` make an uninstall delete it too, so it is not created while they are unknown.
-    async fn save(
-        &self,
-        mut lease: Lease,
-        owners: Option<Vec<OwnerReference>>,
-    ) -> anyhow::Result<()> {
-        if lease.resource_version().is_some() {
-            return api::save(&self.api, "Lease", &lease).await;
-        }
-        let failure = || format!("can't create the Lease {}", self.name);
-        *lease.owner_references_mut() = owners.with_context(failure)?;
-        let params = api::write_params();
-        let mut made = self.api.replace(&self.name, &params, &lease).await;
-        // A PUT without a version is invalid once another replica has made the Lease.
-        if let Err(kube::Error::Api(status)) = &mut made
-            && status.code == 422
-        {
-            status.code = api::CONFLICT;
-        }
-        made.with_context(failure)?;
-        Ok(())
     }
 }
 
@@ -149,6 +132,7 @@ fn read(lease: &Lease) -> LeaseState {
         holder: holder.unwrap_or_default(),
         superseded: list(SUPERSEDED),
         registered: list(REGISTERED),
+        mark: lease.annotations().get(MARK).cloned().unwrap_or_default(),
         questions: list(QUESTIONS),
     }
 }
@@ -162,4 +146,7 @@ fn write(state: &LeaseState, lease: &mut Lease) {
     ] {
         lease.annotations_mut().insert(key.into(), words.join(" "));
     }
+    lease
+        .annotations_mut()
+        .insert(MARK.into(), state.mark.clone());
 }

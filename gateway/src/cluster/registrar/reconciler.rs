@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use kube::Resource;
 use tokio::time::{sleep, timeout};
 
 use super::api::{Names, describe, is_conflict};
 use super::changes::{self, Changes};
+use super::chart::Chart;
 use super::last_good::{LastGood, OwnConfigMap};
 use super::lease::Coordinator;
 use super::reachability::Reachability;
@@ -24,6 +24,7 @@ const PASS_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) struct Reconciler {
     pub(super) names: Names,
     changes: Changes,
+    chart: Option<Chart>,
     webhooks: Webhooks,
     coordinator: Coordinator,
     certificate: Option<SharedCertificate>,
@@ -47,6 +48,7 @@ impl Reconciler {
         let secret = names.secret.as_deref();
         Self {
             changes: Changes::watch(client, &names),
+            chart: Chart::new(client, &names),
             webhooks: Webhooks::new(client, &names.registration),
             coordinator: Coordinator::new(client, &names),
             certificate: secret.map(|name| {
@@ -108,7 +110,17 @@ impl Reconciler {
         let config = &snapshot.config;
         let mut errors = Vec::new();
         let own = self.last_good.as_ref().map(LastGood::original);
-        let desired = Desired::new(config, &snapshot.plan, &snapshot.hash, own);
+        let own = own.map(|name| (&*self.names.namespace, name));
+        let desired = Desired::new(
+            config,
+            &snapshot.plan,
+            &snapshot.unloaded,
+            &snapshot.hash,
+            own,
+        );
+        if let Some(chart) = &self.chart {
+            errors.extend(chart.own_namespaced_objects().await.err());
+        }
         self.drift = Some("it could not be read".into());
         // These are read before the Lease, so that a replica which has just lost it gets a conflict.
         let live = self.webhooks.read().await;
@@ -128,6 +140,7 @@ impl Reconciler {
             Some(live) => errors.extend(self.register(desired, live, snapshot, serving).await),
             None => self.coordinator.forget_questions(),
         }
+        self.drift = self.drift.take().or_else(|| live.as_ref()?.refusal());
         if let Some(certificate) = &mut self.certificate {
             errors.extend(certificate.serve(config).err());
         }
@@ -160,22 +173,38 @@ impl Reconciler {
                 desired.remove_routes();
             }
         }
-        // An uninstall deletes the copy, and a Lease that was created after that would be left behind.
-        let owners = match &self.last_good {
-            Some(_) => copy
-                .as_ref()
-                .map(|copy| Vec::from_iter(copy.owner_ref(&()))),
-            None => Some(Vec::new()),
+        let installation = async { self.chart.as_ref()?.installation().await.transpose() };
+        let installation = match installation.await.transpose() {
+            Ok(found) => found,
+            Err(error) => {
+                self.coordinator.forget_questions();
+                errors.push(error);
+                return errors;
+            }
         };
-        let agreed = self
-            .coordinator
-            .agree(&desired, live, trust, serving, owners);
+        let mark = installation
+            .as_ref()
+            .and_then(|found| found.mark.as_deref());
+        let agreed = self.coordinator.agree(&desired, live, trust, serving, mark);
         // Without the Lease a replica may still add its CA, which needs nobody's agreement.
         let policy = agreed.await.unwrap_or_else(|error| {
             errors.push(error);
             WritePolicy::default()
         });
-        errors.extend(self.webhooks.write(live, &desired, trust, &policy).await);
+        let owner = installation.as_ref().map(|found| &found.owner);
+        errors.extend(
+            self.webhooks
+                .write(live, &desired, trust, &policy, owner)
+                .await,
+        );
+        if let Some((chart, mark)) = self
+            .chart
+            .as_ref()
+            .zip(mark)
+            .filter(|_| policy.is_glass_broken)
+        {
+            errors.extend(chart.remove_mark(mark).await.err());
+        }
         if let Some((last_good, copy)) = self.last_good.as_mut().zip(copy)
             && policy.holds_lease
         {

@@ -12,6 +12,7 @@ use super::reachability::UNREACHABLE;
 use super::webhooks::{Desired, Webhooks};
 use crate::engine::manifest::CONFIG_KEY;
 use crate::engine::plan::Plan;
+use crate::engine::snapshot::Checked;
 
 /// Succeeds if replicas run the configuration `content`, have registered it, and answer the API server.
 ///
@@ -22,7 +23,7 @@ pub(crate) async fn verify(
     config: &Config,
     content: &[u8],
     config_map: &str,
-    with_included: impl Fn(&BTreeMap<String, String>) -> anyhow::Result<(Config, bool)>,
+    with_included: impl Fn(&BTreeMap<String, String>) -> anyhow::Result<(Checked, bool)>,
 ) -> Result<(), String> {
     let verified = async {
         let names = Names::of(config, client).context("registration.manage is off")?;
@@ -37,8 +38,19 @@ pub(crate) async fn verify(
             ensure!(last_good.probe(&copy).await?, UNREACHABLE);
         }
         let stored = copy.data.unwrap_or_default();
-        let (config, has_included) = with_included(&stored)?;
-        let desired = Desired::new(&config, &Plan::new(&config), "", Some(config_map));
+        let (
+            Checked {
+                config, unloaded, ..
+            },
+            has_included,
+        ) = with_included(&stored)?;
+        let desired = Desired::new(
+            &config,
+            &Plan::new(&config),
+            &unloaded,
+            "",
+            Some((&names.namespace, config_map)),
+        );
         if let Some(drift) = live.drift(&desired) {
             bail!(drift);
         }

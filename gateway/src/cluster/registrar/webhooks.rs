@@ -14,10 +14,14 @@ use tokio::time::Instant;
 
 use super::api::{self, digest};
 use super::certificate::Certificate;
+use super::chart::Owner;
+use super::teams;
 use super::trust::{self, Trust};
 use crate::engine::decision::Phase;
 use crate::engine::manifest::{OWN_ENTRY, Target, manifest, own_entry};
 use crate::engine::plan::Plan;
+use crate::engine::snapshot::Unloaded;
+use crate::text::shortened;
 
 const PHASES: [Phase; 2] = [Phase::Mutate, Phase::Validate];
 /// A `phase` is an index into this, and into every other pair in this module.
@@ -29,6 +33,12 @@ const APPLIED: &str = "admission-gateway.internal/applied";
 /// Marks an object that the gateway made. One that an installer made is emptied, not deleted.
 const CREATED: &str = "admission-gateway.internal/created";
 
+/// Says which teams' entries were left out, and why.
+const REFUSED: &str = "admission-gateway.internal/refused";
+const MAX_REFUSED_CHARS: usize = 2000;
+/// Helm removes the registration before anything else by putting a hook in its place, and deleting that.
+const HELM_HOOK: &str = "helm.sh/hook";
+
 const MAX_REPEATS: u32 = 3;
 const PAUSE_AFTER_REPEATS: Duration = Duration::from_secs(600);
 
@@ -37,8 +47,8 @@ const PAUSE_AFTER_REPEATS: Duration = Duration::from_secs(600);
 pub(super) struct WritePolicy {
     /// Its configuration holds the Lease, so it may rewrite the entries.
     pub(super) holds_lease: bool,
-    /// False once someone has deleted the registration to break the glass.
-    pub(super) may_create: bool,
+    /// Someone has deleted the registration, so it is not to be made again.
+    pub(super) is_glass_broken: bool,
     /// The ids of the CAs that no replica needs, which it may remove.
     pub(super) unneeded_cas: Vec<String>,
 }
@@ -48,20 +58,32 @@ pub(super) struct Desired {
     /// Identifies the configuration in the Lease. It also changes if a release registers it differently.
     pub(super) id: String,
     entries: [Vec<Value>; 2],
+    /// The teams whose files could not be loaded. They keep whatever entries they have.
+    unloaded: Vec<String>,
 }
 
 impl Desired {
-    pub(super) fn new(config: &Config, plan: &Plan, hash: &str, config_map: Option<&str>) -> Self {
+    /// `config_map` is the namespace and the name of the one to guard.
+    pub(super) fn new(
+        config: &Config,
+        plan: &Plan,
+        unloaded: &Unloaded,
+        hash: &str,
+        config_map: Option<(&str, &str)>,
+    ) -> Self {
         let mut entries = PHASES.map(|phase| {
             let target = Target::of(&config.registration);
             let object = target.and_then(|target| manifest(config, plan, phase, &target, None));
             object.map_or_else(Vec::new, |object| entries_of(&object).to_vec())
         });
-        let own = config.registration.service.as_ref().zip(config_map);
-        entries[1].extend(own.map(|(service, name)| own_entry(service, name)));
+        let own = Target::of(&config.registration).zip(config_map);
+        entries[1]
+            .extend(own.map(|(target, (namespace, name))| own_entry(&target, namespace, name)));
+        let unloaded: Vec<_> = unloaded.keys().cloned().collect();
         Self {
-            id: digest(json!([hash, entries]).to_string()),
+            id: digest(json!([hash, entries]).to_string() + &unloaded.join(" ")),
             entries,
+            unloaded,
         }
     }
 
@@ -77,7 +99,7 @@ impl Desired {
     }
 
     fn hash(&self, phase: usize) -> String {
-        digest(json!(self.entries[phase]).to_string())
+        digest(json!(self.entries[phase]).to_string() + &self.unloaded.join(" "))
     }
 }
 
@@ -111,13 +133,25 @@ impl Live {
                 return (desired.needs(phase)).then(|| format!("the {kind} does not exist"));
             };
             let present = entries_of(&object.data);
-            let mut names = desired.entries[phase].iter().map(|entry| &entry["name"]);
+            let was_refused =
+                self.is_current(phase, desired) && object.annotations().contains_key(REFUSED);
+            let expected = desired.entries[phase].iter();
+            let expected = expected.filter(|entry| !was_refused || teams::team_of(entry).is_none());
+            let mut names = expected.map(|entry| &entry["name"]);
             if let Some(name) = names.find(|name| present.iter().all(|e| e["name"] != **name)) {
                 return Some(format!("the {kind} lacks the entry {name}"));
             }
             (!present.is_empty() && !self.is_current(phase, desired))
                 .then(|| format!("the {kind} has the entries of another configuration"))
         })
+    }
+
+    /// Why some teams' entries are missing or old, if they are.
+    pub(super) fn refusal(&self) -> Option<String> {
+        self.0
+            .iter()
+            .flatten()
+            .find_map(|object| object.annotations().get(REFUSED).cloned())
     }
 
     pub(super) fn has_routes(&self) -> bool {
@@ -173,10 +207,16 @@ impl Webhooks {
         desired: &Desired,
         trust: &Trust,
         policy: &WritePolicy,
+        owner: Option<&Owner>,
     ) -> Vec<anyhow::Error> {
         let mut errors = Vec::new();
         for writer in &mut self.0 {
-            errors.extend(writer.write(live, desired, trust, policy).await.err());
+            errors.extend(
+                writer
+                    .write(live, desired, trust, policy, owner)
+                    .await
+                    .err(),
+            );
         }
         errors
     }
@@ -194,7 +234,14 @@ struct Writer {
 impl Writer {
     async fn read(&self) -> anyhow::Result<Option<DynamicObject>> {
         let found = self.api.get_opt(&self.name).await;
-        found.with_context(|| format!("can't read the {} {}", KINDS[self.phase], self.name))
+        let found =
+            found.with_context(|| format!("can't read the {} {}", KINDS[self.phase], self.name))?;
+        Ok(found.filter(|object| {
+            object
+                .annotations()
+                .get(HELM_HOOK)
+                .is_none_or(|hook| hook == "pre-upgrade")
+        }))
     }
 
     async fn write(
@@ -203,28 +250,51 @@ impl Writer {
         desired: &Desired,
         trust: &Trust,
         policy: &WritePolicy,
+        owner: Option<&Owner>,
     ) -> anyhow::Result<()> {
         let (phase, found) = (self.phase, live.0[self.phase].as_ref());
-        let rewrite = policy.holds_lease && !live.is_current(phase, desired);
-        let mut object = match found {
-            Some(found) => found.clone(),
-            None if rewrite && policy.may_create => {
-                let mut object = self.blank.clone();
-                object
-                    .annotations_mut()
-                    .insert(CREATED.into(), "true".into());
-                object
-            }
-            None => return Ok(()),
-        };
+        let is_stale = policy.holds_lease && !live.is_current(phase, desired);
+        if found.is_none() && (!is_stale || policy.is_glass_broken) {
+            return Ok(());
+        }
+        // This write brings another pass, which fills the object.
+        if let Some(owner) = owner
+            && owner.own(&self.api, self.blank.clone(), found).await?
+        {
+            return Ok(());
+        }
+        let mut object = found.cloned().unwrap_or_else(|| {
+            let mut object = self.blank.clone();
+            (object.annotations_mut()).insert(CREATED.into(), "true".into());
+            object
+        });
         let before = entries_of(&object.data).to_vec();
+        let refused = object.annotations().get(REFUSED).cloned();
+        let mut rewrite = is_stale || policy.holds_lease && refused.is_some();
         let mut entries = before.clone();
         if rewrite {
-            if !desired.needs(phase) && object.annotations().contains_key(CREATED) {
+            let unloaded: Vec<_> = desired.unloaded.iter().map(String::as_str).collect();
+            let mut wanted = teams::entries_of(&before, &unloaded);
+            wanted.extend_from_slice(&desired.entries[phase]);
+            if wanted.is_empty() && object.annotations().contains_key(CREATED) {
                 return self.delete(object).await;
             }
-            entries.clone_from(&desired.entries[phase]);
-            (object.annotations_mut()).insert(APPLIED.into(), desired.hash(phase));
+            let (accepted, refusal) = self.accepted(&object, wanted).await?;
+            // Asking again has changed nothing.
+            rewrite = is_stale || refusal != refused;
+            if rewrite {
+                entries = accepted;
+                let annotations = object.annotations_mut();
+                annotations.insert(APPLIED.into(), desired.hash(phase));
+                annotations.remove(REFUSED);
+                if let Some(cause) = refusal {
+                    tracing::error!(
+                        cause,
+                        "a team's routes are not registered as they are written"
+                    );
+                    annotations.insert(REFUSED.into(), cause);
+                }
+            }
         }
         trust.apply(&mut entries, &live.cas(), &policy.unneeded_cas);
         if !rewrite && entries == before {
@@ -246,6 +316,33 @@ impl Writer {
             tracing::info!(kind, name, "updated the caBundle");
         }
         Ok(())
+    }
+
+    /// The entries without those of teams that the API server refuses in a dry run, and why it does.
+    async fn accepted(
+        &self,
+        object: &DynamicObject,
+        wanted: Vec<Value>,
+    ) -> anyhow::Result<(Vec<Value>, Option<String>)> {
+        let refusal_of = |entries: Vec<Value>| async move {
+            let tried = object.clone().data(json!({"webhooks": entries}));
+            match api::write(&self.api, KINDS[self.phase], &tried, true).await {
+                Ok(()) => Ok(None),
+                Err(error) => api::refusal(&error)
+                    .map(|why| Some(why.to_owned()))
+                    .ok_or(error),
+            }
+        };
+        let has_teams = wanted.iter().any(|entry| teams::team_of(entry).is_some());
+        if has_teams
+            && refusal_of(wanted.clone()).await?.is_some()
+            && let Some((entries, refusals)) =
+                teams::accepted(&wanted, entries_of(&object.data), refusal_of).await?
+        {
+            let refusal = shortened(&refusals.join("; "), MAX_REFUSED_CHARS);
+            return Ok((entries, Some(refusal).filter(|text| !text.is_empty())));
+        }
+        Ok((wanted, None))
     }
 
     async fn save(&mut self, object: &DynamicObject, content: String) -> anyhow::Result<()> {

@@ -22,6 +22,8 @@ pub(super) struct LeaseState {
     pub(super) superseded: Vec<String>,
     /// The kinds of webhook configuration that were registered. If one is missing, someone deleted it.
     pub(super) registered: Vec<String>,
+    /// The chart's mark when they were registered.
+    pub(super) mark: String,
     /// Each is `subject:nonce`, and asks who needs that configuration or CA. A replica that does removes it.
     pub(super) questions: Vec<String>,
 }
