@@ -11,6 +11,8 @@ pub(crate) struct Lifecycle {
     pub(crate) draining: Milestone,
     /// No more requests are taken.
     pub(crate) stopping: Milestone,
+    /// `Audit` calls are no longer waited for.
+    pub(crate) giving_up: Milestone,
     /// What must finish before it exits.
     pub(crate) work: TaskTracker,
 }

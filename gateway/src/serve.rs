@@ -87,6 +87,11 @@ impl Gateway {
             health,
             tls.clone(),
         ));
+        if mounts.config_map.is_some() && !config.registration.manage {
+            tracing::warn!(
+                "the ConfigMap is neither guarded nor copied while registration.manage is off"
+            );
+        }
         let own = mounts.config_map.map(|name| {
             let (files, good) = GoodFiles::beside(path);
             (files, OwnConfigMap { name, good })
@@ -138,7 +143,11 @@ impl Gateway {
         tokio::time::timeout(LONGEST_TIMEOUT, lifecycle.work.wait())
             .await
             .ok();
-        tokio::time::timeout(Duration::from_secs(3), self.server.observers.flush())
+        lifecycle.giving_up.enter();
+        tokio::time::timeout(Duration::from_millis(250), lifecycle.work.wait())
+            .await
+            .ok();
+        tokio::time::timeout(Duration::from_millis(2750), self.server.observers.flush())
             .await
             .ok();
         tracing::info!("stopped");

@@ -43,14 +43,16 @@ struct Backlog {
     bytes: AtomicUsize,
 }
 
+/// Fails if the log can't be opened.
+pub(crate) fn check(settings: &config::DecisionLog) -> anyhow::Result<()> {
+    let Some(path) = &settings.path else {
+        return Ok(());
+    };
+    sink::check(path).with_context(|| format!("can't open decisionLog.path {}", path.display()))
+}
+
 impl DecisionLog {
-    /// Fails if the log can't be opened. After a reload, that only drops records.
     pub(crate) fn start(snapshots: Snapshots) -> anyhow::Result<Self> {
-        let mut sink = Sink::default();
-        if let Some(path) = &snapshots.borrow().config.decision_log.path {
-            sink.check(path)
-                .with_context(|| format!("can't open decisionLog.path {}", path.display()))?;
-        }
         counters::queue_depth(QUEUE, 0);
         let backlog = Arc::<Backlog>::default();
         let (queue, decisions) = mpsc::channel();
@@ -62,7 +64,7 @@ impl DecisionLog {
             }
         })?;
         let writer = Writer {
-            sink,
+            sink: Sink::default(),
             snapshots,
             backlog: backlog.clone(),
         };
@@ -70,7 +72,8 @@ impl DecisionLog {
         Ok(Self { queue, backlog })
     }
 
-    pub(crate) fn observe(&self, decision: &Decision) {
+    /// A follow-up holds only the comparisons of a decision that has been recorded.
+    pub(crate) fn observe(&self, decision: &Decision, is_follow_up: bool) {
         let is_own_probe = decision.origin == Origin::Probe;
         if decision.snapshot.config.decision_log.path.is_none() || is_own_probe {
             return;
@@ -78,7 +81,11 @@ impl DecisionLog {
         let size = Pending::size_of(decision);
         if !self.backlog.reserve(size) {
             counters::dropped(QUEUE, "full");
-        } else if self.queue.send(Pending::new(decision, size)).is_err() {
+        } else if self
+            .queue
+            .send(Pending::new(decision, size, is_follow_up))
+            .is_err()
+        {
             self.backlog.release(size);
             counters::dropped(QUEUE, "failed");
         }

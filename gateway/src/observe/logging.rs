@@ -52,24 +52,24 @@ pub(crate) fn start(level: Level, format: Format) -> std::io::Result<()> {
     Ok(())
 }
 
+macro_rules! about_review {
+    ($level:ident, $review:ident, $($rest:tt)*) => {
+        tracing::$level!(
+            uid = clip(&$review.uid, MAX_NAME_BYTES),
+            operation = $review.operation.as_str(),
+            resource = clip(&$review.resource.resource, MAX_NAME_BYTES),
+            namespace = clip(&$review.namespace, MAX_NAME_BYTES),
+            name = clip($review.object_name(), MAX_NAME_BYTES),
+            $($rest)*
+        )
+    };
+}
+
 /// Failures and denials, without the backends' own words, which may quote the object.
 pub(crate) fn decision(decision: &Decision) {
     static FAILURES: Throttle = Throttle::new();
     static DENIALS: Throttle = Throttle::new();
-    static DISAGREEMENTS: Throttle = Throttle::new();
     let review = &decision.review;
-    macro_rules! about_review {
-        ($level:ident, $($rest:tt)*) => {
-            tracing::$level!(
-                uid = clip(&review.uid, MAX_NAME_BYTES),
-                operation = review.operation.as_str(),
-                resource = clip(&review.resource.resource, MAX_NAME_BYTES),
-                namespace = clip(&review.namespace, MAX_NAME_BYTES),
-                name = clip(review.object_name(), MAX_NAME_BYTES),
-                $($rest)*
-            )
-        };
-    }
     for call in &decision.calls {
         let (backend, effect) = (&*call.backend, call.effect());
         let exception = call.waiver.as_ref().map(Waiver::name);
@@ -82,6 +82,7 @@ pub(crate) fn decision(decision: &Decision) {
             let detail = failure.detail.as_str();
             about_review!(
                 warn,
+                review,
                 backend,
                 effect,
                 exception,
@@ -96,6 +97,7 @@ pub(crate) fn decision(decision: &Decision) {
         {
             about_review!(
                 info,
+                review,
                 backend,
                 effect = effect.as_str(),
                 exception,
@@ -108,6 +110,20 @@ pub(crate) fn decision(decision: &Decision) {
             );
         }
     }
+    let (allowed, calls) = (decision.answer.denial.is_none(), decision.calls.len());
+    about_review!(
+        debug,
+        review,
+        phase = decision.phase.as_str(),
+        allowed,
+        calls,
+        "decided"
+    );
+}
+
+pub(crate) fn shadows(decision: &Decision) {
+    static DISAGREEMENTS: Throttle = Throttle::new();
+    let review = &decision.review;
     for one in &decision.shadows {
         if one.result != Agreement::Same
             && let Some(left_out) = DISAGREEMENTS.admit()
@@ -115,6 +131,7 @@ pub(crate) fn decision(decision: &Decision) {
             let failure = one.shadow.result.as_ref().err();
             about_review!(
                 info,
+                review,
                 backend = &*one.shadow.backend,
                 primary = &*one.primary,
                 result = one.result.as_str(),
@@ -124,12 +141,4 @@ pub(crate) fn decision(decision: &Decision) {
             );
         }
     }
-    let (allowed, calls) = (decision.answer.denial.is_none(), decision.calls.len());
-    about_review!(
-        debug,
-        phase = decision.phase.as_str(),
-        allowed,
-        calls,
-        "decided"
-    );
 }

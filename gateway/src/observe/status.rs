@@ -17,6 +17,7 @@ use serde::Serialize;
 use tokio::task::block_in_place;
 
 use self::recent::Recent;
+pub(crate) use self::recent::Shown;
 use self::would_deny::WouldDeny;
 use crate::cluster::replicas::{ACTIVITY_PATH, CONFIGURATION_PATH};
 use crate::engine::decision::Decision;
@@ -71,9 +72,14 @@ impl Status {
         }
     }
 
-    pub(crate) fn observe(&self, decision: &Decision) {
-        let summary = self.recent.remember(decision);
-        self.would_deny.remember(decision, &summary);
+    pub(crate) fn observe(&self, decision: &Decision) -> Shown {
+        let shown = self.recent.remember(decision);
+        self.would_deny.remember(decision, &shown.summary);
+        shown
+    }
+
+    pub(crate) fn add_shadows(&self, shown: &Shown, decision: &Decision) {
+        self.recent.amend(shown, decision);
     }
 
     pub(crate) fn respond(&self, request: &Request<Incoming>, peer: SocketAddr) -> Response {

@@ -110,6 +110,9 @@ impl Totals {
                 routes.entry(key).or_default().add(call.effect().as_str());
             }
         }
+    }
+
+    pub(super) fn count_shadows(&self, decision: &Decision) {
         for one in &decision.shadows {
             let mut backends = self.backends.lock();
             let totals = backends.entry(one.shadow.backend.clone()).or_default();

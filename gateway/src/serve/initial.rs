@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use admission_gateway_config::{Include, IncludedFile, Overrides, Problems};
+use admission_gateway_config::{Config, Include, IncludedFile, Overrides, Problems};
 use anyhow::ensure;
 
 use super::reload;
@@ -12,6 +12,7 @@ use crate::files;
 use crate::load::last_good::IncludedCopy;
 use crate::load::lenient::{InvalidTeams, Lenient};
 use crate::load::{self, included};
+use crate::observe::decision_log;
 use crate::serve::listeners::ServingTls;
 
 pub(super) struct Initial {
@@ -45,7 +46,7 @@ impl Initial {
                 Some(files) => Ok(files.clone()),
                 None => from_disk(include),
             };
-            match Self::read(last_good, overrides, tls, as_it_was, &kept) {
+            match Self::read(last_good, &as_last_good(overrides), tls, as_it_was, &kept) {
                 Ok(initial) => {
                     tracing::error!(
                         configuration = initial.snapshot.hash,
@@ -85,11 +86,7 @@ impl Initial {
             load::connect(checked, None)
         })?;
         let config = &snapshot.config;
-        ensure!(
-            config.server.tls.cert_file.is_some() || config.registration.manage,
-            "{}: serving needs a certificate: set server.tls.certFile and keyFile, or registration.manage",
-            path.display()
-        );
+        ensure_servable(path, config)?;
         let tls_files = reload::tls_files(&config.server.tls);
         tls.load(&config.server.tls)?;
         Ok(Self {
@@ -101,4 +98,21 @@ impl Initial {
             rejection: None,
         })
     }
+}
+
+pub(super) fn as_last_good(overrides: &Overrides) -> Overrides {
+    Overrides {
+        is_last_good: true,
+        ..overrides.clone()
+    }
+}
+
+/// A reload asks this too, so that what a start would refuse never becomes the last good configuration.
+pub(super) fn ensure_servable(path: &Path, config: &Config) -> anyhow::Result<()> {
+    ensure!(
+        config.server.tls.cert_file.is_some() || config.registration.manage,
+        "{}: serving needs a certificate: set server.tls.certFile and keyFile, or registration.manage",
+        path.display()
+    );
+    decision_log::check(&config.decision_log)
 }

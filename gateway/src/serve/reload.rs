@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use admission_gateway_config::{Overrides, Problems, Tls};
+use admission_gateway_config::{Config, Overrides, Problems, Tls};
 use blake3::Hash;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
 use super::good_files::GoodFiles;
 use super::included_files::IncludedFiles;
-use super::initial::Initial;
+use super::initial::{self, Initial};
 use crate::engine::decision::Phase;
 use crate::engine::manifest::{Target, manifest};
 use crate::engine::snapshot::{Checked, Snapshot, key};
@@ -21,7 +21,7 @@ use crate::files;
 use crate::load;
 use crate::load::lenient::{InvalidTeams, Lenient};
 use crate::observe::health::Health;
-use crate::serve::listeners::Server;
+use crate::serve::listeners::{self, Server};
 use crate::tools::hazards::Report;
 
 const MAX_LOGGED_HAZARDS: usize = 50;
@@ -35,6 +35,8 @@ pub(super) struct Reloader {
     announce: watch::Sender<Arc<Snapshot>>,
     path: PathBuf,
     overrides: Overrides,
+    /// Those that this process listens on.
+    ports: [u16; 2],
     /// Where the configuration in force was read, which is not `path` after a start on the last good one.
     loaded_from: PathBuf,
     /// The content of the configuration in force.
@@ -93,10 +95,10 @@ impl Followed {
         }
         health.reloaded(self.what, outcome.err().iter().flat_map(problems).collect());
         if let Some(cause) = &cause {
+            let what = self.what;
             tracing::error!(
                 cause,
-                "can't reload the {}; the last good one stays",
-                self.what
+                "can't reload the {what}; the last good one stays, if there is one"
             );
         }
         self.failure = cause.map(|cause| (cause, 0));
@@ -127,7 +129,9 @@ impl Reloader {
             configuration = Followed::new("configuration", blake3::hash(&[]));
             configuration.report(&server.health, Err(rejection));
         }
+        let config = &initial.snapshot.config;
         let mut reloader = Self {
+            ports: [config.server.listen.0, config.admin.listen.0].map(|address| address.port()),
             server,
             announce,
             path: path.to_owned(),
@@ -202,10 +206,14 @@ impl Reloader {
             let next = Checked::parse_including(
                 &self.loaded_from,
                 &self.content,
-                &self.overrides,
+                &initial::as_last_good(&self.overrides),
                 in_force,
             )
             .map_err(Problems::from)
+            .map(|checked| Checked {
+                unloaded: current.unloaded.clone(),
+                ..checked
+            })
             .and_then(|checked| load::snapshot(checked, Some(&current)));
             let outcome = next.map(|next| {
                 self.publish(next);
@@ -227,6 +235,18 @@ impl Reloader {
             let outcome = async { self.apply(content?).await }.await;
             self.configuration.report(&self.server.health, outcome);
         }
+    }
+
+    /// A new address counts only after a restart, which it must not prevent.
+    fn ensure_bindable(&self, config: &Config) -> anyhow::Result<()> {
+        let mut held = Vec::new();
+        for mut address in [config.server.listen.0, config.admin.listen.0] {
+            if self.ports.contains(&address.port()) {
+                address.set_port(0);
+            }
+            held.push(listeners::bind(address)?);
+        }
+        Ok(())
     }
 
     fn publish(&self, next: Arc<Snapshot>) {
@@ -252,6 +272,8 @@ impl Reloader {
                 load::connect(checked, Some(current))
             })
         })?;
+        block_in_place(|| initial::ensure_servable(&self.path, &next.config))?;
+        self.ensure_bindable(&next.config)?;
         self.server.cluster.prepare_for(&next.config).await?;
         self.publish(next.clone());
         self.report_teams(invalid_teams);

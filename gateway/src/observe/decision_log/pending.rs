@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use admission_gateway_backends::{Labels, Review, json};
+use admission_gateway_config::Action;
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::record::{self, About, CallRecord, Record, Redaction, ShadowRecord};
 use crate::engine::decision::{Call, Comparison, Decision, Phase};
+use crate::engine::memory::ReviewMemory;
 use crate::engine::plan::Selection;
 use crate::engine::routing::{ACTIONS, NamespaceLabels, Stage, Subject};
 use crate::engine::secrets::{self, Filter};
@@ -32,6 +34,7 @@ pub(super) struct Pending {
     workload: Option<ObjectName>,
     calls: Vec<Call>,
     shadows: Vec<Comparison>,
+    is_follow_up: bool,
     allowed: bool,
     patch: Option<Bytes>,
 }
@@ -45,7 +48,7 @@ impl Pending {
             + decision.answer.patch.as_ref().map_or(0, Vec::len)
     }
 
-    pub(super) fn new(decision: &Decision, size: usize) -> Self {
+    pub(super) fn new(decision: &Decision, size: usize, is_follow_up: bool) -> Self {
         let copy = |review: &Arc<Review>| Bytes::copy_from_slice(review.body());
         Self {
             snapshot: decision.snapshot.clone(),
@@ -58,10 +61,20 @@ impl Pending {
             arrived: decision.arrived,
             elapsed: decision.elapsed,
             workload: decision.workload(),
-            calls: decision.calls.clone(),
+            calls: if is_follow_up {
+                Vec::new()
+            } else {
+                decision.calls.clone()
+            },
+            is_follow_up,
             shadows: decision.shadows.clone(),
             allowed: decision.answer.denial.is_none(),
-            patch: decision.answer.patch.as_deref().map(Bytes::copy_from_slice),
+            patch: decision
+                .answer
+                .patch
+                .as_deref()
+                .filter(|_| !is_follow_up)
+                .map(Bytes::copy_from_slice),
         }
     }
 
@@ -80,6 +93,7 @@ impl Pending {
             entry: self.entry(),
             about: About::new(&review),
             workload: self.workload.as_ref().map(ToString::to_string),
+            follow_up: self.is_follow_up,
             allowed: self.allowed,
             elapsed_ms: record::milliseconds(self.elapsed),
             calls: calls.map(|call| CallRecord::new(&call)).collect(),
@@ -93,7 +107,8 @@ impl Pending {
             review: None,
         };
         let settings = &self.snapshot.config.decision_log;
-        if settings.requests {
+        let holds_request = settings.requests && !self.is_follow_up;
+        if holds_request {
             record.elsewhere = self.elsewhere(mutated.as_ref().unwrap_or(&review)).await;
             record.namespace_labels = self.namespace_labels.as_deref().cloned();
             if let Ok((review, redacted)) = for_recording(&review) {
@@ -101,7 +116,7 @@ impl Pending {
             }
         }
         let mut line = serde_json::to_vec(&record)?;
-        if settings.requests && (record.review.is_none() || line.len() >= settings.max_bytes.0) {
+        if holds_request && (record.review.is_none() || line.len() >= settings.max_bytes.0) {
             (record.review, record.redacted) = (None, vec![Redaction::Review]);
             line = serde_json::to_vec(&record)?;
         }
@@ -126,6 +141,9 @@ impl Pending {
         }
         let labels = NamespaceLabels::given(self.namespace_labels.as_ref());
         let deadline = Instant::now() + Duration::from_secs(1);
+        // All records pass through here in turn, so none waits for a team's conditions.
+        let memory =
+            ReviewMemory::new(&self.snapshot.memory, Action::Audit, None).closed_to_teams();
         let pod = self.pod_of(review).map(Arc::new);
         let mut names = Vec::new();
         for (phase, stage, judged) in [
@@ -134,7 +152,7 @@ impl Pending {
             (Phase::Validate, Stage::Template, pod.as_ref()),
         ] {
             let Some(judged) = judged else { continue };
-            let subject = Subject::new(judged.clone(), &labels, deadline);
+            let subject = Subject::new(judged.clone(), &labels, &memory, deadline);
             for action in ACTIONS {
                 let is_elsewhere = |backend| {
                     phase != self.phase || !plan.selects(stage, self.selection, backend, action)

@@ -49,7 +49,17 @@ impl Logs {
         Ok(Self { logs, damage })
     }
 
+    /// The next decision. A follow-up is none.
     pub(crate) fn next(&mut self) -> anyhow::Result<Option<Record>> {
+        loop {
+            match self.next_line()? {
+                Some(record) if record.follow_up => {}
+                other => return Ok(other),
+            }
+        }
+    }
+
+    fn next_line(&mut self) -> anyhow::Result<Option<Record>> {
         let unfinished = self.logs.iter_mut().filter(|(_, head)| head.is_some());
         match unfinished.min_by_key(|(_, head)| head.as_ref().map(|record| record.time)) {
             Some((log, head)) => Ok(std::mem::replace(head, log.next(&mut self.damage)?)),

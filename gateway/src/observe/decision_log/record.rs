@@ -28,6 +28,9 @@ pub(crate) struct Record {
     /// As in `Deployment/web`: the workload whose Pod, real or predicted, was judged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) workload: Option<String>,
+    /// Whether this line only adds `shadows` to an earlier one with the same `uid` and `time`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) follow_up: bool,
     pub(crate) allowed: bool,
     pub(crate) elapsed_ms: f64,
     pub(crate) calls: Vec<CallRecord>,

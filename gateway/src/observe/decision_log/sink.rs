@@ -17,16 +17,24 @@ fn is_stdout(path: &Path) -> bool {
     path == Path::new("-") || path == Path::new("/dev/stdout")
 }
 
-impl Sink {
-    /// Opens the file now, unless that could wait for a reader.
-    pub(super) fn check(&mut self, path: &Path) -> io::Result<()> {
-        let is_pipe = fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
-        if !is_stdout(path) && !is_pipe {
-            self.0 = Some(OpenFile::new(path)?);
-        }
-        Ok(())
+/// Opens the file, unless that could wait for a reader. It writes nothing, since the writer may be at work.
+pub(super) fn check(path: &Path) -> io::Result<()> {
+    let is_pipe = fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
+    if !is_stdout(path) && !is_pipe {
+        open(path)?;
     }
+    Ok(())
+}
 
+fn open(path: &Path) -> io::Result<File> {
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)
+}
+
+impl Sink {
     /// After a failure the file is opened anew, which ends a line that was left torn.
     pub(super) fn append(&mut self, path: &Path, max_bytes: usize, line: &[u8]) -> io::Result<()> {
         if is_stdout(path) {
@@ -55,8 +63,7 @@ impl Sink {
 
 impl OpenFile {
     fn new(path: &Path) -> io::Result<Self> {
-        let mut options = OpenOptions::new();
-        let mut file = options.append(true).create(true).mode(0o600).open(path)?;
+        let mut file = open(path)?;
         let found = file.metadata()?;
         if found.is_file() && found.len() > 0 {
             let mut last = [0];

@@ -11,7 +11,7 @@ use super::catalogue::{Kind, METRICS, Metric};
 use super::readings::{Emit, Sources};
 
 /// From a cached verdict to the longest that the API server waits.
-const BUCKETS: [f64; 16] = [
+pub(super) const BUCKETS: [f64; 16] = [
     0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0,
     30.0,
 ];

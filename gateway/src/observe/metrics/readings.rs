@@ -61,12 +61,24 @@ pub(super) struct Sources {
     pub(super) labelled: Mutex<BTreeMap<RouteToBackend, bool>>,
 }
 
+/// The backends that have series of their own. The admin's come first.
+pub(super) fn labelled_backends(snapshot: &Snapshot) -> impl Iterator<Item = &Arc<str>> {
+    let of = |teams: bool| {
+        (snapshot.callers.iter()).filter(move |one| one.settings.team.is_some() == teams)
+    };
+    of(false)
+        .chain(of(true))
+        .take(LABELLED_BACKENDS)
+        .map(|caller| &caller.name)
+}
+
 pub(super) fn backend_label(snapshot: &Snapshot, name: &Arc<str>) -> Arc<str> {
-    let mut unlabelled = snapshot.callers.iter().skip(LABELLED_BACKENDS);
-    if unlabelled.any(|caller| caller.name == *name) {
-        OTHER.into()
-    } else {
+    if snapshot.callers.len() <= LABELLED_BACKENDS
+        || labelled_backends(snapshot).any(|one| one == name)
+    {
         name.clone()
+    } else {
+        OTHER.into()
     }
 }
 
@@ -85,22 +97,33 @@ pub(super) fn reviews(sources: &Sources, emit: Emit) {
     }
 }
 
-/// Where there are too many pairs, those that are used first get the series.
+/// Where there are too many pairs, the admin's get the series, and then those that are used first.
 pub(super) fn route_calls(sources: &Sources, emit: Emit) {
     let config = &sources.totals.snapshot().config;
     let backends: BTreeMap<_, _> = config.backends.iter().map(|b| (&*b.name, b)).collect();
     let pairs: BTreeSet<_> = RouteToBackend::all(config);
     let mut labelled = sources.labelled.lock();
     labelled.retain(|pair, _| pairs.contains(pair));
-    let mut taken = labelled.values().filter(|has_own| **has_own).count();
+    let is_admins = |pair: &RouteToBackend| {
+        backends
+            .get(&*pair.backend)
+            .is_some_and(|one| one.team.is_none())
+    };
+    let of_admin = pairs.iter().filter(|pair| is_admins(pair)).count();
+    // The teams' count starts with all that the admin's pairs may yet need.
+    let mut taken = [of_admin, 0];
+    for (pair, _) in labelled.iter().filter(|(_, has_own)| **has_own) {
+        taken[usize::from(is_admins(pair))] += 1;
+    }
     for pair in &pairs {
         let from_zero = (pairs.len() <= LABELLED_ROUTES).then(Default::default);
         let Some(effects) = sources.totals.route(pair).or(from_zero) else {
             continue;
         };
         let has_own = *labelled.entry(pair.clone()).or_insert_with(|| {
-            taken += 1;
-            taken <= LABELLED_ROUTES
+            let taken = &mut taken[usize::from(is_admins(pair))];
+            *taken += 1;
+            *taken <= LABELLED_ROUTES
         });
         let [route, backend] =
             [&*pair.route, &*pair.backend].map(|name| if has_own { name } else { OTHER });

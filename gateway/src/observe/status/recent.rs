@@ -30,6 +30,12 @@ pub(super) enum Sort {
 #[derive(Default)]
 pub(super) struct Recent([Mutex<List>; 7]);
 
+/// Where a decision was put.
+pub(crate) struct Shown {
+    sort: Sort,
+    pub(super) summary: Arc<DecisionSummary>,
+}
+
 #[derive(Default)]
 struct List {
     /// Oldest first.
@@ -93,7 +99,7 @@ impl Sort {
 }
 
 impl Recent {
-    pub(super) fn remember(&self, decision: &Decision) -> Arc<DecisionSummary> {
+    pub(super) fn remember(&self, decision: &Decision) -> Shown {
         let sort = Sort::of(decision);
         let list = &self.0[sort as usize];
         // Finding a generated name or a workload means parsing metadata. That is wasted on an
@@ -121,7 +127,22 @@ impl Recent {
             earlier: None,
             is_retried: false,
         });
-        summary
+        Shown { sort, summary }
+    }
+
+    /// Puts the decision, which now has its comparisons, in the place of what was shown without them.
+    pub(super) fn amend(&self, shown: &Shown, decision: &Decision) {
+        let name = decision.review.object_name();
+        let amended = Arc::new(DecisionSummary::new(decision, name, decision.workload()));
+        let mut list = self.0[shown.sort as usize].lock();
+        let place = (list.kept.iter()).rposition(|kept| Arc::ptr_eq(&kept.summary, &shown.summary));
+        if Sort::of(decision) != shown.sort {
+            place.and_then(|place| list.remove(place));
+            drop(list);
+            self.remember(decision);
+        } else if let Some(place) = place {
+            list.kept[place].summary = amended;
+        }
     }
 
     /// The decisions, newest first, and for each sort the time up to which some are missing.

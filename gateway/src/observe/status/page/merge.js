@@ -1,4 +1,4 @@
-// Adds up what the replicas say. A replica of an older release lacks some fields.
+// Adds up what the replicas say.
 
 export const WORST_FIRST = ["breaker_open", "failing", "unsteady", "healthy", "idle"];
 
@@ -45,7 +45,7 @@ function indexed(replica) {
     backends: new Map(configuration.backends.map(({ name }, index) => [name, activity.backends[index]])),
     actions: new Map(configuration.routes.map(({ name, action }) => [name, action])),
     waived: new Map((configuration.exceptions ?? []).map(({ name }, index) => [name, activity.waived[index]])),
-    wouldDeny: activity.wouldDeny && new Map(Object.entries(activity.wouldDeny)),
+    wouldDeny: new Map(Object.entries(activity.wouldDeny)),
   };
 }
 
@@ -88,8 +88,7 @@ function route(settings, backends, replicas) {
     backends.get(to).routes.push(settings);
     return { backend: backends.get(to), effects: add(alike.map((one) => effectsOn(one, to))) };
   });
-  const isUnlisted = (one) => !one.wouldDeny && settings.backends.some((to) => effectsOn(one, to)?.would_deny);
-  const lists = alike.map((one) => one.wouldDeny?.get(name) ?? { objections: [], cut: isUnlisted(one) });
+  const lists = alike.map((one) => one.wouldDeny.get(name) ?? { objections: [] });
   return {
     ...settings,
     links,

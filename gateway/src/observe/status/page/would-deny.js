@@ -82,7 +82,7 @@ function row({ route, all, shown }) {
       (isWhole ? shown : shown.slice(0, PREVIEW)).map(objectLine),
       shown.length > PREVIEW && !chosen.route && toggle,
       note(shown.length < all.length && `${number(shown.length)} of ${number(all.length)} match the filter.`),
-      note(route.isCut && "The list is cut: some objects were dropped to make room, or are on an older release."),
+      note(route.isCut && "The list is cut: some objects were dropped to make room."),
     ),
   );
 }
