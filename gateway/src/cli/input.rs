@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::output;
 use crate::engine::snapshot::{Checked, Included};
 use crate::files::read_file;
-use crate::load::lenient::{InvalidTeams, Lenient};
+use crate::load::lenient::{self, InvalidTeams, Lenient};
 use crate::load::{self, included};
 use crate::tools::review::offline::parse_time;
 
@@ -46,7 +46,9 @@ impl Configuration {
     pub(super) fn parse(&self, namespace: &str) -> anyhow::Result<Result<Checked, Problems>> {
         let (path, content) = (self.path(), read_file(self.path())?);
         Ok(match self.values {
-            Some(_) => Checked::parse_values(path, &content, namespace),
+            Some(_) => {
+                Checked::parse_values(path, &content, namespace, |_| false).map_err(Into::into)
+            }
             None => load::parse(path, &content),
         })
     }
@@ -55,19 +57,19 @@ impl Configuration {
         Ok(noting_gaps(self.parse(RELEASE_NAMESPACE)??))
     }
 
-    /// Leaves out the teams whose files are invalid, and says why.
+    /// A team's invalid file costs only that team's namespaces, where a stand-in fails every request.
     pub(super) fn load_valid_teams(&self) -> anyhow::Result<(Checked, InvalidTeams)> {
-        if self.is_values() {
-            return Ok((self.load()?, InvalidTeams::new()));
-        }
+        let (path, content) = (self.path(), &read_file(self.path())?);
         let lenient = Lenient {
-            path: self.path(),
-            content: &read_file(self.path())?,
+            path,
+            content,
             overrides: &Overrides::default(),
             last_good: &Included::new(),
         };
-        let (checked, invalid) =
-            lenient.load(|include| included::read(self.path(), include), Ok)?;
+        let (checked, invalid) = match self.is_values() {
+            true => lenient::load_values(path, content, RELEASE_NAMESPACE)?,
+            false => lenient.load(|include| included::read(path, include), Ok)?,
+        };
         Ok((noting_gaps(checked), invalid))
     }
 }

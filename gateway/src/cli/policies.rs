@@ -30,12 +30,17 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
-    let ((checked, invalid_teams), namespace) = (args.config.load_valid_teams()?, &args.namespace);
+    let ((checked, mut invalid_teams), namespace) =
+        (args.config.load_valid_teams()?, &args.namespace);
     let given = &args.namespace_labels;
-    let labels = (!given.is_empty()).then(|| given.iter().flat_map(Clone::clone).collect());
-    let found = policies::in_namespace(&checked.config, namespace, labels, args.clock.now());
+    let labels: Option<Labels> =
+        (!given.is_empty()).then(|| given.iter().flat_map(Clone::clone).collect());
+    let found =
+        policies::in_namespace(&checked.config, namespace, labels.clone(), args.clock.now());
     let hash =
         Some(&*checked.hash).filter(|_| !args.config.is_values() && invalid_teams.is_empty());
+    invalid_teams
+        .retain(|team, _| policies::may_be_teams(&checked.config, team, namespace, labels.clone()));
     let is_exempt = checked
         .config
         .registration

@@ -52,7 +52,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let mut checked = args.config.load()?;
+    let (mut checked, _) = args.config.load_valid_teams()?;
     args.backends.apply(&mut checked.config).await?;
     let snapshot = load::snapshot(checked, None)?;
     let namespaces = Documents::read(&args.namespaces, args.config.path()).into_result()?;

@@ -124,7 +124,7 @@ struct ReviewCounts {
 
 pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
     let now = args.clock.now();
-    let mut checked = args.config.load()?;
+    let (mut checked, _) = args.config.load_valid_teams()?;
     args.backends.apply(&mut checked.config).await?;
     let snapshot = load::snapshot(checked, None)?;
     if args.files.is_empty() {

@@ -93,11 +93,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     progress.clear();
     let mut findings = findings?;
     for (team, problems) in invalid_teams {
-        for problem in problems.0 {
-            findings
-                .gaps
-                .add(format!("team {team}"), problem.to_string());
-        }
+        findings.add_unloaded(&scan, &team, problems).await;
     }
 
     let (config, mut published) = (&scan.snapshot.config, None);
@@ -135,6 +131,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 async fn prepare(args: &Args, mut checked: Checked) -> anyhow::Result<Scan> {
+    // A stand-in would have every kind listed, only to fail on each object.
+    checked.unloaded.clear();
     let now = args.clock.now();
     if let Some((until, reason)) = args.exceptions.zip(args.reason.as_ref()) {
         ensure!(now < until.end(), "--exceptions: {until} has passed");

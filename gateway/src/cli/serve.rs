@@ -54,6 +54,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
         key_file: args.key_file,
         client_ca_file: args.client_ca_file,
         shutdown_delay: args.shutdown_delay,
+        is_last_good: false,
     };
     let mounts = Mounts {
         config_map: args.config_map,

@@ -77,7 +77,7 @@ impl CaseCounts {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let mut checked = args.config.load()?;
+    let (mut checked, _) = args.config.load_valid_teams()?;
     let mut cases = cases::read(&args.paths, &checked.config)?;
     test::forget_missing_files(&mut checked.config, &cases);
     if let Some(pattern) = &args.run {

@@ -55,7 +55,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
         };
         let (checked, _) = lenient.load(|include| included::read(lenient.path, include), Ok)?;
         let is_loaded = config.include.is_empty() || checked.hash == copy.hash;
-        Ok((checked.config, is_loaded))
+        Ok((checked, is_loaded))
     };
     let mut cause = "the API server did not answer".to_owned();
     let polling = async {

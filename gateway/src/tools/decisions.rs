@@ -45,8 +45,7 @@ pub(crate) struct Found {
 struct Activity {
     started: Time,
     decisions: Vec<Seen>,
-    /// For each sort of decision, the time up to which some are missing. Absent in the first release.
-    forgotten: Option<BTreeMap<String, Time>>,
+    forgotten: BTreeMap<String, Time>,
 }
 
 #[derive(Deserialize)]
@@ -127,10 +126,7 @@ impl Query {
     /// The time from which a replica has every decision that could match, and why that is too short.
     fn reach(&self, activity: &Activity) -> (Timestamp, Option<String>) {
         let started = activity.started.0;
-        let Some(forgotten) = &activity.forgotten else {
-            let gap = "runs an older release, which does not say what it has forgotten";
-            return (started, Some(gap.into()));
-        };
+        let forgotten = &activity.forgotten;
         let wanted = forgotten.iter().filter(|(sort, _)| match sort.as_str() {
             "denied" | "failed_closed" => true,
             "ordinary" | "shadow_differs" => self.all && self.denied_by.is_none(),

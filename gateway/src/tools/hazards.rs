@@ -42,7 +42,14 @@ fn of(config: &Config) -> Vec<(HazardName, Fault)> {
     found.extend(named(WiderOutage, outage::widened(config, &plan)));
     found.extend(named(Version, gaps::unconverted(config, &plan)));
     found.extend(named(Bypass, gaps::uncovered_subresources(&routes)));
-    found.extend(named(Bypass, gaps::teams_mutators(config)));
+    found.extend(named(
+        Lockout,
+        config.registration.exempt.forgotten_defaults(),
+    ));
+    found.extend(named(
+        HazardName::Forgery,
+        secrets::borrowed_credentials(config),
+    ));
     found.extend(named(Exempt, gaps::exempted_teams(config)));
     for route in &routes {
         found.extend(named(Lockout, outage::lockouts(config, route)));

@@ -99,6 +99,22 @@ pub(crate) fn in_namespace<'a>(
     policies
 }
 
+/// Whether the namespace may be the team's. Without `labels`, only its name can rule that out.
+pub(crate) fn may_be_teams(
+    config: &Config,
+    team: &str,
+    namespace: &str,
+    labels: Option<Labels>,
+) -> bool {
+    let (are_known, mut labels) = (labels.is_some(), labels.unwrap_or_default());
+    labels.insert(NAME_LABEL.into(), namespace.into());
+    let mut teams = config.include.iter().filter_map(|include| include.team());
+    teams.any(|one| {
+        let (decidable, _) = split(&one.namespace_selector, are_known);
+        one.name == team && one.may_own(namespace) && selector::matches(&decidable, &labels)
+    })
+}
+
 /// The terms that can be decided, and those that can't.
 fn split(selector: &LabelSelector, labels_are_known: bool) -> (LabelSelector, LabelSelector) {
     let is_known = |key: &String| labels_are_known || key == NAME_LABEL;

@@ -106,6 +106,17 @@ impl Reviewer {
             pod = validation.predicted_pod;
         }
         let about = About::new(review);
+        let is_stand_in = |call: &&CallRecord| {
+            (call.backend.split_once('.'))
+                .is_some_and(|(team, _)| snapshot.unloaded.contains_key(team))
+        };
+        let stand_in = calls
+            .iter()
+            .filter(is_stand_in)
+            .find(|call| call.cause != Some(Cause::Labels));
+        if let Some(call) = stand_in {
+            return Err(origin.problem(format_args!("can't review {about}: {}", call.message)));
+        }
         let unlabelled = calls.iter().find(|call| call.cause == Some(Cause::Labels));
         if let Some(call) = unlabelled.filter(|_| labels.is_none()) {
             return Err(origin.problem(format_args!(

@@ -66,7 +66,7 @@ impl Scan {
                     Ok(object) => owners.add(&object),
                     Err(error) => {
                         owners.mark_unseen(listing);
-                        findings.gaps.add(listing.gap(), format!("{error:#}"));
+                        listing.failed(self, &mut findings, &error);
                     }
                 }
             }
@@ -101,7 +101,7 @@ impl Scan {
             while let Some(outcome) = judged.next().await {
                 match outcome {
                     Ok((decisions, case)) => findings.add(self, &case, &decisions),
-                    Err(error) => findings.gaps.add(listing.gap(), format!("{error:#}")),
+                    Err(error) => listing.failed(self, &mut findings, &error),
                 }
             }
         }

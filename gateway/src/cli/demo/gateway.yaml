@@ -40,9 +40,9 @@ routes:
       rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
     backends: [defaults, images, security, names]
     workloads: Deny
-  - name: debugging
+  - name: updates
     match:
-      rules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}]
+      rules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/ephemeralcontainers]}]
     backends: [images, security, names]
   - name: advice
     owner: capacity

@@ -22,17 +22,19 @@ const UNLABELLED: [&str; 8] = [
     "token",
 ];
 
-/// A subresource through which a write gets round a policy on its parent.
+/// An update, mostly of a subresource, that gets round a policy on the resource.
 struct Bypass {
     group: &'static str,
     resource: &'static str,
     command: &'static str,
-    /// If set, this bypasses only a policy whose view or conditions name this field.
+    /// If set, this bypasses only a policy whose view, conditions or expressions name this field.
     field: Option<&'static str>,
 }
 
 #[rustfmt::skip]
-const BYPASSES: [Bypass; 4] = [
+const BYPASSES: [Bypass; 6] = [
+    Bypass { group: "", resource: "pods", command: "set image", field: None },
+    Bypass { group: "", resource: "pods/resize", command: "patch --subresource resize", field: Some("resources") },
     Bypass { group: "", resource: "pods/ephemeralcontainers", command: "debug", field: None },
     Bypass { group: "apps", resource: "deployments/scale", command: "scale", field: Some("replicas") },
     Bypass { group: "apps", resource: "replicasets/scale", command: "scale", field: Some("replicas") },
@@ -50,6 +52,10 @@ pub(super) fn uncovered_subresources(routes: &[ResolvedRoute<'_>]) -> Vec<Fault>
     } in BYPASSES
     {
         let parent = split_resource(resource).0;
+        let missing = match parent == resource {
+            true => "their updates are".into(),
+            false => format!("{resource} is"),
+        };
         let guarded: HashSet<_> = enforced()
             .filter(|resolved| {
                 covers(
@@ -67,14 +73,14 @@ pub(super) fn uncovered_subresources(routes: &[ResolvedRoute<'_>]) -> Vec<Fault>
             });
             let bypassed = validators.find(|backend| {
                 field.is_none_or(|field| {
-                    mentions(&resolved.route.matcher, field) || view_names(backend, field)
+                    mentions(&resolved.route.matcher, field) || reads(backend, field)
                 })
             });
             found.extend(bypassed.map(|Backend { name, .. }| {
                 resolved.hazard(
                     "match.rules",
                     format!(
-                        "{parent} are covered but {resource} is not, so `kubectl {command}` gets \
+                        "{parent} are covered but {missing} not, so `kubectl {command}` gets \
                          round {name}; add UPDATE of `{resource}` to the rules"
                     ),
                 )
@@ -82,23 +88,6 @@ pub(super) fn uncovered_subresources(routes: &[ResolvedRoute<'_>]) -> Vec<Fault>
         }
     }
     found
-}
-
-/// A team's mutator can tell a predicted Pod from the real one, which such a route only warns of.
-pub(super) fn teams_mutators(config: &Config) -> Vec<Fault> {
-    let mut admins = config.routes.iter().filter(|route| route.team.is_none());
-    let tolerant =
-        admins.find(|route| route.existing_violations == Action::Warn && route.takes_pods());
-    let includes = config.include.iter().enumerate();
-    let hazards = includes.filter(|(_, include)| include.allow.mutating).filter_map(|(index, _)| {
-        let message = format!(
-            "the route {} only warns of controllers' Pods, so this team's mutators can make them \
-             break it; remove this, or that route's `existingViolations`",
-            tolerant?.name
-        );
-        Some(Fault::new(format!("include[{index}].allow.mutating"), message))
-    });
-    hazards.collect()
 }
 
 /// The teams' namespaces that are exempt from the registration.
@@ -115,9 +104,15 @@ pub(super) fn exempted_teams(config: &Config) -> Vec<Fault> {
     hazards.collect()
 }
 
-fn view_names(backend: &Backend, field: &str) -> bool {
+fn reads(backend: &Backend, field: &str) -> bool {
     let mut pointers = backend.view.only.iter().flatten();
+    let mut expressions = backend.cel.iter().flat_map(|cel| {
+        let variables = cel.variables.iter().map(|one| &one.expression);
+        variables.chain(cel.validations.iter().map(|one| &one.expression))
+    });
+    let selections = [format!(".{field}"), format!(".?{field}")];
     pointers.any(|pointer| pointer.0.iter().any(|step| step == field))
+        || expressions.any(|source| selections.iter().any(|one| source.contains(one)))
 }
 
 pub(super) fn unlabelled_subresources(resolved: &ResolvedRoute<'_>) -> Option<Fault> {

@@ -1,4 +1,4 @@
-//! Secrets that leave the gateway without anyone having asked for them by name.
+//! Secrets and credentials that go further than anyone has asked for.
 
 use admission_gateway_config::{Config, Fault, Operation, Pointer, View};
 
@@ -53,10 +53,36 @@ pub(super) fn sent_by_wildcard(config: &Config, resolved: &ResolvedRoute<'_>) ->
     hazards.collect()
 }
 
+/// Whoever reaches the gateway can have it call the backend, with whatever proves the gateway's identity.
+pub(super) fn borrowed_credentials(config: &Config) -> Vec<Fault> {
+    if config.server.tls.client_ca_file.is_some() {
+        return Vec::new();
+    }
+    let hazards = config.backends.iter().enumerate().filter_map(|(index, backend)| {
+        // A team can't set what the remedy needs, so its files must not fail the admin's check.
+        let (kind, connection) = backend.connection().filter(|_| backend.team.is_none())?;
+        let mut headers = connection.headers.keys();
+        let (_, key) = [
+            (connection.token_file.is_some(), "tokenFile"),
+            (connection.cert_file.is_some(), "certFile"),
+            (headers.any(|name| name.eq_ignore_ascii_case("authorization")), "headers"),
+        ]
+        .into_iter()
+        .find(|(is_set, _)| *is_set)?;
+        let message = format!(
+            "whoever reaches the gateway's port can call {} through it, with these credentials and past \
+             its NetworkPolicy; set server.tls.clientCaFile, so that only the API server can call",
+            backend.name
+        );
+        Some(Fault::new(format!("backends[{index}].{kind}.{key}"), message))
+    });
+    hazards.collect()
+}
+
 fn shows_values(view: &View) -> bool {
     let places = ["object", "oldObject"].into_iter();
     let mut places = places.flat_map(|root| VALUES.map(|rest| [&[root], rest].concat()));
-    !view.redact_secrets
+    !view.redacts_secrets()
         && places.any(|place| {
             let overlaps = |pointer: &Pointer| {
                 let mut steps = pointer.0.iter().zip(&place);

@@ -2,7 +2,7 @@ mod workloads;
 
 use std::path::Path;
 
-use admission_gateway_config::Overrides;
+use admission_gateway_config::{Exempt, Overrides};
 use serde_json::{Value, json};
 
 use crate::engine::snapshot::Checked;
@@ -69,6 +69,12 @@ fn assert_hazard(config: &Value, words: &str, remedies: &[(&str, Value)]) {
 #[track_caller]
 fn assert_clean(config: &Value) {
     assert_eq!(hazards(config), [""; 0], "{config}");
+}
+
+fn exempting(resource: &str) -> Value {
+    let mut resources = Exempt::default().resources;
+    resources.push(resource.into());
+    json!({"exempt": {"resources": resources}})
 }
 
 const BACKEND: &str = "/backends/0";
@@ -146,8 +152,7 @@ fn a_blocking_route_on_nodes_or_certificate_requests_is_named() {
         "Nodes can't join",
         &[(BACKEND, json!({"failurePolicy": "Ignore"}))],
     );
-    let exempt =
-        json!({"exempt": {"resources": ["certificatesigningrequests.certificates.k8s.io"]}});
+    let exempt = exempting("certificatesigningrequests.certificates.k8s.io");
     assert_hazard(
         &on(rule("certificates.k8s.io", "*", &["*"])),
         "renew their certificates",
@@ -217,11 +222,8 @@ fn a_policy_that_kubectl_debug_gets_round_is_named() {
             ("/routes/0", json!({"action": "Audit"})),
         ],
     );
-    assert_hazard(
-        &with(&on(pods()), RULE, json!({"operations": ["CREATE"]})),
-        "add UPDATE",
-        &[],
-    );
+    let creates = hazards(&with(&on(pods()), RULE, json!({"operations": ["CREATE"]})));
+    assert!(creates.len() == 2 && creates.iter().all(|one| one.contains("add UPDATE")));
 }
 
 #[test]

@@ -8,6 +8,7 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::engine::conditions::{self, Condition, Input};
+use crate::engine::memory::ReviewMemory;
 use crate::engine::routing::{Clause, Fit, NamespaceLabels, Subject, rule, template_action};
 use crate::engine::secrets::Filter;
 use crate::engine::snapshot::Snapshot;
@@ -39,9 +40,10 @@ pub(super) async fn routes(
 ) -> Vec<RouteFit> {
     let source = NamespaceLabels::given(labels);
     let deadline = Instant::now() + LONGEST_TIMEOUT;
+    let memory = ReviewMemory::new(&snapshot.memory, Action::Deny, None);
     let subjects =
-        [original, mutated].map(|review| Subject::new(review.clone(), &source, deadline));
-    let pod = pod.map(|pod| Subject::new(pod, &source, deadline));
+        [original, mutated].map(|review| Subject::new(review.clone(), &source, &memory, deadline));
+    let pod = pod.map(|pod| Subject::new(pod, &source, &memory, deadline));
     let config = &snapshot.config;
     let positions = config.backend_positions();
     let mut fits = Vec::new();
@@ -163,7 +165,7 @@ async fn false_condition(matcher: &Match, subject: &Subject<'_>) -> String {
         let compiled = Condition::compile(&written.name, &written.expression);
         let alone: Arc<[Condition]> = compiled.into_iter().collect();
         if let Ok(false) =
-            conditions::all_hold(&alone, &input, subject.deadline, subject.action()).await
+            conditions::all_hold(&alone, &input, subject.deadline, subject.memory, 0).await
         {
             return format!("{} is false", written.name);
         }

@@ -6,16 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use admission_gateway_backends::Cause;
-use admission_gateway_config::{Action, Exception};
+use admission_gateway_config::{Action, Exception, Problems, Rule};
 
-use super::Scan;
 use super::exceptions::Cover;
 use super::object::Target;
 use super::owners::Case;
 use super::scope::NotScannable;
+use super::{Scan, namespaces};
 use crate::engine::decision::{Agreement, BackendId, Call, Comparison, Decision, Effect, Waiver};
 use crate::engine::secrets;
 use crate::text::shortened;
+use crate::tools::policies::may_be_teams;
 
 const LONGEST_MESSAGE: usize = 2000;
 
@@ -26,6 +27,7 @@ pub(crate) struct Findings {
     pub(crate) shadows: BTreeMap<BackendId, Shadow>,
     pub(crate) not_scannable: Vec<NotScannable>,
     pub(crate) gaps: Gaps,
+    pub(super) unseen: Unseen,
     /// The stored objects and the Pod templates about which some validator was to be asked.
     pub(crate) objects: usize,
     pub(crate) templates: usize,
@@ -58,6 +60,29 @@ pub(crate) struct Shadow {
 #[derive(Default)]
 pub(crate) struct Gaps(BTreeMap<String, (usize, String)>);
 
+/// Where the gaps lie. Anywhere else, a finding that the scan has not made again is mended.
+#[derive(Default)]
+pub(super) struct Unseen {
+    everything: bool,
+    /// Backends whose objects could not all be read.
+    backends: BTreeSet<String>,
+    teams: BTreeSet<String>,
+    /// A namespace, with the backend that gave no verdict there, or with none if no backend could.
+    verdicts: BTreeSet<(String, Option<String>)>,
+}
+
+impl Unseen {
+    pub(super) fn covers(&self, namespace: &str, backend: &str) -> bool {
+        let team = backend.split_once('.').unwrap_or_default().0;
+        self.everything
+            || self.backends.contains(backend)
+            || self.teams.contains(team)
+            || [None, Some(backend.into())]
+                .into_iter()
+                .any(|one| self.verdicts.contains(&(namespace.into(), one)))
+    }
+}
+
 impl Gaps {
     pub(crate) fn add(&mut self, what: String, why: String) {
         self.0.entry(what).or_insert((0, why)).0 += 1;
@@ -89,6 +114,45 @@ impl Finding {
 }
 
 impl Findings {
+    /// Objects that could not be read, for the routes with a rule that `takes` them.
+    pub(super) fn add_unread(
+        &mut self,
+        scan: &Scan,
+        takes: impl Fn(&Rule) -> bool,
+        what: String,
+        why: String,
+    ) {
+        let routes = scan.snapshot.config.routes.iter();
+        let routes = routes.filter(|route| route.matcher.rules.iter().any(&takes));
+        self.unseen
+            .backends
+            .extend(routes.flat_map(|route| route.backends.clone()));
+        self.gaps.add(what, why);
+    }
+
+    pub(super) fn add_nothing_scanned(&mut self, why: &str) {
+        self.unseen.everything = true;
+        self.gaps.add("nothing was scanned".into(), why.into());
+    }
+
+    /// A team whose files are invalid. That is a gap unless the scan kept out of its namespaces.
+    pub(crate) async fn add_unloaded(&mut self, scan: &Scan, team: &str, problems: Problems) {
+        self.unseen.teams.insert(team.into());
+        let mut is_in_scope = scan.scope.namespaces.is_empty();
+        for namespace in &scan.scope.namespaces {
+            let labels = namespaces::get(&scan.client, namespace).await.ok();
+            is_in_scope |= may_be_teams(
+                &scan.snapshot.config,
+                team,
+                namespace,
+                labels.map(Arc::unwrap_or_clone),
+            );
+        }
+        for problem in problems.0.iter().filter(|_| is_in_scope) {
+            self.gaps.add(format!("team {team}"), problem.to_string());
+        }
+    }
+
     pub(super) fn add(&mut self, scan: &Scan, case: &Case, decisions: &[Decision]) {
         let mut was_routed = false;
         for decision in decisions {
@@ -117,6 +181,11 @@ impl Findings {
             Ok(_) => (call.effect() == Effect::Skipped).then(|| "it stopped answering".into()),
         };
         if let Some(why) = failure {
+            // After a mutator's failure, no validator is asked.
+            let backend = (!call.settings.mutating).then(|| call.backend.to_string());
+            self.unseen
+                .verdicts
+                .insert((case.top.namespace.to_string(), backend));
             let what = format!("no verdict from {}", call.backend);
             return self.gaps.add(what, format!("{}: {why}", case.top));
         }

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use admission_gateway_backends::Resource;
-use admission_gateway_config::{Config, Operation, Route, Scope, builtin};
+use admission_gateway_config::{Config, Operation, Route, Rule, Scope, builtin};
 use anyhow::Context;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 
 use super::findings::Findings;
 use super::scope::{NotScannable, Part};
-use super::{Scan, api, reports};
+use super::{Scan, api};
 use crate::engine::routing::rule::{lists, lists_operation, lists_resource};
-use crate::engine::workloads::WorkloadKind;
+use crate::engine::workloads::{self, WorkloadKind};
 
 /// A kind, in one version.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,10 +71,20 @@ impl Listing {
         self.listed.path(namespace)
     }
 
-    /// What is missing from the scan if this fails.
-    pub(super) fn gap(&self) -> String {
-        let name = format!("{}.{}", self.kind.resource, self.kind.group);
-        format!("can't read {}", name.trim_end_matches('.'))
+    /// Notes that some of it could not be read. A workload's findings come from its Pods' routes too.
+    pub(super) fn failed(&self, scan: &Scan, findings: &mut Findings, error: &anyhow::Error) {
+        let ServedKind {
+            group, resource, ..
+        } = &*self.kind;
+        let takes = |rule: &Rule| {
+            lists(&rule.api_groups, group) && lists_resource(rule, resource, "")
+                || self.holds_owners
+        };
+        let what = format!(
+            "can't read {}",
+            format!("{resource}.{group}").trim_end_matches('.')
+        );
+        findings.add_unread(scan, takes, what, format!("{error:#}"));
     }
 }
 
@@ -128,7 +138,7 @@ pub(super) async fn discover(scan: &Scan, findings: &mut Findings) -> anyhow::Re
     }
     if chosen.is_empty() {
         let why = "no route takes the CREATE of a kind that can be scanned";
-        findings.gaps.add("nothing was scanned".into(), why.into());
+        findings.add_nothing_scanned(why);
     }
     let needs_owners = chosen.keys().any(|k| k.is_pod() || k.is_intermediate());
     let preferred = served.iter().map(|versions| &versions[0]);
@@ -200,7 +210,14 @@ async fn served_kinds(
         let path = root(group, version);
         let listed = api::get::<APIResourceList>(&scan.client, &path).await;
         let listed = listed.unwrap_or_else(|error| {
-            (findings.gaps).add(format!("can't read {path}"), format!("{error:#}"));
+            let holds_workloads = workloads::resources(config).any(|(other, _)| other == group);
+            let takes = |rule: &Rule| holds_workloads || lists(&rule.api_groups, group);
+            findings.add_unread(
+                scan,
+                takes,
+                format!("can't read {path}"),
+                format!("{error:#}"),
+            );
             APIResourceList::default()
         });
         for resource in listed.resources {
@@ -226,6 +243,6 @@ async fn served_kinds(
 /// The API server sends no webhook its own admission settings, and Reports about Reports would never end.
 fn is_exempt(config: &Config, kind: &ServedKind) -> bool {
     let mut exempt = config.registration.exempt.group_resources();
-    ["admissionregistration.k8s.io", reports::GROUP].contains(&&*kind.group)
+    ["admissionregistration.k8s.io", builtin::REPORTS_GROUP].contains(&&*kind.group)
         || exempt.any(|exempt| exempt == (&kind.group, &kind.resource))
 }

@@ -58,7 +58,7 @@ impl Namespaces {
     }
 }
 
-async fn get(client: &kube::Client, name: &str) -> anyhow::Result<Arc<Labels>> {
+pub(super) async fn get(client: &kube::Client, name: &str) -> anyhow::Result<Arc<Labels>> {
     let namespace: Namespace = api::get(client, &format!("{NAMESPACES}/{name}")).await?;
     Ok(namespace.metadata.labels)
 }

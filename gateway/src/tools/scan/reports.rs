@@ -1,6 +1,6 @@
 //! Keeps one Report for each object that has findings, and writes only what has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
 
 use anyhow::{Context, bail};
@@ -9,12 +9,11 @@ use http::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::findings::{Finding, Findings, Gaps};
+use super::findings::{Finding, Findings, Gaps, Unseen};
 use super::object::Target;
 use super::{Scan, api};
 use crate::text::shortened;
 
-pub(super) const GROUP: &str = "openreports.io";
 const API_VERSION: &str = "openreports.io/v1alpha1";
 const SOURCE: &str = "admission-gateway";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -22,8 +21,8 @@ const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const MAX_REPORTS: usize = 5000;
 const MAX_RESULTS: usize = 50;
 const LONGEST_MESSAGE: usize = 1000;
-/// So many failed writes show that the rest would fail too.
-const MAX_FAILURES: usize = 20;
+/// So many failed writes in a namespace show that the rest there would fail too.
+const MAX_FAILURES: usize = 5;
 
 #[derive(Default, Serialize)]
 pub(crate) struct Published {
@@ -45,9 +44,9 @@ pub(crate) async fn publish(
 ) -> Published {
     let mut publisher = Publisher {
         scan,
-        is_complete: findings.gaps.is_empty(),
+        unseen: &findings.unseen,
         tell,
-        failed_writes: 0,
+        failed_writes: HashMap::new(),
         published: Published::default(),
     };
     if let Err(error) = publisher.run(findings).await {
@@ -62,9 +61,10 @@ pub(crate) async fn publish(
 
 struct Publisher<'a, Tell> {
     scan: &'a Scan,
-    is_complete: bool,
+    unseen: &'a Unseen,
     tell: Tell,
-    failed_writes: usize,
+    /// By namespace.
+    failed_writes: HashMap<String, usize>,
     published: Published,
 }
 
@@ -93,7 +93,17 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
             }
         }
         let room = MAX_REPORTS.saturating_sub(kept);
-        for (key, (target, found)) in wanted.iter().take(room) {
+        // Namespaces take turns, so one with many findings does not take all the room.
+        let mut counts = HashMap::new();
+        let turns = wanted.iter().map(|new| {
+            (
+                *counts.entry(&new.0.0).and_modify(|n| *n += 1).or_insert(0),
+                new,
+            )
+        });
+        let mut turns: Vec<_> = turns.collect();
+        turns.sort_by_key(|(turn, _)| *turn);
+        for (_, (key, (target, found))) in turns.into_iter().take(room) {
             self.settle(key, &Value::Null, Some(target), found).await?;
         }
         if wanted.len() > room {
@@ -119,7 +129,9 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
             .collect();
         // What this scan has not seen again may still be true.
         let mut results = before.clone();
-        results.retain(|b, _| !self.is_complete || is_unread || !scope.includes_backend(b));
+        results.retain(|b, _| {
+            self.unseen.covers(namespace, b) || is_unread || !scope.includes_backend(b)
+        });
         let mut news = Vec::new();
         for &(backend, finding) in found.iter().take(MAX_RESULTS) {
             let mut result = result(name, backend, finding);
@@ -134,6 +146,10 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
         }
         if results == before {
             return Ok(true);
+        }
+
+        if self.failed_writes.get(namespace) >= Some(&MAX_FAILURES) {
+            return Ok(!old.is_null());
         }
 
         let remains = !results.is_empty();
@@ -160,8 +176,7 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
             Err(error) if api::status(&error) == Some(StatusCode::NOT_FOUND) => return Ok(false),
             Err(error) => {
                 (self.published.failures).add("can't write a Report".into(), format!("{error:#}"));
-                self.failed_writes += 1;
-                anyhow::ensure!(self.failed_writes < MAX_FAILURES, "too many writes failed");
+                *self.failed_writes.entry(namespace.clone()).or_default() += 1;
                 return Ok(!old.is_null());
             }
         }

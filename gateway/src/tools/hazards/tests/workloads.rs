@@ -64,14 +64,14 @@ fn workloads_can_lock_the_gateway_out_where_pods_would_not() {
 
 #[test]
 fn an_exempt_workload_is_never_judged() {
-    let exempt = json!({"registration": {"exempt": {"resources": ["jobs.batch"]}}});
+    let exempt = json!({"registration": exempting("jobs.batch")});
     let config = merged(judging(json!({}), "Warn"), exempt);
     let remedy = ("/routes/0", json!({"workloads": null}));
     assert_hazard(&config, "routes[0].workloads: jobs are exempt", &[remedy]);
 }
 
 #[test]
-fn a_shadow_is_in_use_and_is_sent_its_primarys_secrets() {
+fn a_shadow_is_in_use_and_is_sent_secrets_only_if_it_asks() {
     let shadowed = |rule| {
         let mut config = on(rule);
         config["backends"] = json!([
@@ -84,9 +84,15 @@ fn a_shadow_is_in_use_and_is_sent_its_primarys_secrets() {
         config
     };
     assert_clean(&shadowed(pods()));
+    let wildcard = shadowed(rule("", "v1", &["*/*"]));
+    assert_clean(&wildcard);
     let remedy = ("/backends/1", json!({"view": {"redactSecrets": true}}));
     assert_hazard(
-        &shadowed(rule("", "v1", &["*/*"])),
+        &with(
+            &wildcard,
+            "/backends/1",
+            json!({"view": {"redactSecrets": false}}),
+        ),
         "Secrets to next",
         &[remedy],
     );
