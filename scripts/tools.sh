@@ -12,7 +12,7 @@ tools=$repository/.tools
 target=$(realpath -m "${CARGO_TARGET_DIR:-$repository/target}")
 PATH=$PATH${KUBEBUILDER_ASSETS:+:$KUBEBUILDER_ASSETS}
 # The commit of the last release, which the tests upgrade from.
-released=87f42325bc6d034487b92ddcd8c361ab92cf4b40
+released=2f6a654a609e6f17c42680f7c7a78bbd7324f0cc
 
 # provide TOOL...: puts each on PATH, and fails if any can't be had.
 provide() {

@@ -68,3 +68,12 @@ pub fn route_all(backends: &[&str]) -> Value {
         "backends": backends,
     })
 }
+
+/// Lets each backend see Secrets unless its view says otherwise. By default an `http://` one does not.
+pub fn showing_secrets(mut config: Value) -> Value {
+    for backend in config["backends"].as_array_mut().unwrap() {
+        let setting = &mut backend["view"]["redactSecrets"];
+        *setting = (*setting == true).into();
+    }
+    config
+}

@@ -28,7 +28,7 @@ mod workdir;
 pub use backend::{Backend, BackendBuilder, Call, Reply};
 pub use client::{Client, Protocol, Response, Verdict};
 pub use cluster::{Api, Cluster, ClusterBuilder, Forward, Node};
-pub use config::{Config, merged, route_all};
+pub use config::{Config, merged, route_all, showing_secrets};
 pub use fixtures::{fixture, fixture_names, fixture_path};
 pub use gateway::{Gateway, GatewayBuilder};
 pub use pki::{Ca, Identity, client_tls, server_tls};

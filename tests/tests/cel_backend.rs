@@ -73,6 +73,11 @@ async fn the_same_validations_give_the_same_verdict_and_message() {
             let mut spec = policy.clone();
             spec["failurePolicy"] = failure_policy.into();
             spec["matchConstraints"] = json!({"resourceRules": [rule], "objectSelector": {"matchLabels": {"policy": name}}});
+            // The gateway's default differs on purpose, so the API server is told to use the same.
+            for validation in spec["validations"].as_array_mut().unwrap() {
+                let validation = validation.as_object_mut().unwrap();
+                validation.entry("reason").or_insert("Forbidden".into());
+            }
             let created = json!({"metadata": {"name": name}, "spec": spec});
             api.post(&format!("{GROUP}/validatingadmissionpolicies"), &created)
                 .await

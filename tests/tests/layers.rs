@@ -6,7 +6,14 @@ use std::path::{Path, PathBuf};
 use admission_gateway_tests::repository;
 
 /// Small modules that import nothing above themselves, and that anything may use.
-const LEAVES: [&str; 5] = ["background", "files", "lifecycle", "text", "throttle"];
+const LEAVES: [&str; 6] = [
+    "background",
+    "files",
+    "heap",
+    "lifecycle",
+    "text",
+    "throttle",
+];
 
 /// What each top-level module may use beside itself and the leaves.
 fn allowed(module: &str) -> &'static [&'static str] {

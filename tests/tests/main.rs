@@ -15,6 +15,7 @@ mod observing;
 mod reference;
 mod rehearsing;
 mod resilience;
+mod safe_defaults;
 mod scanning;
 mod teams;
 mod validating;

@@ -3,6 +3,8 @@
 mod cluster;
 mod confinement;
 mod files;
+mod hostile;
 mod neighbours;
 mod policies;
+mod registration;
 mod support;

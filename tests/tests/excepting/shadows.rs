@@ -2,6 +2,7 @@
 
 use admission_gateway_tests::{
     Backend, Call, Gateway, Reply, Scrape, eventually, examples, fixture, merged, read, route_all,
+    showing_secrets,
 };
 use serde_json::{Value, json};
 
@@ -57,13 +58,13 @@ async fn every_disagreement_is_found_where_another_backend_denies_too() {
         let verdict = gateway.validate(&pod("shop", name)).await;
         assert!(!verdict.0.to_string().contains("new words") && !verdict.warnings().contains(&"c"));
         assert_eq!(
-            record(&gateway, name).await["shadows"][0]["result"],
+            compared(&gateway, name).await["shadows"][0]["result"],
             result,
             "{name}"
         );
     }
     assert_eq!(
-        record(&gateway, "louder").await["shadows"][0]["call"]["warnings"],
+        compared(&gateway, "louder").await["shadows"][0]["call"]["warnings"],
         json!(["c"])
     );
     for (result, count) in [
@@ -113,7 +114,7 @@ async fn a_mutators_shadow_gets_its_primarys_object_as_a_dry_run_and_changes_not
             .patched(&review["request"]["object"]);
         assert_eq!(stored["spec"]["hostname"], "a");
         assert_eq!(
-            record(&gateway, name).await["shadows"][0]["result"],
+            compared(&gateway, name).await["shadows"][0]["result"],
             result,
             "{name}"
         );
@@ -161,14 +162,15 @@ async fn what_a_shadow_says_about_a_secret_is_withheld() {
         Backend::http(|_| Reply::allow()).await,
         Backend::http(|_| Reply::deny("MARKER").warn("MARKER")).await,
     );
-    let gateway = Gateway::start(config([&allowing, &allowing, &next], json!({}))).await;
+    let config = config([&allowing, &allowing, &next], json!({}));
+    let gateway = Gateway::start(showing_secrets(config)).await;
     gateway
         .validate(&merged(
             fixture("secret-create"),
             json!({"request": {"uid": "1"}}),
         ))
         .await;
-    let recorded = record(&gateway, "1").await.to_string();
+    let recorded = compared(&gateway, "1").await.to_string();
     for text in [recorded, gateway.admin("/status/activity.json").await.body] {
         assert!(
             text.contains("[withheld") && !text.contains("MARKER"),
@@ -203,7 +205,7 @@ async fn the_manuals_shadow_of_a_waived_template_call_is_recorded_in_the_frozen_
         ))
         .await;
 
-    let mut recorded = record(&gateway, "1").await;
+    let mut recorded = compared(&gateway, "1").await;
     let frozen: Value = serde_json::from_str(&read(
         "tests/fixtures/compat/decisions-v1-exceptions-and-shadows.jsonl",
     ))
@@ -222,4 +224,36 @@ async fn the_manuals_shadow_of_a_waived_template_call_is_recorded_in_the_frozen_
         .iter()
         .all(|step| matches!(step, json_patch::PatchOperation::Add(_)));
     assert!(only_adds, "{patch} in {recorded}");
+}
+
+#[tokio::test]
+async fn a_slow_comparison_has_a_line_of_its_own_which_is_no_second_decision() {
+    let (release, released) = tokio::sync::watch::channel(false);
+    let allowing = Backend::http(|_| Reply::allow()).await;
+    let next = Backend::http(move |_| {
+        let mut released = released.clone();
+        Reply::deny("late").when(async move { released.wait_for(|is| *is).await.is_ok() })
+    })
+    .await;
+    let gateway = Gateway::start(config(
+        [&allowing, &allowing, &next],
+        json!({"timeout": "28s"}),
+    ))
+    .await;
+    gateway.validate(&pod("shop", "one")).await;
+    assert_eq!(record(&gateway, "one").await["shadows"], Value::Null);
+    release.send(true).unwrap();
+    assert_eq!(
+        compared(&gateway, "one").await["shadows"][0]["result"],
+        "verdict"
+    );
+
+    let listing = admission_gateway_tests::cli(["decisions", "--all", "-o", "json", "--log"]);
+    let listed = listing.arg(gateway.path(LOG)).run().await.json();
+    assert_eq!(listed["decisions"][0]["count"], 1, "{listed}");
+    let shown = gateway.admin("/status/activity.json").await.json()["decisions"].take();
+    assert!(
+        shown[0]["calls"][2]["comparison"] == "verdict" && shown[1].is_null(),
+        "{shown}"
+    );
 }

@@ -39,3 +39,15 @@ pub async fn record(gateway: &Gateway, uid: &str) -> Value {
     })
     .await
 }
+
+/// The same with its comparisons, which have a line of their own if they were slow.
+pub async fn compared(gateway: &Gateway, uid: &str) -> Value {
+    let mut decided = record(gateway, uid).await;
+    decided["shadows"] = eventually_some("the comparisons", async || {
+        let text = std::fs::read_to_string(gateway.path(LOG)).ok()?;
+        let mut records = text.lines().flat_map(serde_json::from_str::<Value>);
+        Some(records.find(|one| one["uid"] == uid && one["shadows"].is_array())?["shadows"].take())
+    })
+    .await;
+    decided
+}

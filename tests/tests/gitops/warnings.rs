@@ -1,6 +1,8 @@
 //! Backends' warnings and denials.
 
-use admission_gateway_tests::{Backend, Gateway, Reply, eventually, fixture, merged};
+use admission_gateway_tests::{
+    Backend, Gateway, Reply, eventually, fixture, merged, showing_secrets,
+};
 use serde_json::json;
 
 use super::setup::*;
@@ -54,7 +56,7 @@ async fn denials_failures_and_softened_denials_are_told_but_audits_are_not() {
 #[ignore = "needs etcd, kube-apiserver, kubectl, flux"]
 async fn long_warnings_odd_names_and_secrets_make_valid_events() {
     let policy = policy().await;
-    let setup = Setup::start(config_with(&policy, json!({}))).await;
+    let setup = Setup::start(showing_secrets(config_with(&policy, json!({})))).await;
 
     let long: String = (0..900).map(|number| format!("é{number}語 ")).collect();
     setup

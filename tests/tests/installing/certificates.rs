@@ -77,8 +77,9 @@ async fn an_admin_can_replace_the_ca_or_empty_the_secret_without_a_failed_call()
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
 async fn a_secret_with_someone_elses_data_is_left_alone() {
     let release = Release::install(json!({})).await;
-    let theirs = json!({"stringData": {"password": "marker"}});
-    release.api().patch(SECRET, &theirs).await.success();
+    let (secrets, name) = SECRET.rsplit_once('/').unwrap();
+    let theirs = json!({"metadata": {"name": name}, "stringData": {"password": "marker"}});
+    release.api().post(secrets, &theirs).await.success();
     let before = versions(release.api(), &[SECRET, VALIDATING]).await;
     let pod = release.pod().await.spawn();
     logged(&pod, "the gateway did not make it").await;

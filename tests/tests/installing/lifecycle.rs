@@ -45,7 +45,7 @@ async fn two_replicas_share_a_certificate_register_follow_upgrades_and_leave_not
                 pod.write_config(release.configuration().await);
             }
             eventually("the upgrade to take effect", async || {
-                let registered = api.get(MUTATING).await.success()["webhooks"].is_array();
+                let registered = api.get(MUTATING).await.json()["webhooks"].is_array();
                 let patched = create(api, "fine").await.json()["data"]["seen"] == "yes";
                 (registered, patched) == (mutates, mutates)
             })
@@ -56,8 +56,64 @@ async fn two_replicas_share_a_certificate_register_follow_upgrades_and_leave_not
 
     // The Pods outlive the uninstall for a moment, as they would in a real cluster.
     manual::run(&release.cluster, "Uninstall").await;
+    assert_eq!(api.get(VALIDATING).await.status, 404);
     left_alone(api, &kept, A_WHILE).await;
     assert_eq!(leftovers(&release.cluster).await, "");
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
+async fn an_installer_that_replaces_objects_empties_nothing() {
+    let release = Release::install(json!({"webhookAnnotations": {"a": "b"}})).await;
+    let (api, mut pod) = (release.api(), release.start_guarding_pod().await);
+    eventually("the last good copy", async || {
+        api.get(LAST_GOOD).await.json()["data"].is_object()
+    })
+    .await;
+    assert_eq!(
+        api.get(VALIDATING).await.json()["metadata"]["annotations"]["a"],
+        "b"
+    );
+    let filled = async || {
+        let (secret, copy) = (
+            api.get(SECRET).await.success(),
+            api.get(LAST_GOOD).await.success(),
+        );
+        json!([
+            api.get(VALIDATING).await.success()["webhooks"],
+            secret["data"],
+            copy["data"]
+        ])
+    };
+    let replace = async || {
+        let forced = ["upgrade", "--force-replace", "--server-side=false"];
+        release.helm(&forced, json!({})).await.success();
+        // This is what Argo CD does under `Replace=true`.
+        let rendered = release
+            .helm(&["template", "--skip-tests"], json!({}))
+            .await
+            .success();
+        release
+            .cluster
+            .kubectl(["replace", "--filename=-"])
+            .stdin(rendered)
+            .run()
+            .await
+            .success();
+    };
+    let before = filled().await;
+    release.under_traffic(replace()).await;
+    pod.kill();
+    replace().await;
+    assert!(filled().await == before);
+    assert_eq!(create(api, "forbidden").await.status, 500);
+
+    let renamed = json!({"config": {"registration": {"name": "renamed"}}});
+    release
+        .helm(&["upgrade", "--server-side=false"], renamed)
+        .await
+        .success();
+    assert_eq!(api.get(VALIDATING).await.status, 404);
 }
 
 #[tokio::test]
@@ -72,7 +128,7 @@ async fn the_service_account_can_do_no_more_than_its_features_need() {
     .await;
     let token = release.cluster.service_account_token(NAME, NAME).await;
     let gateway = release.api().with_token(&token);
-    gateway.get(SECRET).await.success();
+    assert_eq!(gateway.get(SECRET).await.status, 404);
     let secrets = format!("/api/v1/namespaces/{NAME}/secrets");
     let webhooks = VALIDATING.rsplit_once('/').unwrap().0;
     for path in [&secrets, webhooks, "/api/v1/namespaces", CONFIG_MAP] {
@@ -82,6 +138,23 @@ async fn the_service_account_can_do_no_more_than_its_features_need() {
     let leases = LEASE.rsplit_once('/').unwrap().0;
     let lease = gateway.put(&format!("{leases}/another"), &another).await;
     assert_eq!(lease.status, 403);
+    for (path, version, kind) in [
+        (&*secrets, "v1", "Secret"),
+        (
+            webhooks,
+            "admissionregistration.k8s.io/v1",
+            "ValidatingWebhookConfiguration",
+        ),
+    ] {
+        let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": "another"}});
+        assert_eq!(
+            gateway
+                .apply(&format!("{path}/another?fieldManager=a"), &object)
+                .await
+                .status,
+            403
+        );
+    }
     for path in [&secrets, webhooks, leases] {
         assert_eq!(gateway.post(path, &another).await.status, 403, "{path}");
     }

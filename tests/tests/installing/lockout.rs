@@ -1,6 +1,6 @@
 //! A dead gateway must not lock the cluster, and an admin can always get rid of a live one.
 
-use admission_gateway_tests::{Cluster, eventually, free_port, route_all};
+use admission_gateway_tests::{Cluster, Gateway, eventually, free_port, route_all};
 use serde_json::json;
 
 use super::manual;
@@ -58,6 +58,34 @@ async fn the_break_glass_command_holds_until_the_admin_installs_again() {
     left_alone(api, &[VALIDATING, MUTATING], A_WHILE).await;
     assert_eq!(api.get(VALIDATING).await.status, 404);
 
-    release.upgrade(json!({})).await;
+    let rendered = release
+        .helm(&["template", "--skip-tests"], json!({}))
+        .await
+        .success();
+    release.cluster.apply(&rendered).await;
+    enforcing(api).await;
+
+    api.delete(VALIDATING).await.success();
+    let mark = format!("{CONFIG_MAP}-installed");
+    eventually("a replica to delete the mark", async || {
+        api.get(&mark).await.status == 404
+    })
+    .await;
+    release.cluster.apply(&rendered).await;
+    eventually("the registration", async || entry(api).await.is_object()).await;
+
+    // No replica sees this one before Helm runs again, and the mark is left.
+    pods.iter_mut().for_each(Gateway::kill);
+    api.delete(VALIDATING).await.success();
+    release
+        .helm(
+            &["upgrade", "--force-conflicts", "--take-ownership"],
+            json!({}),
+        )
+        .await
+        .success();
+    for pod in &mut pods {
+        pod.restart().await;
+    }
     enforcing(api).await;
 }

@@ -63,9 +63,7 @@ async fn the_helm_example_installs_a_valid_configuration_and_restricted_pods() {
 async fn the_plain_manifests_install_and_uninstall() {
     let cluster = Cluster::start().await;
     run(&cluster, "Plain manifests").await;
-    for path in [VALIDATING, SECRET] {
-        cluster.api().get(path).await.success();
-    }
+    cluster.api().get(CONFIG_MAP).await.success();
     run(&cluster, "Uninstall without Helm").await;
     assert_eq!(leftovers(&cluster).await, "");
 }

@@ -60,35 +60,32 @@ async fn no_route_is_registered_until_the_api_server_reaches_the_gateway() {
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
-async fn replicas_make_a_lease_that_nobody_applied() {
+async fn what_replicas_make_belongs_to_the_charts_role_and_is_made_again_if_it_is_deleted() {
     let release = Release::install(json!({})).await;
-    release.api().delete(LEASE).await.success();
+    let api = release.api();
     let pods = [release.guarding_pod().await, release.guarding_pod().await];
     let mut pods = pods.map(|pod| pod.spawn());
     for pod in &mut pods {
         release.serve_from(pod).await;
     }
-    enforcing(release.api()).await;
-    let owner = &release.api().get(LEASE).await.success()["metadata"]["ownerReferences"][0];
-    assert_eq!(
-        owner["uid"],
-        release.api().get(LAST_GOOD).await.success()["metadata"]["uid"]
-    );
-    for pod in pods {
+    enforcing(api).await;
+    for pod in &pods {
         assert!(!pod.logs().contains("WARN"), "{}", pod.logs());
     }
-}
 
-#[tokio::test]
-#[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
-async fn halfway_through_an_uninstall_no_lease_is_made_that_would_stay_behind() {
-    let release = Release::install(json!({})).await;
-    let pod = release.start_guarding_pod().await;
+    let role = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{NAME}/roles/{NAME}");
+    let role = api.get(&role).await.success()["metadata"]["uid"].take();
+    let is_owned =
+        async |path| api.get(path).await.json()["metadata"]["ownerReferences"][0]["uid"] == role;
+    assert!(is_owned(SECRET).await);
     for path in [LAST_GOOD, LEASE] {
-        release.api().delete(path).await.success();
+        assert!(is_owned(path).await, "{path}");
+        api.delete(path).await.success();
     }
-    logged(&pod, "can't create the Lease").await;
-    assert_eq!(release.api().get(LEASE).await.status, 404);
+    eventually("both objects", async || {
+        is_owned(LAST_GOOD).await && is_owned(LEASE).await
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -103,7 +100,7 @@ async fn a_registration_that_is_not_current_shows_with_its_cause() {
     release.upgrade(wider).await;
     let role = format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{NAME}-registration");
     let verbs = async |verbs: &[&str]| {
-        let patch = json!([{"op": "replace", "path": "/rules/0/verbs", "value": verbs}]);
+        let patch = json!([{"op": "replace", "path": "/rules/1/verbs", "value": verbs}]);
         api.patch_as("application/json-patch+json", &role, &patch)
             .await
             .success();

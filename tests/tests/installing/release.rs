@@ -63,6 +63,12 @@ impl Release {
     }
 
     pub async fn try_upgrade(&self, values: Value) -> Output {
+        self.helm(&["upgrade", "--install", "--create-namespace"], values)
+            .await
+    }
+
+    /// Runs a command that takes the chart and these values.
+    pub async fn helm(&self, command: &[&str], values: Value) -> Output {
         let defaults = json!({
             "service": {"port": self.port},
             "config": {
@@ -72,12 +78,9 @@ impl Release {
                 "routes": [route("policy", &["configmaps"])],
             },
         });
-        let helm = (self
-            .cluster
-            .tool("helm")
-            .args(["upgrade", "--install", NAME]))
-        .arg(repository().join("deploy/chart"))
-        .args(["--namespace", NAME, "--create-namespace", "--values", "-"]);
+        let helm = (self.cluster.tool("helm").args(command).arg(NAME))
+            .arg(repository().join("deploy/chart"))
+            .args(["--namespace", NAME, "--values", "-"]);
         let values = merged(defaults, values).to_string();
         helm.stdin(values).run().await
     }
@@ -106,7 +109,7 @@ impl Release {
     /// A [`pod`](Self::pod) that knows its ConfigMap, and has the last good one mounted.
     pub async fn guarding_pod(&self) -> GatewayBuilder {
         let volume = tempfile::tempdir_in(self.cluster.path("")).unwrap().keep();
-        let kept = self.api().get(LAST_GOOD).await.success();
+        let kept = self.api().get(LAST_GOOD).await.json();
         for (name, text) in kept["data"].as_object().into_iter().flatten() {
             std::fs::write(volume.join(name), text.as_str().unwrap()).unwrap();
         }
@@ -228,14 +231,28 @@ pub fn decoded(value: &Value) -> String {
     String::from_utf8(bytes.unwrap()).unwrap()
 }
 
-/// The names of all objects that are called after the gateway.
+/// The names of all objects that are called after the gateway, but for those whose owner is gone. This
+/// cluster has no garbage collector to remove them.
 pub async fn leftovers(cluster: &Cluster) -> String {
     let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,\
         clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,roles,\
         rolebindings,secrets,configmaps,leases,services,serviceaccounts,deployments,\
         poddisruptionbudgets,networkpolicies,horizontalpodautoscalers";
-    let list = cluster.kubectl(["get", kinds, "--all-namespaces", "--output=name"]);
-    let names = list.run().await.success();
-    let ours: Vec<_> = names.lines().filter(|name| name.contains(NAME)).collect();
-    ours.join("\n")
+    let list = cluster.kubectl(["get", kinds, "--all-namespaces", "--output=json"]);
+    let listed = list.run().await.json();
+    let all = || {
+        listed["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|item| &item["metadata"])
+    };
+    let is_garbage = |object: &Value| {
+        let owner = &object["ownerReferences"][0]["uid"];
+        owner.is_string() && all().all(|other| other["uid"] != *owner)
+    };
+    let names = all()
+        .filter(|object| !is_garbage(object))
+        .filter_map(|object| object["name"].as_str());
+    Vec::from_iter(names.filter(|name| name.contains(NAME))).join("\n")
 }

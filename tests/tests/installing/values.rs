@@ -62,7 +62,7 @@ async fn values_have_the_hazards_of_the_file_that_the_chart_renders() {
         found
     };
     for (values, count) in [
-        (EVERY_POD, 3),
+        (EVERY_POD, 4),
         ("config: {}", 1),
         ("config: {routes: []}", 1),
     ] {
@@ -112,7 +112,7 @@ async fn an_acceptance_covers_only_what_it_names_and_needs_a_reason() {
          {name: NoEffect, backend: a, reason: x}",
     )
     .await;
-    assert_eq!(listed(&report["accepted"], "name"), "Bypass");
+    assert_eq!(listed(&report["accepted"], "name"), "Bypass Bypass");
     assert_eq!(listed(&report["hazards"], "name"), "NoEffect Lockout");
     assert_eq!(
         listed(&report["notes"], "place"),

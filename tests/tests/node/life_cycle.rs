@@ -139,8 +139,10 @@ async fn chart_without_the_right_to_register() -> TempDir {
     copy.arg(directory.path()).run().await.success();
     let path = directory.path().join("chart/templates/registration.yaml");
     let template = std::fs::read_to_string(&path).unwrap();
-    let read_only = template.replace(r#""verbs" $verbs"#, r#""verbs" (without $verbs "update")"#);
-    assert_ne!(read_only, template);
+    let read_only = {
+        let (before, after) = template.rsplit_once("{{ toJson $verbs }}").unwrap();
+        format!("{before}[get, list, watch]{after}")
+    };
     std::fs::write(path, read_only).unwrap();
     directory
 }

@@ -35,7 +35,7 @@ async fn the_quick_start_ends_in_a_refused_pod_on_ipv6_too() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, kubectl, helm"]
-async fn applied_without_its_lease_as_by_argo_cd_it_enforces_and_rolls_on_the_hosts_network() {
+async fn applied_as_by_argo_cd_it_enforces_and_rolls_on_the_hosts_network() {
     let node = Node::start("admission-synced").await;
     let mut values = prepare(&node).await;
     let nodes = node.api().get("/api/v1/nodes").await.success();
@@ -47,7 +47,7 @@ async fn applied_without_its_lease_as_by_argo_cd_it_enforces_and_rolls_on_the_ho
     values["hostNetwork"] = true.into();
 
     let mut traffic = Traffic::start(&node);
-    node.apply(without_lease(&node, &values).await).await;
+    node.apply(rendered(&node, &values).await).await;
     traffic
         .end_step("the first sync", &Checked, is_unchecked)
         .await;
@@ -55,7 +55,7 @@ async fn applied_without_its_lease_as_by_argo_cd_it_enforces_and_rolls_on_the_ho
     drop(traffic);
 
     values["config"]["server"]["shutdownDelay"] = json!("1s");
-    let manifests = without_lease(&node, &values).await;
+    let manifests = rendered(&node, &values).await;
     let before = node.pods(node.name).await.remove(0)["metadata"]["uid"].take();
     node.apply(&manifests).await;
     node.rolled_out(node.name).await;
@@ -78,13 +78,8 @@ async fn applied_without_its_lease_as_by_argo_cd_it_enforces_and_rolls_on_the_ho
     nothing_is_left(&node).await;
 }
 
-async fn without_lease(node: &Node, values: &Value) -> String {
+async fn rendered(node: &Node, values: &Value) -> String {
     let template = node.helm("template").arg(repository().join("deploy/chart"));
     let template = template.args(["--skip-tests", "--values", "-"]);
-    let rendered = template.stdin(values.to_string()).run().await.success();
-    let documents = rendered.split("---\n");
-    let kept: Vec<_> = documents
-        .filter(|text| !text.contains("\nkind: Lease\n"))
-        .collect();
-    kept.join("---\n")
+    template.stdin(values.to_string()).run().await.success()
 }

@@ -1,11 +1,11 @@
 //! From the last release's chart and binary to today's.
 
-use admission_gateway_tests::{Node, find_tool};
+use admission_gateway_tests::{Node, find_tool, repository};
 use serde_json::json;
 
 use super::installation::*;
-use super::traffic::Outcome::Checked;
-use super::traffic::{Traffic, is_unchecked};
+use super::traffic::Outcome::{Checked, Unchecked};
+use super::traffic::{Traffic, is_checked, is_unchecked};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, kubectl, helm, released-gateway"]
@@ -15,14 +15,8 @@ async fn the_last_release_upgrades_in_place_and_can_be_rolled_back() {
     let node = Node::start("admission-upgraded").await;
     let values = prepare(&node).await;
     let old = Node::with_image(&node.load(&released).await, values.clone());
-    // That release registers before its Service routes, so its manual says to add the routes later.
-    let mut without_routes = old.clone();
-    without_routes["config"]["routes"] = json!([]);
-    node.install_chart(&chart, &without_routes).await.success();
-    node.install_chart(&chart, &old).await.success();
-    // A replica of that release allows every write until the kubelet hands it the routes.
-    node.restart(node.name).await;
     let mut traffic = Traffic::start(&node);
+    node.install_chart(&chart, &old).await.success();
     traffic
         .end_step("the last release", &Checked, is_unchecked)
         .await;
@@ -53,4 +47,20 @@ async fn the_last_release_upgrades_in_place_and_can_be_rolled_back() {
     node.helm("rollback").run().await.success();
     node.rolled_out(node.name).await;
     traffic.all_checked("the rollback").await;
+
+    // The second of these no longer renders what the gateway fills.
+    node.install(&values).await.success();
+    let forced = node.helm("upgrade").arg(repository().join("deploy/chart"));
+    let forced = forced.args(["--reuse-values", "--force-replace", "--server-side=false"]);
+    forced.run().await.success();
+    node.rolled_out(node.name).await;
+    assert!(
+        kept().await == before,
+        "the Secret or the Lease was replaced"
+    );
+    traffic.all_checked("a forced upgrade").await;
+
+    node.helm("uninstall").run().await.success();
+    nothing_is_left(&node).await;
+    traffic.end_step("uninstall", &Unchecked, is_checked).await;
 }

@@ -261,10 +261,7 @@ async fn a_replica_of_the_last_release_is_seen_too() {
         Scrape::after(replica, 1).await;
     }
     let found = decisions(&cluster.kubeconfig(), "--denied-by strict").await;
-    assert!(
-        found.stderr.contains("old runs an older release"),
-        "{found:?}"
-    );
+    assert_eq!(found.stderr, "");
     assert!(found.success().contains("2 decisions in 2 lines"));
 
     old.write_config("backends: 7");
@@ -276,7 +273,7 @@ async fn a_replica_of_the_last_release_is_seen_too() {
     for (selector, text) in [
         ("#totals", "Reviews 2 Patched 0 Denied 2"),
         ("summary", "soft-hard-on-old"),
-        ("#would-deny tr", "at least 1 object"),
+        ("#would-deny tr", "2 objects"),
         ("#problems", "On old: Reloading the configuration failed"),
     ] {
         browser.wait_for(selector, text).await;

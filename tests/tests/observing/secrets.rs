@@ -1,6 +1,8 @@
 //! No Secret value reaches a log, a trace, a metric or the status page.
 
-use admission_gateway_tests::{Backend, Call, Gateway, Reply, Signal, fixture, merged, route_all};
+use admission_gateway_tests::{
+    Backend, Call, Gateway, Reply, Signal, fixture, merged, route_all, showing_secrets,
+};
 use base64::prelude::*;
 use serde_json::{Value, json};
 
@@ -90,7 +92,7 @@ async fn no_marker_leaks_at_any_level_whatever_backends_say() {
     ] {
         let collector = Collector::start().await;
         let builder = collector
-            .attach(Gateway::builder(config.clone()), "grpc")
+            .attach(Gateway::builder(showing_secrets(config.clone())), "grpc")
             .env("RUST_LOG", "trace");
         let mut gateway = builder
             .arg(format!("--log-level={level}"))

@@ -116,7 +116,7 @@ impl Setup {
                 "until": Until::Time(soon.try_into().unwrap()),
                 "reason": "<u>SEC-412</u>",
             }],
-            "decisionLog": {"path": "gateway.yaml/decisions.jsonl"},
+            "decisionLog": {"path": "/dev/full"},
             "registration": {"manage": true, "url": self.gateway.url()},
             "server": {"shutdownDelay": "1s"},
         });

@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use admission_gateway_tests::{
     Backend, Call, Gateway, Program, Relay, Reply, Scrape, Signal, eventually, fixture, merged,
-    route_all,
+    route_all, showing_secrets,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -43,6 +43,7 @@ async fn no_secret_value_or_user_extra_is_recorded_even_when_backends_quote_them
         "backends": [validator.config("policy"), mutator.config_with("adder", json!({"mutating": true}))],
         "routes": [route_all(&["policy", "adder"])],
     }));
+    let config = showing_secrets(config);
     let gateway = Gateway::start(config.clone()).await;
     let secret = |value: &str| {
         let applied = json!({"stringData": {"password": "MARKER-applied"}}).to_string();
@@ -88,10 +89,10 @@ async fn a_value_that_one_mutator_adds_is_not_recorded_when_the_next_denies_it()
     let adder = Backend::http(move |_| Reply::allow().patch(patch.clone())).await;
     let denier = Backend::http(|call| Reply::deny(quotes_everything(call))).await;
     let mutating = json!({"mutating": true});
-    let gateway = Gateway::start(recording(json!({
+    let gateway = Gateway::start(showing_secrets(recording(json!({
         "backends": [adder.config_with("adder", mutating.clone()), denier.config_with("denier", mutating)],
         "routes": [route_all(&["adder", "denier"])],
-    })))
+    }))))
     .await;
     let verdict = gateway.mutate(&fixture("secret-create")).await;
     assert_has(verdict.message(), &["saw MARKER-added"]);

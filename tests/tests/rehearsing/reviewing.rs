@@ -1,4 +1,4 @@
-use admission_gateway_tests::{Backend, Reply, fixture, fixture_names, merged};
+use admission_gateway_tests::{Backend, Reply, fixture, fixture_names, merged, showing_secrets};
 use serde_json::{Value, json};
 
 use super::support::{Workdir, adds_team, assert_has, owners, route};
@@ -11,7 +11,7 @@ fn config(backend: &Backend, matcher: Value) -> Value {
 
 async fn owners_workdir(matcher: Value) -> (Backend, Workdir) {
     let backend = Backend::http(owners).await;
-    let workdir = Workdir::new(config(&backend, matcher));
+    let workdir = Workdir::new(showing_secrets(config(&backend, matcher)));
     (backend, workdir)
 }
 

@@ -1,7 +1,7 @@
 //! What backends say about Secrets, in the decision log and from the commands.
 
 use admission_gateway_tests::{
-    Backend, Call, Gateway, Reply, eventually, fixture, merged, route_all,
+    Backend, Call, Gateway, Reply, eventually, fixture, merged, route_all, showing_secrets,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -46,7 +46,7 @@ async fn quoting_backends() -> ([Backend; 3], Value) {
         ],
         "routes": [route_all(&["validator", "mutator", "broken"])],
     }));
-    ([validator, mutator, broken], config)
+    ([validator, mutator, broken], showing_secrets(config))
 }
 
 #[tokio::test]
@@ -93,8 +93,14 @@ async fn the_words_of_a_backend_that_was_not_sent_the_values_are_kept() {
     let backend = Backend::http(|_| Reply::deny("it has no owner")).await;
     let views = [
         ("redacted", json!({"redactSecrets": true})),
-        ("labels", json!({"only": ["/object/metadata/labels"]})),
-        ("annotations", json!({"omit": ["/object/data"]})),
+        (
+            "labels",
+            json!({"only": ["/object/metadata/labels"], "redactSecrets": false}),
+        ),
+        (
+            "annotations",
+            json!({"omit": ["/object/data"], "redactSecrets": false}),
+        ),
     ];
     let gateway = Gateway::start(recording(json!({
         "backends": views.map(|(name, view)| backend.config_with(name, json!({"view": view}))),

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use self::footprint::{Footprint, HEAP_SOCKET};
 use self::labels::Labels;
-use self::policies::{DECISION_LOG, Policies};
+use self::policies::{DECISION_LOG, Policies, TEAM_FILE};
 use self::service::Service;
 use self::stalled::StalledLogs;
 use self::traffic::{Tally, Traffic};
@@ -96,6 +96,7 @@ impl Run {
             let commands = format!("rm -f {HEAP_SOCKET}; export HEAP_SOCKET={HEAP_SOCKET}; {logs}");
             let builder = Gateway::builder(policies.config(0, 0)).ca(&ca);
             let builder = builder.file(policies::CA_FILE, policies.ca_bundle());
+            let builder = builder.file(TEAM_FILE, policies.team_file(0, 0));
             let builder = builder.env("KUBECONFIG", labels.kubeconfig());
             replicas.push(builder.after_shell(&commands).start().await);
         }
@@ -145,6 +146,12 @@ impl Run {
         reloaded(replica, "configuration", false, spoil).await;
         let reload = || mount::configuration(replica, self.policies.config(self.rounds, 0));
         reloaded(replica, "configuration", true, reload).await;
+        reloaded(replica, "teams", false, || {
+            replica.write(TEAM_FILE, "routes: none")
+        })
+        .await;
+        let mend = || replica.write(TEAM_FILE, self.policies.team_file(self.rounds, 0));
+        reloaded(replica, "teams", true, mend).await;
         let rotate = || replica.write(policies::CA_FILE, self.policies.ca_bundle());
         reloaded(replica, "credentials", true, rotate).await;
         let is_served = async || served_certificate(replica).await == identity.der();
@@ -170,6 +177,9 @@ impl Run {
         self.service.close_connections();
         assert!(!logs.drain(&self.replicas[0]).await.contains("panicked"));
         for replica in &self.replicas {
+            let replace =
+                || replica.write(TEAM_FILE, self.policies.team_file(self.rounds, self.rounds));
+            reloaded(replica, "configuration", true, replace).await;
             let config = self.policies.config(self.rounds, self.rounds);
             reloaded(replica, "configuration", true, || {
                 mount::configuration(replica, config)

@@ -1,6 +1,6 @@
 //! Objects nested far past what the gateway follows.
 
-use admission_gateway_tests::{Backend, Gateway, Reply, Verdict, fixture};
+use admission_gateway_tests::{Backend, Gateway, Reply, Verdict, fixture, showing_secrets};
 use serde_json::{Value, json};
 
 use super::common::routed;
@@ -40,7 +40,7 @@ async fn any_depth_passes_through_where_nothing_looks_inside() {
     let mut config = routed(&entries);
     let unlabelled = json!([{"key": "skip", "operator": "DoesNotExist"}]);
     config["routes"][0]["match"]["objectSelector"] = json!({"matchExpressions": unlabelled});
-    let gateway = Gateway::start(config).await;
+    let gateway = Gateway::start(showing_secrets(config)).await;
     assert!(send(&gateway, "/validate", FAR_TOO_DEEP).await.allowed());
 
     let mut received: Vec<_> = http.calls().iter().map(|call| call.body.clone()).collect();
@@ -52,7 +52,7 @@ async fn any_depth_passes_through_where_nothing_looks_inside() {
 }
 
 async fn fails_cleanly(config: Value, path: &str) {
-    let gateway = Gateway::start(config).await;
+    let gateway = Gateway::start(showing_secrets(config)).await;
     let verdict = send(&gateway, path, FAR_TOO_DEEP).await;
     assert!(!verdict.allowed());
     assert!(verdict.message().starts_with("policy: "), "{verdict:?}");

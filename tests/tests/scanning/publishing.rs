@@ -1,6 +1,6 @@
 //! Reports, and scans that meet trouble.
 
-use admission_gateway_tests::{Backend, Cluster, Reply, merged};
+use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, merged};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -195,4 +195,60 @@ async fn a_hung_backend_is_not_asked_about_everything() {
     let mut calls = hung.calls();
     calls.retain(|call| call.request()["name"] != "admission-gateway-probe");
     assert!((16..24).contains(&calls.len()), "{}", calls.len());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn a_team_keeps_nobody_from_their_reports() {
+    let cluster = &Cluster::start().await;
+    define_reports(cluster).await;
+    for namespace in ["a", "b", "c", "z"] {
+        cluster.create_namespace(namespace).await;
+    }
+    for number in 0..22 {
+        create(
+            cluster,
+            "a",
+            denied("ServiceAccount", &format!("a{number}"), "no"),
+        )
+        .await;
+    }
+    create(
+        cluster,
+        "b",
+        json!({"kind": "ServiceAccount", "metadata": {"name": "b"}}),
+    )
+    .await;
+    create(cluster, "z", denied("ServiceAccount", "z", "no")).await;
+
+    let backend = Backend::http(annotated).await;
+    let team = |name: &str| json!({"name": name, "files": format!("{name}/*.yaml"), "namespaces": [name], "allow": {"hosts": ["127.0.0.1"]}});
+    let file = |backend: Value, resources| {
+        let mut route = route(resources, &["own"]);
+        route["name"] = "own".into();
+        json!({"backends": [backend], "routes": [route]}).to_string()
+    };
+    let labelled =
+        json!({"name": "own", "cel": {"validations": [{"expression": "object.kind != 'Report'"}]}});
+    let dead = json!({"name": "own", "http": {"url": "http://127.0.0.1:1"}});
+    let config = json!({"backends": [backend.config("policy")], "routes": [route(&["serviceaccounts"], &["policy"])], "include": [team("a"), team("b"), team("c")]});
+    let builder = Gateway::builder(config).env("KUBECONFIG", cluster.kubeconfig());
+    let builder = builder
+        .file("a/own.yaml", file(labelled, &["*"]))
+        .file("b/own.yaml", file(dead, &["serviceaccounts"]));
+    let gateway = builder.start().await;
+    cluster.register(&gateway).await;
+    gateway.write("c/own.yaml", "backends: 7");
+
+    exits(2, gateway.cli("scan").arg("--publish").run().await);
+    assert_eq!(reported(cluster).await.len(), 23);
+    let mended = json!({"metadata": {"annotations": null}});
+    cluster
+        .api()
+        .patch("/api/v1/namespaces/z/serviceaccounts/z", &mended)
+        .await
+        .success();
+    exits(0, gateway.cli("scan").args(["-n", "z"]).run().await);
+    exits(2, gateway.cli("scan").arg("--publish").run().await);
+    assert_eq!(reported(cluster).await.len(), 22);
 }

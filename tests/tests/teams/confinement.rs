@@ -355,24 +355,20 @@ async fn a_teams_regular_expressions_are_weighed_before_they_are_compiled() {
 }
 
 #[tokio::test]
-async fn a_stale_path_of_a_team_calls_that_team_alone() {
+async fn a_path_that_a_replica_does_not_know_runs_all_that_applies() {
     let admins = json!({"backends": [denying("admin")], "routes": [route_all(&["rule"])]});
     let builder = Gateway::builder(merged(including(&[team("a"), team("ab")]), admins));
     let gateway = builder
         .file(&file_of("a"), policy(&[denying("team")]))
         .start()
         .await;
-    for (path, message) in [
-        ("/validate/team/a/0123456789ab/1", "a.rule: team"),
-        ("/validate/team/ab", ""),
-        ("/validate", "a.rule: team; rule: admin"),
+    for path in [
+        "/validate/team/a/0123456789ab/1",
+        "/validate/team/ab",
+        "/validate/team/renamed",
+        "/validate",
     ] {
-        assert_eq!(
-            gateway
-                .review(path, &review("pod-create", "a"))
-                .await
-                .message(),
-            message
-        );
+        let verdict = gateway.review(path, &review("pod-create", "a")).await;
+        assert_eq!(verdict.message(), "a.rule: team; rule: admin", "{path}");
     }
 }

@@ -81,7 +81,7 @@ async fn a_slip_in_an_entry_never_frees_a_team_or_drops_the_admins_policies() {
 async fn files_come_and_go_and_an_invalid_one_fails_alone() {
     let config = including(&[json!({"files": "platform/*.yaml"}), team("a"), team("b")]);
     let gateway = Gateway::builder(merged(config, json!({"decisionLog": {"path": "log"}})))
-        .file("platform/empty.yaml", "")
+        .file("platform/none.yaml", "routes: []")
         .file(&file_of("a"), policy(&[denying("first")]))
         .start()
         .await;
@@ -196,8 +196,67 @@ async fn a_team_loses_at_once_what_the_admin_no_longer_allows() {
         .await;
     says(&gateway, "a", "a.b: no").await;
     gateway.write_config(including(&[merged(team("a"), json!({"allow": null}))]));
-    says(&gateway, "a", "").await;
     teams_are_valid(&gateway, false).await;
+    backend.take_calls();
+    let verdict = gateway.validate(&review("pod-create", "a")).await;
+    assert!(
+        verdict.message().contains("teams/a/policy.yaml:1:"),
+        "{verdict:?}"
+    );
+    assert_eq!(backend.take_calls().len(), 0);
+}
+
+#[tokio::test]
+async fn a_teams_last_good_files_go_by_its_name() {
+    let builder = Gateway::builder(including(&[team("a")]));
+    let gateway = builder
+        .file(&file_of("a"), policy(&[denying("kept")]))
+        .start()
+        .await;
+    gateway.write(&file_of("a"), "backends: 7");
+    teams_are_valid(&gateway, false).await;
+    gateway.write(&file_of("b"), policy(&[denying("added")]));
+    gateway.write_config(including(&[
+        merged(team("a"), json!({"files": "teams/a/*"})),
+        team("b"),
+    ]));
+    says(&gateway, "b", "b.rule: added").await;
+    assert_eq!(
+        gateway.validate(&review("pod-create", "a")).await.message(),
+        "a.rule: kept"
+    );
+}
+
+#[tokio::test]
+async fn a_teams_typo_fails_commands_only_in_its_own_namespaces() {
+    let config = including(&[team("a"), team("b")]);
+    let files = |text: &str| json!({"files": {"policy.yaml": text}});
+    let (broken, valid) = ("backends: 7", policy(&[denying("no")]));
+    let values = json!({"config": config, "directories": {"teams/a": files(broken), "teams/b": files(&valid)}});
+    let workdir = Workdir::new(config)
+        .with(&file_of("a"), broken)
+        .with(&file_of("b"), &valid);
+    let workdir = workdir.with("values.yaml", values.to_string());
+    let workdir = workdir.with(
+        "map.yaml",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: x}}",
+    );
+    for source in ["-c gateway.yaml", "--values values.yaml"] {
+        for (command, statuses) in [("review map.yaml", [2, 1, 0]), ("policies", [2, 0, 0])] {
+            for (namespace, status) in ["a", "b", "c"].into_iter().zip(statuses) {
+                let output = workdir
+                    .run(&format!("{command} {source} -n {namespace}"))
+                    .await;
+                let names_typo = output.stderr.contains("teams/a/policy.yaml:1:11");
+                assert_eq!(
+                    (output.status, names_typo),
+                    (status, status == 2),
+                    "{command}: {output:?}"
+                );
+                assert!(!output.stderr.contains("no file matches"), "{output:?}");
+            }
+        }
+    }
 }
 
 #[tokio::test]

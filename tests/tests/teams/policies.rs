@@ -10,7 +10,7 @@ async fn the_manuals_files_are_sound_and_give_its_listing_and_its_denial() {
     let yaml = examples(PAGE, "yaml");
     let service = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: NodePort}}";
     let workdir = Workdir::new(&yaml[0])
-        .with("platform/none.yaml", "")
+        .with("platform/none.yaml", "routes: []")
         .with("teams/shop/services.yaml", &yaml[1])
         .with("values.yaml", &yaml[2])
         .with("service.yaml", service);

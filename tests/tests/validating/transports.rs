@@ -13,7 +13,12 @@ async fn every_fixture_reaches_both_transports_unchanged_and_gets_their_verdict(
         operation => Reply::deny(operation.unwrap()),
     });
     let [http, grpc] = backends.await;
-    let gateway = gateway_for(&[http.config("web"), grpc.config("rpc")]).await;
+    let whole = || json!({"view": {"redactSecrets": false}});
+    let entries = [
+        http.config_with("web", whole()),
+        grpc.config_with("rpc", whole()),
+    ];
+    let gateway = gateway_for(&entries).await;
     for name in fixture_names() {
         let review = fixture(&name);
         let operation = review["request"]["operation"].as_str().unwrap();

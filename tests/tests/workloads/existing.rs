@@ -1,6 +1,6 @@
 //! `existingViolations: Warn`.
 
-use admission_gateway_tests::{eventually, merged};
+use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, eventually, merged};
 use serde_json::{Value, json};
 
 use super::setup::*;
@@ -119,4 +119,72 @@ async fn new_violations_are_denied() {
     assert!(mended.status == 200 && mended.warnings().is_empty());
     let relapse = setup.patch(NAMESPACE, "Deployment/old", change(UNPINNED));
     assert_denied(&relapse.await, OBJECTION);
+}
+
+/// Each of these lets a new Deployment in, and would have its Pods pass for old violators.
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn only_a_violation_that_the_stored_template_shows_is_tolerated() {
+    let cluster = Cluster::with_controllers().await;
+    let policy = Backend::http(|call| match &call.request()["namespace"] {
+        namespace if namespace == "lazy" && call.request()["dryRun"] == true => Reply::allow(),
+        _ if call.object()["spec"]["containers"][0]["image"] == PINNED => Reply::allow(),
+        _ => Reply::deny(format!(
+            "{} is not pinned",
+            call.object()["metadata"]["name"]
+        )),
+    })
+    .await;
+    let mutator = Backend::http(|call| {
+        let (request, is_real) = (call.request(), call.request()["dryRun"] == false);
+        let set = |root, image| Reply::allow().patch(json!([{"op": "replace", "path": format!("{root}/spec/containers/0/image"), "value": image}]));
+        match (request["namespace"].as_str().unwrap(), request["kind"]["kind"].as_str().unwrap()) {
+            ("pods", "Pod") if is_real => set("", UNPINNED),
+            ("sets", "ReplicaSet") => set("/spec/template", UNPINNED),
+            ("hidden", "Pod") if !is_real => set("", PINNED),
+            _ => Reply::allow(),
+        }
+    })
+    .await;
+    let route = |backend: &str, resources: &[&str]| {
+        let rule = json!({"apiGroups": ["", "apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": resources});
+        json!({"name": backend, "backends": [backend], "match": {"rules": [rule]}})
+    };
+    let tolerant = json!({"workloads": "Deny", "existingViolations": "Warn"});
+    let allow = json!({"mutating": true, "hosts": ["127.0.0.1"]});
+    let team = json!({"name": "t", "files": "t/*.yaml", "namespaces": ["pods", "sets", "hidden", "old"], "allow": allow});
+    let config = json!({"backends": [policy.config("images")], "routes": [merged(route("images", &["pods"]), tolerant)], "include": [team]});
+    let teams = json!({"backends": [mutator.config_with("m", json!({"mutating": true}))], "routes": [route("m", &["pods", "replicasets"])]});
+    let builder = Gateway::builder(config).file("t/m.yaml", teams.to_string());
+    let gateway = builder
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .start()
+        .await;
+    let create = async |namespace: &str, image| {
+        cluster.create_namespace(namespace).await;
+        let deployment = workload("Deployment", "web", &running(image));
+        cluster
+            .api()
+            .post(&collection(namespace, "Deployment"), &deployment)
+            .await
+    };
+    create("old", UNPINNED).await.success();
+    cluster.pods("old", "app=web", 1).await;
+    cluster.register(&gateway).await;
+
+    assert_denied(&create("hidden", UNPINNED).await, "is not pinned");
+    for (namespace, image) in [("lazy", UNPINNED), ("pods", PINNED), ("sets", PINNED)] {
+        create(namespace, image).await.success();
+        let list = async |kind| cluster.api().get(&collection(namespace, kind)).await;
+        eventually("its controller to be refused", async || {
+            assert_eq!(list("Pod").await.json()["items"], json!([]), "{namespace}");
+            list("Deployment").await.body.contains("is not pinned")
+        })
+        .await;
+    }
+
+    let restart = json!({"spec": {"replicas": 2, "strategy": {"rollingUpdate": {"maxUnavailable": "100%"}}, "template": {"metadata": {"labels": {"run": "second"}}}}});
+    let old = collection("old", "Deployment") + "/web";
+    cluster.api().patch(&old, &restart).await.success();
+    cluster.pods("old", "run=second", 2).await;
 }

@@ -9,12 +9,13 @@ use serde_json::json;
 
 use super::labels::{Labels, NAMESPACE};
 use super::policies::{
-    CALM, FAILS_OPEN, FAULTS, LENIENT, MUTATOR, REGISTERED_TIMEOUT, SELECTIVE, STORMY,
+    CALM, EXCUSED, FAILS_OPEN, FAULTS, LENIENT, MUTATOR, REGISTERED_TIMEOUT, SELECTIVE, STORMY,
+    TEAMS,
 };
 use crate::resilience::common::pod;
 
 /// How many right outcomes there are. A run must see them all.
-pub const OUTCOMES: usize = 8;
+pub const OUTCOMES: usize = 9;
 
 /// Filling in text is far quicker than building each review.
 static TEMPLATE: LazyLock<String> = LazyLock::new(|| {
@@ -47,7 +48,9 @@ impl Case {
         let stormy = random.u8(..5) == 0;
         let backend = match stormy {
             true => [STORMY[0], STORMY[1], FAILS_OPEN][random.usize(..3)],
-            false => [CALM[0], CALM[1], CALM[2], MUTATOR, LENIENT][random.usize(..5)],
+            false => {
+                [CALM[0], CALM[1], CALM[2], MUTATOR, LENIENT, EXCUSED, TEAMS][random.usize(..7)]
+            }
         };
         let order = match random.u8(..20) {
             0 if backend == LENIENT => "reset",
@@ -141,6 +144,16 @@ impl Case {
             }
             let is_right = labels.is_selected(sent).is_none_or(|is| is == is_denied);
             return (is_right && (allowed || is_denied)).then_some("judged by labels");
+        }
+        if self.backend == EXCUSED
+            && self.order == "deny"
+            && self.name.ends_with(['0', '2', '4', '6', '8'])
+        {
+            let is_excused = allowed && verdict.annotation("excused.exception") == Some("old");
+            return is_excused.then_some("excused");
+        }
+        if self.backend == TEAMS && allowed {
+            return (self.order == "allow").then_some("allowed");
         }
         if allowed {
             return self.allowed_outcome(&verdict);

@@ -9,6 +9,7 @@ use std::time::Duration;
 use admission_gateway_tests::{Backend, BackendBuilder, Ca, Call, Reply, merged, route_all};
 use serde_json::{Value, json};
 
+use super::labels::NAMESPACE;
 use crate::resilience::common::spread;
 
 pub const CA_FILE: &str = "backends.crt";
@@ -21,6 +22,11 @@ pub const MUTATOR: &str = "labeller";
 pub const LENIENT: &str = "lenient";
 /// Its route has a `namespaceSelector`.
 pub const SELECTIVE: &str = "selective";
+/// An exception covers its denials of names that end in an even digit.
+pub const EXCUSED: &str = "excused";
+/// A team's rule in CEL.
+pub const TEAMS: &str = "team.rule";
+pub const TEAM_FILE: &str = "team/policy.yaml";
 /// The `timeoutSeconds` that the slowest entry is registered with.
 pub const REGISTERED_TIMEOUT: u64 = 13;
 pub const FAULTS: [&str; 6] = ["hang", "reset", "garbage", "empty", "error", "stranger"];
@@ -124,6 +130,13 @@ impl Policies {
                 json!({"timeout": "1s", "breaker": false, "mutating": true}),
             ),
             spread("dead-auditor", &self.hung[..1], json!({"timeout": "1s"})),
+            spread(EXCUSED, &self.grpc, json!({})),
+            spread("next-guard", &self.grpc, json!({"shadowOf": CALM[0]})),
+            spread(
+                "hung-shadow",
+                &self.hung[1..],
+                json!({"shadowOf": EXCUSED, "timeout": "1s", "breaker": false}),
+            ),
         ];
         for backend in &mut backends {
             let headers = json!({"backend": backend["name"], "generation": generation.to_string()});
@@ -149,6 +162,8 @@ impl Policies {
             "server": {"shutdownDelay": "3s", "maxConnectionAge": "1s", "limits": limits},
             "decisionLog": {"path": DECISION_LOG},
             "backends": backends,
+            "include": [{"name": "team", "files": TEAM_FILE, "namespaces": [NAMESPACE], "allow": {"hosts": ["127.0.0.1"]}}],
+            "exceptions": [{"name": "old", "backends": [EXCUSED], "namespaces": [NAMESPACE], "message": "excused:deny:.*[02468]", "reason": round.to_string()}],
             "routes": [
                 route("calm", &CALM),
                 route(CALM[0], &CALM[..1]),
@@ -158,6 +173,7 @@ impl Policies {
                 route("stormy", &STORMY),
                 route("stormy", &[FAILS_OPEN]),
                 route(LENIENT, &[LENIENT]),
+                route(EXCUSED, &[EXCUSED]),
                 merged(route(SELECTIVE, &[SELECTIVE]), selected),
                 route("advised", &[CALM[0], MUTATOR]),
                 under("Warn", route("advised", &["warner", "warning-mutator"])),
@@ -165,6 +181,21 @@ impl Policies {
                 under("Audit", route("calm", &["dead-auditor"])),
             ],
         })
+    }
+
+    /// Each `round` changes the team's rule, and each `generation` its other backend.
+    pub fn team_file(&self, round: u64, generation: u64) -> String {
+        let expression = format!("!request.name.matches('^team.rule:deny:') && {round} >= 0");
+        let rule = json!({"name": "rule", "cel": {"validations": [{"expression": expression, "messageExpression": "request.name"}]}});
+        let settings = json!({"timeout": "1s", "breaker": false, "http": {"headers": {"generation": generation.to_string()}}});
+        let selecting = json!({"match": {"objectSelector": {"matchLabels": {"weather": TEAMS}}}});
+        let route = |name| merged(route_all(&[name]), selecting.clone());
+        let routes = [
+            route("rule"),
+            merged(route("hung"), json!({"action": "Audit"})),
+        ];
+        json!({"backends": [rule, spread("hung", &self.hung[..1], settings)], "routes": routes})
+            .to_string()
     }
 
     pub async fn kill(&mut self, turn: usize) {
