@@ -224,22 +224,24 @@ async fn an_expression_stops_at_its_deadline_whatever_it_is_doing() {
         [0, 1, 5, 9].map(|n| merged(validating("slow", COSTLY[n]), json!({"timeout": "1s"})));
     let gateway = &beside_others(&slow.map(|one| policy(&[one]))).await;
     let random = &mut Rng::with_seed(0);
-    let writes = (0..8).map(|n| write(&format!("t{}", n % 4), random, 900_000, 10_000));
-    for verdict in join_all(writes.map(async |write| gateway.validate(&write).await)).await {
-        assert!(
-            verdict.message().contains("ran out of time"),
-            "{}",
-            verdict.message()
-        );
-    }
     let threads = format!("/proc/{}/task", gateway.process().pid());
-    within(5, "the evaluations to end", async || {
-        let mut names = std::fs::read_dir(&threads).unwrap().flatten();
-        !names.any(|task| {
-            std::fs::read_to_string(task.path().join("comm")).is_ok_and(|name| name == "cel\n")
+    // One team at a time, or a quick expression could take the thread and leave the slow ones unstarted.
+    for team in ["t0", "t1", "t2", "t3"] {
+        let writes = [(); 2].map(|()| write(team, random, 900_000, 10_000));
+        for verdict in join_all(writes.iter().map(|write| gateway.validate(write))).await {
+            let message = verdict.message();
+            // The last two are charged as they go, so a fast machine reaches the cost limit first.
+            let spent = team >= "t2" && message.contains("exceeded the cost limit");
+            assert!(message.contains("ran out of time") || spent, "{message}");
+        }
+        within(3, "the evaluations to end", async || {
+            let mut names = std::fs::read_dir(&threads).unwrap().flatten();
+            !names.any(|task| {
+                std::fs::read_to_string(task.path().join("comm")).is_ok_and(|name| name == "cel\n")
+            })
         })
-    })
-    .await;
+        .await;
+    }
     others_are_served(gateway, 900_000).await;
 }
 
