@@ -6,8 +6,10 @@ use admission_gateway_tests::{Node, eventually, find_tool};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
+use super::installation::prepare;
 use super::replicas::containers;
-use super::traffic::{self, is_checked};
+use super::traffic::Outcome::Checked;
+use super::traffic::{self, Traffic, is_checked, is_unchecked};
 
 /// Pods of a megabyte through the API server, each of which must get its verdict.
 pub async fn of_writes(node: &Node) {
@@ -23,7 +25,15 @@ pub async fn of_writes(node: &Node) {
 
 /// One API server can't send enough to reach the limit, so a Pod sends one replica 800 MB at once.
 /// The replica must refuse what does not fit, and not be killed.
-pub async fn of_reviews(node: &Node) {
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs cluster-node, curl, kubectl, helm"]
+async fn a_replica_refuses_the_reviews_that_its_memory_cannot_hold() {
+    let node = &Node::start("admission-flooded").await;
+    let values = prepare(node).await;
+    let mut traffic = Traffic::start(node);
+    node.install(&values).await.success();
+    traffic.end_step("install", &Checked, is_unchecked).await;
+
     let (before, replica) = (containers(node).await, node.pods(node.name).await.remove(0));
     let limits = &replica["spec"]["containers"][0]["resources"]["limits"];
     assert_eq!(limits["memory"], "512Mi");
@@ -44,6 +54,7 @@ pub async fn of_reviews(node: &Node) {
     // Seven fit. A busy machine may upload one of them too slowly.
     assert!(answered + late >= 7, "too few were let in: {statuses}");
     assert!(refused > 0, "the replica was never full: {statuses}");
+    traffic.all_checked("a flood of large reviews").await;
 }
 
 /// Sends 80 reviews of 10 MB. A ConfigMap holds only a megabyte, so curl joins each from parts.

@@ -79,7 +79,7 @@ async fn from_install_to_uninstall_only_a_killed_replica_costs_a_write() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs cluster-node, curl, kubectl, helm, prometheus"]
+#[ignore = "needs cluster-node, kubectl, helm, prometheus"]
 async fn neither_an_invalid_file_nor_a_flood_costs_a_write() {
     let node = Node::start("admission-troubled").await;
     let values = renewing(&node).await;
@@ -100,9 +100,6 @@ async fn neither_an_invalid_file_nor_a_flood_costs_a_write() {
 
     flood::of_writes(&node).await;
     traffic.all_checked("a flood of large objects").await;
-
-    flood::of_reviews(&node).await;
-    traffic.all_checked("a flood of large reviews").await;
 }
 
 /// A new advisory route needs another entry, and no new Pod. At first the replicas may not write it.
