@@ -3,7 +3,7 @@ import { defineConfig, globalIgnores } from "eslint/config";
 import globals from "globals";
 import typescript from "typescript-eslint";
 
-const browserScripts = ["gateway/src/observe/status/**"];
+const browserScripts = ["gateway/observe/src/status/**"];
 
 export default defineConfig(
   globalIgnores(["target/", ".tools/", "gateway/templates/"]),

@@ -170,7 +170,7 @@ container_runtime() {
 # Without --release it keeps its debug assertions, and is optimised only as far as pays off in one run.
 build_gateway() {
     local options=(--workspace) profile=debug crate
-    for crate in admission-gateway{,-backends,-config}; do
+    for crate in admission-gateway{,-backends,-cel,-config,-observe,-record}; do
         options+=(--config "profile.dev.package.$crate.opt-level=1")
     done
     # Alone, so that it gets none of the harness's crate features.

@@ -1,17 +1,14 @@
-//! One backend, whatever its kind.
+//! One backend that is reached over the network, whatever its protocol.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use admission_gateway_config::{Backend, BackendKind, Fault, Ownership, ReviewVersion};
+use admission_gateway_config::{Backend, BackendKind, Fault, ReviewVersion};
 use bytes::Bytes;
-use parking_lot::Mutex;
 
 use crate::grpc::Grpc;
 use crate::http::{Http, reply};
-use crate::{
-    Attempt, AttemptError, CallState, Cause, Failure, Review, Verdict, image_policy, ownership,
-};
+use crate::{Attempt, AttemptError, CallState, Failure, Review, Verdict, image_policy};
 
 /// Calls one backend. It keeps connections, but knows nothing of timeouts, retries or caching.
 pub struct Client {
@@ -23,9 +20,6 @@ enum Protocol {
     Http(Http, ReviewVersion),
     Grpc(Grpc),
     ImagePolicy(Http),
-    Ownership(Ownership),
-    /// The gateway evaluates it, and needs only the payload.
-    Cel,
 }
 
 /// What a backend is sent.
@@ -53,9 +47,9 @@ impl Client {
             Some(BackendKind::ImagePolicy(connection)) => Protocol::ImagePolicy(
                 Http::new(backend, connection).map_err(within("imagePolicy"))?,
             ),
-            Some(BackendKind::Ownership(settings)) => Protocol::Ownership(settings.clone()),
-            Some(BackendKind::Cel(_)) => Protocol::Cel,
-            None => return Err(Fault::new("name", "the backend has no kind")),
+            Some(BackendKind::Cel(_) | BackendKind::Ownership(_)) | None => {
+                return Err(Fault::new("name", "the backend has no server"));
+            }
         };
         Ok(Self {
             protocol,
@@ -67,21 +61,13 @@ impl Client {
     pub fn prepare(&self, review: Arc<Review>) -> Result<Option<Payload>, Failure> {
         let (body, uid) = match &self.protocol {
             Protocol::Http(_, version) => review.body_in(*version),
-            Protocol::Grpc(_) | Protocol::Ownership(_) | Protocol::Cel => {
-                review.body_in(review.version)
-            }
+            Protocol::Grpc(_) => return Ok(Some(review.into())),
             Protocol::ImagePolicy(_) => match image_policy::request(&review)? {
                 Some(body) => (body, 0..0),
                 None => return Ok(None),
             },
         };
         Ok(Some(Payload { review, body, uid }))
-    }
-
-    /// Makes one call, with no limit on the memory for its reply but `maxReplyBytes`.
-    pub async fn send(&self, payload: &Payload, attempt: &Attempt) -> Result<Verdict, Failure> {
-        let outcome = self.attempt(payload, attempt, &Mutex::default()).await;
-        outcome.map_err(|error| error.failure)
     }
 
     /// Makes one attempt at a call that may have several.
@@ -104,8 +90,6 @@ impl Client {
             Protocol::ImagePolicy(http) => {
                 image_policy::verdict(&http.post(body, attempt, call).await?)?
             }
-            Protocol::Ownership(settings) => ownership::review(settings, review)?,
-            Protocol::Cel => Err(Cause::Request.because("a cel backend has no server"))?,
         })
     }
 
@@ -114,8 +98,14 @@ impl Client {
         match &self.protocol {
             Protocol::Http(http, _) | Protocol::ImagePolicy(http) => http.endpoints.count(),
             Protocol::Grpc(grpc) => grpc.endpoints.count(),
-            Protocol::Ownership(_) | Protocol::Cel => 1,
         }
+    }
+}
+
+impl From<Arc<Review>> for Payload {
+    fn from(review: Arc<Review>) -> Self {
+        let (body, uid) = review.body_in(review.version);
+        Self { review, body, uid }
     }
 }
 

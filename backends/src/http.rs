@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use admission_gateway_config::{Backend, Connection, Fault};
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, HOST, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
+use tokio::time::Instant;
 use url::{Position, Url};
 
 use self::link::Link;
@@ -42,7 +43,9 @@ impl Http {
         call: &dyn CallState,
     ) -> Result<Vec<u8>, AttemptError> {
         let endpoint = self.endpoints.pick(call).await?;
-        let outcome = self.post_to(endpoint.link(), body, attempt, call).await;
+        let outcome = self
+            .post_to(endpoint.link(), body, attempt, call, endpoint.started)
+            .await;
         endpoint.finish(&outcome);
         outcome
     }
@@ -53,15 +56,16 @@ impl Http {
         body: &Bytes,
         attempt: &Attempt,
         call: &dyn CallState,
+        now: Instant,
     ) -> Result<Vec<u8>, AttemptError> {
-        let mut target = link.target(attempt.deadline);
+        let mut target = link.target(attempt.deadline.saturating_duration_since(now));
         for _ in 0..MAX_REDIRECTS {
             let mut request = Request::new(Full::new(body.clone()));
             *request.method_mut() = Method::POST;
             *request.uri_mut() = target.clone();
-            *request.headers_mut() = self.request_headers(attempt).await;
+            *request.headers_mut() = self.request_headers(link, attempt).await;
             let buffer = ReplyBuffer::new(self.max_reply_bytes, call);
-            let response = link.send(request, buffer).await?;
+            let response = link.send(request, buffer, now).await?;
             match response.status() {
                 StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => {
                     target = redirected(link.url(), &target, response.headers())?;
@@ -72,8 +76,9 @@ impl Http {
         Err(Cause::Status.because("too many redirects").into())
     }
 
-    async fn request_headers(&self, attempt: &Attempt) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(8);
+    async fn request_headers(&self, link: &Link, attempt: &Attempt) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(6);
+        headers.insert(HOST, link.host.clone());
         headers.insert(
             CONTENT_TYPE,
             const { HeaderValue::from_static("application/json") },
@@ -100,7 +105,11 @@ fn redirected(url: &Url, target: &Uri, headers: &HeaderMap) -> Result<Uri, Failu
     location
         .and_then(|location| url.join(target.path()).ok()?.join(location).ok())
         .filter(|next| next.origin() == url.origin())
-        .and_then(|next| next[..Position::AfterQuery].parse().ok())
+        .and_then(|next| {
+            next[Position::BeforePath..Position::AfterQuery]
+                .parse()
+                .ok()
+        })
         .ok_or_else(|| Cause::Status.because("a redirect to another origin is not followed"))
 }
 

@@ -147,7 +147,8 @@ fn listed(items: &[impl fmt::Display]) -> String {
     texts.join(" and ")
 }
 
-pub(crate) fn review(settings: &Ownership, review: &Review) -> Result<Verdict, Failure> {
+/// The verdict of the built-in check.
+pub fn review(settings: &Ownership, review: &Review) -> Result<Verdict, Failure> {
     let takeover = Takeover::of(review).map_err(|error| {
         Cause::Request.because(format_args!("can't read the object's metadata: {error}"))
     })?;

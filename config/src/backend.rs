@@ -280,6 +280,45 @@ impl View {
         self.redact_secrets == Some(true)
     }
 
+    /// Where an object holds secret values. The first two are where nearly every Secret does. Any
+    /// annotation may hold a copy of the whole.
+    pub const SECRET_PLACES: [&[&str]; 6] = [
+        &["data"],
+        &[
+            "metadata",
+            "annotations",
+            "kubectl.kubernetes.io/last-applied-configuration",
+        ],
+        &["metadata", "annotations"],
+        &["stringData"],
+        &["spec", "token"],
+        &["status", "token"],
+    ];
+
+    /// Whether it lets a Secret's values through at any of these places. In doubt, it does.
+    pub fn shows_secrets(&self, places: &[&[&str]]) -> bool {
+        let shows = |root: &str, place: &[&str]| {
+            let overlaps = |pointer: &Pointer| {
+                let mut steps = pointer.0.iter().zip([&root].into_iter().chain(place));
+                steps.all(|(step, key)| step == "*" || step == key)
+            };
+            let hides = |pointer: &Pointer| {
+                overlaps(pointer)
+                    && pointer
+                        .0
+                        .iter()
+                        .skip(1 + place.len())
+                        .all(|step| step == "*" && place.last() != Some(&"token"))
+            };
+            (self.only.as_ref()).is_none_or(|only| only.iter().any(overlaps))
+                && !self.omit.iter().any(hides)
+        };
+        !self.redacts_secrets()
+            && places
+                .iter()
+                .any(|place| shows("object", place) || shows("oldObject", place))
+    }
+
     /// The request's fields that every view holds.
     pub const ALWAYS_SENT: [&str; 9] = [
         "uid",

@@ -190,6 +190,12 @@ impl LabelSelector {
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
+
+    /// Whether these labels have all that it asks for.
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        (self.match_labels.iter()).all(|(key, value)| labels.get(key) == Some(value))
+            && (self.match_expressions.iter()).all(|term| term.admits(labels.get(&term.key)))
+    }
 }
 
 /// A requirement on one label.

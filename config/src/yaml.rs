@@ -2,6 +2,7 @@
 
 mod decode;
 mod node;
+mod objects;
 mod parse;
 mod scalar;
 
@@ -43,9 +44,25 @@ pub(crate) fn documents_within(
     Ok(read(file, bytes, Dialect::Strict, most_aliased_bytes)?.0)
 }
 
-/// The documents of a file as kubectl reads them, and a note for each key that appears twice.
+/// The objects of a file as kubectl reads them, those in Lists too, and a note for each key that appears twice.
 pub fn manifests(file: &str, bytes: &[u8]) -> Result<(Vec<Node>, Vec<Problem>), Problems> {
-    read(file, bytes, Dialect::Kubectl, MAX_FILE_BYTES)
+    let read = |bytes| read(file, bytes, Dialect::Kubectl, MAX_FILE_BYTES);
+    let stream = text(bytes)
+        .ok()
+        .and_then(|text| objects::json_stream(&text));
+    let (mut documents, notes) = read(stream.as_ref().map_or(bytes, |(text, _)| text.as_bytes()))?;
+    for (document, &line) in documents
+        .iter_mut()
+        .zip(stream.iter().flat_map(|(_, lines)| lines))
+    {
+        document.position = Position { line, column: 1 };
+    }
+    let mut found = Vec::new();
+    for document in documents {
+        objects::unwrap_lists(document, &mut found)
+            .map_err(|at| Problems::of_file(file, Some(at), "a List needs a list of `items`"))?;
+    }
+    Ok((found, notes))
 }
 
 fn read(

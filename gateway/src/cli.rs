@@ -61,7 +61,7 @@ struct Cli {
         env = "ADMISSION_GATEWAY_LOG_FORMAT",
         help_heading = "Logging"
     )]
-    log_format: logging::Format,
+    log_format: LogFormat,
 }
 
 const AFTER_HELP: &str = "\
@@ -166,7 +166,8 @@ pub fn run() -> ExitCode {
     let provider = admission_gateway_backends::tls::provider();
     (*provider).clone().install_default().ok();
 
-    let outcome = logging::start(log_level.unwrap_or(usual_level), log_format)
+    let is_json = (log_format != LogFormat::Auto).then_some(log_format == LogFormat::Json);
+    let outcome = logging::start(log_level.unwrap_or(usual_level), is_json)
         .context("can't start the log")
         .and_then(|()| block_on(command));
     logging::flush();
@@ -188,6 +189,14 @@ pub fn run() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum LogFormat {
+    /// Text on a terminal, otherwise JSON
+    Auto,
+    Json,
+    Text,
 }
 
 fn block_on(command: Command) -> anyhow::Result<Status> {

@@ -1,7 +1,9 @@
 //! The connection to the cluster, made only if the configuration needs one.
 
+pub(crate) mod events;
 pub(crate) mod forwarding;
 pub(crate) mod kubeconfig;
+pub(crate) mod manifest;
 mod namespaces;
 pub(crate) mod overrides;
 pub(crate) mod registrar;

@@ -2,21 +2,18 @@
 //!
 //! It knows nothing of listeners, the cluster or observers.
 
+pub(crate) mod admit;
 pub(crate) mod aggregate;
 pub(crate) mod caller;
 pub(crate) mod cel;
 pub(crate) mod conditions;
 pub(crate) mod decision;
 pub(crate) mod dispatch;
-pub(crate) mod exceptions;
 pub(crate) mod failures;
-pub(crate) mod manifest;
 pub(crate) mod memory;
 pub(crate) mod patch;
 pub(crate) mod plan;
-mod reuse;
 pub(crate) mod routing;
-pub(crate) mod secrets;
 pub(crate) mod snapshot;
 pub(crate) mod teams;
 pub(crate) mod timeouts;

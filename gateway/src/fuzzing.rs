@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::engine::caller::view::View;
 use crate::engine::cel::{Declaration, EXPRESSION_COST, Expression, Shape, Variable, to_bool};
 use crate::engine::patch::{self, Patch};
-use crate::observe::decision_log::reader::Logs;
+use crate::record::Logs;
 
 fn is_json(bytes: &[u8]) -> bool {
     serde_json::from_slice::<IgnoredAny>(bytes).is_ok()
@@ -167,7 +167,7 @@ pub fn decision_log(input: &[u8]) {
     let Ok(mut logs) = Logs::open(&[file.path()]) else {
         return;
     };
-    let records = std::iter::from_fn(|| logs.next().ok()?);
+    let records = std::iter::from_fn(|| logs.next_record().ok()?);
     let written = records.map(|record| serde_json::to_vec(&record).unwrap());
     let count = written.inspect(|line| assert!(is_json(line))).count();
     assert!(count + logs.damage.unreadable_lines <= input.split(|byte| *byte == b'\n').count());
@@ -176,6 +176,42 @@ pub fn decision_log(input: &[u8]) {
 #[cfg(test)]
 mod tests {
     use std::path::Path;
+
+    use fastrand::Rng;
+
+    fn random_json(random: &mut Rng, depth: u8) -> String {
+        let scalars = [
+            "null",
+            "true",
+            "-0",
+            "7",
+            "1e2",
+            "9223372036854775808",
+            r#""\u00e9\"""#,
+        ];
+        let (kind, count) = (random.u8(..if depth == 0 { 1 } else { 5 }), random.u8(..4));
+        let mut joined = |with_keys: bool| {
+            let entries = (0..count).map(|_| {
+                let key = random.choice([r#""a":"#, r#""\u0061" : "#, r#""":"#, r#""b":"#]);
+                key.filter(|_| with_keys).unwrap_or(" ").to_owned()
+                    + &random_json(random, depth - 1)
+            });
+            Vec::from_iter(entries).join(",")
+        };
+        match kind {
+            0 => random.choice(scalars).unwrap().to_owned(),
+            1 | 2 => format!("[{}]", joined(false)),
+            _ => format!("{{{}}}", joined(true)),
+        }
+    }
+
+    #[test]
+    fn a_document_read_piece_by_piece_equals_its_tree() {
+        let random = &mut Rng::with_seed(18);
+        for _ in 0..500 {
+            super::variable(random_json(random, 12).as_bytes());
+        }
+    }
 
     /// The seeds include every input that ever made a target fail.
     #[test]

@@ -13,11 +13,6 @@ static ALLOCATOR: MetricAlloc<MiMalloc> = MetricAlloc::new(MiMalloc);
 static ALLOCATOR: cap::Cap<MetricAlloc<MiMalloc>> =
     cap::Cap::new(MetricAlloc::new(MiMalloc), usize::MAX);
 
-/// The bytes that this thread has allocated, less those that it has freed.
-pub(crate) fn held_by_thread() -> isize {
-    alloc_metrics::thread_metrics().allocated_bytes
-}
-
 /// Tells the bytes in use to whoever connects to the socket that `HEAP_SOCKET` names. Resident memory
 /// can't show a test a small leak, because the allocator keeps freed pages as it sees fit.
 #[cfg(feature = "count-heap")]

@@ -2,7 +2,6 @@
 //!
 //! The product is the `admission-gateway` command; this library only lets it be started.
 
-mod background;
 mod cli;
 mod cluster;
 mod engine;
@@ -14,11 +13,11 @@ mod fuzzing;
 mod heap;
 mod lifecycle;
 mod load;
-mod observe;
 mod serve;
-mod text;
-mod throttle;
 mod tools;
+
+use admission_gateway_observe::{self as observe, background, throttle};
+use admission_gateway_record::{self as record, text};
 
 pub use self::cli::run;
 #[cfg(feature = "count-heap")]

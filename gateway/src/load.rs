@@ -93,13 +93,13 @@ pub(crate) fn connect(
     memory.set_teams(&Vec::from_iter(teams));
     Ok(Arc::new(Snapshot {
         plan: Plan::new(&config),
-        config,
+        config: config.into(),
         router,
-        exceptions,
+        exceptions: exceptions.into(),
         callers,
         included,
         unloaded,
-        hash,
+        hash: hash.into(),
         memory,
         credentials,
     }))
@@ -109,7 +109,7 @@ pub(crate) fn connect(
 pub(crate) fn check_teams_clients(checked: Checked) -> Result<Checked, Problems> {
     let backends = checked.config.backends.iter().enumerate();
     let faults = backends
-        .filter(|(_, backend)| backend.team.is_some())
+        .filter(|(_, backend)| backend.team.is_some() && backend.connection().is_some())
         .filter_map(|(index, backend)| Some(in_backend(index, Client::new(backend).err()?)));
     let problems = checked.source.locate(faults);
     problems.0.is_empty().then_some(checked).ok_or(problems)

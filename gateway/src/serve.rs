@@ -1,12 +1,15 @@
 //! The life of a serving process: start, become ready, follow the files, drain.
 
 pub(crate) mod dashboard;
+mod exporters;
 mod good_files;
 pub(crate) mod guard;
+mod health;
 mod included_files;
 mod initial;
 pub(crate) mod listeners;
 mod reload;
+mod token_files;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -15,19 +18,21 @@ use std::time::Duration;
 
 use admission_gateway_config::Overrides;
 use tokio::sync::watch;
+use tokio::task::block_in_place;
 
 use self::good_files::GoodFiles;
+use self::health::Health;
 use self::initial::Initial;
 use self::listeners::{Server, ServingTls};
 use self::reload::Reloader;
 use crate::background;
 use crate::cluster::Cluster;
+use crate::cluster::events::Events;
 use crate::cluster::overrides::OverrideStore;
 use crate::cluster::registrar::{self, InstallCertificate, OwnConfigMap, Registered};
-use crate::engine::exceptions::Override;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
 use crate::observe::Observers;
-use crate::observe::health::Health;
+use crate::record::Override;
 
 /// How long reviews are held back at the start, while the overrides can't be read.
 const WAIT_FOR_OVERRIDES: Duration = Duration::from_secs(2);
@@ -71,22 +76,30 @@ impl Gateway {
         let store = Arc::new(OverrideStore::new(fixed_overrides));
         let following = store.clone().follow(cluster.clone(), snapshots.clone());
         background::spawn("overrides", following);
-        let health = Arc::new(Health::new(
-            config,
-            cluster.clone(),
-            store.clone(),
+        let health = Arc::new(Health {
+            snapshots: snapshots.clone(),
+            cluster: cluster.clone(),
+            overrides: store.clone(),
             registration,
-            tls.expiry(),
-        ));
-        let observers = Observers::start(&cluster, &snapshots, &health)?;
-        let server = Arc::new(Server::new(
-            snapshot.clone(),
-            cluster.clone(),
-            store.clone(),
-            observers,
+            certificate_expiry: tls.expiry(),
+            reload_problems: Default::default(),
+            started_with: health::read_at_start(config),
+        });
+        token_files::follow(health.clone())?;
+        let (exporters, asked) = (block_in_place(exporters::from_environment)?, health.clone());
+        let server = Arc::new(Server {
+            settings: config.server.clone(),
+            snapshot: snapshot.clone().into(),
+            observers: Observers::start(health::in_force(&snapshot), exporters, move || {
+                asked.state()
+            })?,
+            events: Events::start(cluster.clone(), snapshots.clone()),
+            cluster: cluster.clone(),
+            overrides: store.clone(),
             health,
-            tls.clone(),
-        ));
+            tls: tls.clone(),
+            lifecycle: Default::default(),
+        });
         if mounts.config_map.is_some() && !config.registration.manage {
             tracing::warn!(
                 "the ConfigMap is neither guarded nor copied while registration.manage is off"
@@ -109,7 +122,8 @@ impl Gateway {
             initial,
             good_files,
         );
-        background::spawn("reloader", reloader.follow());
+        let runtime = tokio::runtime::Handle::current();
+        background::spawn_thread("reloader", move || reloader.follow(&runtime))?;
         background::spawn(
             "admin listener",
             listeners::admin::serve(server.clone(), admin_listener),
@@ -124,7 +138,7 @@ impl Gateway {
             accepting.await;
         };
         background::spawn("listener", server.lifecycle.work.track_future(accepting));
-        tracing::info!(%listen, %admin, configuration = snapshot.hash, "serving");
+        tracing::info!(%listen, %admin, configuration = &*snapshot.hash, "serving");
         Ok(Self {
             listen,
             admin,
@@ -147,7 +161,9 @@ impl Gateway {
         tokio::time::timeout(Duration::from_millis(250), lifecycle.work.wait())
             .await
             .ok();
-        tokio::time::timeout(Duration::from_millis(2750), self.server.observers.flush())
+        let flushing =
+            async { tokio::join!(self.server.observers.flush(), self.server.events.flush()) };
+        tokio::time::timeout(Duration::from_millis(2750), flushing)
             .await
             .ok();
         tracing::info!("stopped");

@@ -9,6 +9,7 @@
 #![warn(missing_docs)]
 
 mod backend;
+pub mod browser;
 mod client;
 mod cluster;
 mod config;

@@ -3,14 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use admission_gateway_tests::repository;
+use admission_gateway_tests::{read, repository};
 
-/// Small modules that import nothing above themselves, and that anything may use.
-const LEAVES: [&str; 6] = [
+/// The crates below `gateway`, and small modules that import nothing above themselves. Anything may use these.
+const LEAVES: [&str; 7] = [
     "background",
     "files",
     "heap",
     "lifecycle",
+    "record",
     "text",
     "throttle",
 ];
@@ -19,15 +20,8 @@ const LEAVES: [&str; 6] = [
 fn allowed(module: &str) -> &'static [&'static str] {
     match module {
         "load" => &["engine"],
-        "cluster" => &["engine"],
-        "observe" => &["engine", "cluster"],
-        "tools" => &[
-            "engine",
-            "load",
-            "cluster",
-            "observe::decision_log::record",
-            "observe::decision_log::reader",
-        ],
+        "cluster" => &["engine", "observe::counters", "observe::status"],
+        "tools" => &["engine", "load", "cluster", "observe::status"],
         "serve" => &["engine", "load", "cluster", "observe", "tools::hazards"],
         "cli" | "fuzzing" => &["engine", "load", "cluster", "observe", "tools", "serve"],
         _ => &[],
@@ -79,4 +73,23 @@ fn no_module_imports_one_above_it() {
         }
     }
     assert!(seen > 100 && wrong.is_empty(), "{wrong:#?}");
+}
+
+/// With these dependencies, an observer that names a review or a verdict does not compile.
+#[test]
+fn observers_depend_on_nothing_that_holds_a_secrets_text() {
+    let manifest = read("gateway/observe/Cargo.toml");
+    let own = manifest
+        .lines()
+        .filter_map(|line| line.strip_prefix("admission-gateway")?.split('.').next());
+    assert_eq!(Vec::from_iter(own), ["-config", "-record"]);
+    // The record's crate must not hand on what holds an object or a backend's own words.
+    let exports = read("gateway/record/src/lib.rs");
+    let passed_on = exports
+        .lines()
+        .filter(|line| line.contains("use admission_gateway_"));
+    assert_eq!(
+        Vec::from_iter(passed_on),
+        ["pub use admission_gateway_backends::{Cause, Labels};"]
+    );
 }

@@ -1,6 +1,6 @@
 //! Metrics, traces, logs, the status page, the dashboard and the alerts.
 
-mod browser;
+mod answers;
 mod collector;
 mod dashboard;
 mod decisions;
@@ -14,3 +14,4 @@ mod questions;
 mod secrets;
 mod setup;
 mod traces;
+mod would_deny;

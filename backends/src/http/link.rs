@@ -1,23 +1,26 @@
 //! The connections to one address of an HTTP backend.
+//!
+//! A call drives its connection itself. A task for each connection, as in hyper-util's pool, would
+//! cost every call two more wake-ups, often of another thread.
 
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Once, Weak};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use bytes::Bytes;
-use http::{Request, Response, Uri};
+use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Body;
-use hyper_util::client::legacy::connect::{Connected, Connection};
-use hyper_util::client::legacy::{Client, Error};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::task::coop::unconstrained;
 use tokio::time::Instant;
-use tonic::codegen::BoxFuture;
-use tower::Service;
 use url::{Position, Url};
 
-use crate::failure::causes;
 use crate::remote::{Dialer, ReplyBuffer, Stream};
 use crate::{AttemptError, Cause, Failure, FailureClass};
 
@@ -30,11 +33,24 @@ const MAX_IDLE_OF_A_TEAM: usize = 4;
 const LONGEST_TIMEOUT_SECONDS: usize = 30;
 const BUFFER_BYTES: usize = 128 << 10;
 
+/// Each with the time at which its last call began, oldest first.
+type Idle = Mutex<VecDeque<(Instant, Box<Connection>)>>;
+
+type Io = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
+
 pub(crate) struct Link {
-    connector: Connector,
-    /// The URL for each `?timeout=`, from one second up.
+    dialer: Dialer,
+    pub(super) host: HeaderValue,
+    /// The path and query for each `?timeout=`, from one second up.
     targets: Vec<Uri>,
-    pool: ArcSwap<Client<Connector, Full<Bytes>>>,
+    idle: Arc<Idle>,
+    sweeping: Once,
+}
+
+struct Connection {
+    sender: http1::SendRequest<Full<Bytes>>,
+    /// Absent once the connection has ended.
+    io: Option<Io>,
 }
 
 impl Link {
@@ -43,28 +59,25 @@ impl Link {
         let separator = if url.query().is_some() { '&' } else { '?' };
         // The API server decodes a webhook's path, and does not encode a slash again.
         let path = url.path().replace("%2F", "/").replace("%2f", "/");
-        let (origin, query) = (&url[..Position::BeforePath], &url[Position::AfterPath..]);
-        let target = |seconds| {
-            Uri::try_from(format!(
-                "{origin}{path}{query}{separator}timeout={seconds}s"
-            ))
-        };
+        let query = &url[Position::AfterPath..];
+        let target = |seconds| Uri::try_from(format!("{path}{query}{separator}timeout={seconds}s"));
         let targets: Result<_, _> = (1..=LONGEST_TIMEOUT_SECONDS).map(target).collect();
-        let connector = Connector(Arc::new(dialer));
+        let host = url[Position::BeforeHost..Position::AfterPort].parse();
         Ok(Self {
+            host: host.map_err(|error| Cause::Request.because(error))?,
             targets: targets.map_err(|error| Cause::Request.because(error))?,
-            pool: ArcSwap::new(pool(&connector)),
-            connector,
+            dialer,
+            idle: Arc::default(),
+            sweeping: Once::new(),
         })
     }
 
     pub(super) fn url(&self) -> &Url {
-        &self.connector.0.url
+        &self.dialer.url
     }
 
     /// With the time left rounded up, as the API server rounds it.
-    pub(super) fn target(&self, deadline: Instant) -> Uri {
-        let left = deadline.saturating_duration_since(Instant::now());
+    pub(super) fn target(&self, left: Duration) -> Uri {
         let seconds = (left.as_millis().div_ceil(1000) as usize).clamp(1, LONGEST_TIMEOUT_SECONDS);
         self.targets[seconds - 1].clone()
     }
@@ -72,79 +85,122 @@ impl Link {
     /// A call that is dropped takes its connection with it.
     pub(super) async fn send(
         &self,
-        request: Request<Full<Bytes>>,
+        mut request: Request<Full<Bytes>>,
         mut buffer: ReplyBuffer<'_>,
+        now: Instant,
     ) -> Result<Response<Vec<u8>>, AttemptError> {
-        let response = self.pool.load().request(request);
-        let (head, mut body) = response
-            .await
-            .map_err(|error| self.failed(&error))?
-            .into_parts();
+        let (mut connection, response) = loop {
+            let idle = self.idle.lock().pop_back();
+            let (mut connection, is_reused) = match idle {
+                Some((since, _)) if now > since + LONGEST_IDLE => continue,
+                Some((_, connection)) => (connection, true),
+                None => (Box::pin(self.connect()).await?, false),
+            };
+            let sending = connection.sender.try_send_request(request);
+            match connection.drive(sending).await {
+                Ok(response) => break (connection, response),
+                Err(mut error) => match error.take_message() {
+                    // The backend had closed the idle connection, so nothing was written.
+                    Some(unsent) if is_reused => request = unsent,
+                    _ => return Err(self.failed(&error.into_error())),
+                },
+            }
+        };
+        let (head, mut body) = response.into_parts();
         let declared = body.size_hint().exact().and_then(|n| n.try_into().ok());
-        while let Some(frame) = body.frame().await {
+        while let Some(frame) = connection.drive(body.frame()).await {
             if let Ok(chunk) = frame.map_err(|error| self.failed(&error))?.into_data() {
                 buffer.push(chunk, declared).await?;
             }
         }
+        self.put_back(connection, now);
         Ok(Response::from_parts(head, buffer.bytes))
     }
 
-    fn failed(&self, error: &(dyn std::error::Error + 'static)) -> AttemptError {
-        if error.downcast_ref().is_some_and(Error::is_connect) {
-            return FailureClass::NotSent.with(Failure::connection(error));
+    async fn connect(&self) -> Result<Box<Connection>, AttemptError> {
+        self.sweeping
+            .call_once(|| drop(tokio::spawn(sweep(Arc::downgrade(&self.idle)))));
+        let stream = self.dialer.dial().await;
+        let stream =
+            stream.map_err(|error| FailureClass::NotSent.with(Failure::connection(&error)))?;
+        let handshake = http1::Builder::new()
+            // Some servers written for the API server look headers up by Go's spelling.
+            .title_case_headers(true)
+            // The API server takes both in a reply.
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .allow_spaces_after_header_name_in_responses(true)
+            .max_buf_size(BUFFER_BYTES)
+            .handshake(TokioIo::new(stream));
+        let (sender, io) = handshake.await.map_err(|error| self.failed(&error))?;
+        Ok(Box::new(Connection {
+            sender,
+            io: Some(io),
+        }))
+    }
+
+    fn put_back(&self, mut connection: Box<Connection>, used: Instant) {
+        if !connection.sender.is_ready() {
+            connection.work(Waker::noop());
         }
+        let most = if self.dialer.is_teams {
+            MAX_IDLE_OF_A_TEAM
+        } else {
+            MAX_IDLE
+        };
+        let mut idle = self.idle.lock();
+        if connection.sender.is_ready() && idle.len() < most {
+            idle.push_back((used, connection));
+        }
+    }
+
+    fn failed(&self, error: &hyper::Error) -> AttemptError {
         // What is not HTTP is a bad answer, and not a broken connection.
-        let of_hyper = causes(error).find_map(|cause| cause.downcast_ref::<hyper::Error>());
-        if let Some(error) = of_hyper.filter(|error| error.is_parse()) {
+        if error.is_parse() {
             return Failure::bad_reply(error).into();
         }
         // Whatever broke this connection has probably broken the idle ones, and a retry deserves a new one.
-        self.pool.store(pool(&self.connector));
+        drop(std::mem::take(&mut *self.idle.lock()));
         FailureClass::Broken.with(Failure::connection(error))
     }
 }
 
-/// It repeats by itself a request that an idle connection closed on before it was written.
-fn pool(connector: &Connector) -> Arc<Client<Connector, Full<Bytes>>> {
-    let client = Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(LONGEST_IDLE)
-        .pool_max_idle_per_host(if connector.0.is_teams {
-            MAX_IDLE_OF_A_TEAM
-        } else {
-            MAX_IDLE
+/// Closes the connections that have been idle too long, for as long as their link lives.
+async fn sweep(idle: Weak<Idle>) {
+    loop {
+        tokio::time::sleep(LONGEST_IDLE).await;
+        let Some(idle) = idle.upgrade() else { return };
+        idle.lock()
+            .retain(|(since, _)| since.elapsed() < LONGEST_IDLE);
+    }
+}
+
+impl Connection {
+    /// Reads and writes as much as can be done without waiting.
+    fn work(&mut self, waker: &Waker) {
+        let context = &mut Context::from_waker(waker);
+        // An error reaches the response or its body, as does dropping the connection.
+        self.io.take_if(|io| Pin::new(io).poll(context).is_ready());
+    }
+
+    /// Works until `awaited` is ready, which only that work can bring about. The task's own waker
+    /// is used last, or hyper's channels would wake the task that is running.
+    async fn drive<T>(&mut self, awaited: impl Future<Output = T>) -> T {
+        // tokio's budget would ask for a wake-up that nothing delivers.
+        let mut awaited = pin!(unconstrained(awaited));
+        poll_fn(|task| {
+            let mut look = || {
+                awaited
+                    .as_mut()
+                    .poll(&mut Context::from_waker(Waker::noop()))
+            };
+            for waker in [Waker::noop(), task.waker()] {
+                if let ready @ Poll::Ready(_) = look() {
+                    return ready;
+                }
+                self.work(waker);
+            }
+            look()
         })
-        // Some servers written for the API server look headers up by Go's spelling.
-        .http1_title_case_headers(true)
-        // The API server takes both in a reply.
-        .http1_allow_obsolete_multiline_headers_in_responses(true)
-        .http1_allow_spaces_after_header_name_in_responses(true)
-        .http1_max_buf_size(BUFFER_BYTES)
-        .build(connector.clone());
-    Arc::new(client)
-}
-
-/// Dials the link's own address, whatever the URL's host resolves to.
-#[derive(Clone)]
-struct Connector(Arc<Dialer>);
-
-impl Service<Uri> for Connector {
-    type Response = TokioIo<Box<dyn Stream>>;
-    type Error = std::io::Error;
-    type Future = BoxFuture<Self::Response, Self::Error>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<std::io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, _: Uri) -> Self::Future {
-        let dialer = self.0.clone();
-        Box::pin(async move { dialer.dial().await.map(TokioIo::new) })
-    }
-}
-
-impl Connection for Box<dyn Stream> {
-    fn connected(&self) -> Connected {
-        Connected::new()
+        .await
     }
 }

@@ -76,7 +76,7 @@ struct Endpoint<L> {
 /// An attempt that counts towards an endpoint's load until it is dropped.
 pub(crate) struct InFlight<L> {
     endpoint: Arc<Endpoint<L>>,
-    started: Instant,
+    pub(crate) started: Instant,
     /// Absent once the outcome is recorded.
     thresholds: Option<Thresholds>,
 }
@@ -142,28 +142,29 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
         self: &Arc<Self>,
         call: &dyn CallState,
     ) -> Result<InFlight<L>, AttemptError> {
-        let resolved_at = self.resolved_at.load(Relaxed);
-        let age = Duration::from_millis(self.now().saturating_sub(resolved_at));
+        let (resolved_at, now) = (self.resolved_at.load(Relaxed), Instant::now());
+        let age = Duration::from_millis(self.milliseconds(now).saturating_sub(resolved_at));
         if age < TRUSTED_FOR
-            && let Some((endpoint, Rank { ejections: 0, .. })) = self.best(call)
+            && let Some((endpoint, Rank { ejections: 0, .. })) = self.best(call, now)
         {
             if age > RESOLVE_EVERY {
                 self.start_resolving();
             }
-            return Ok(self.begin(endpoint, call));
+            return Ok(self.begin(endpoint, call, now));
         }
         if age > RESOLVE_AFTER_FAILURE || resolved_at == 0 {
             self.start_resolving();
         }
         let failure = Box::pin(self.await_resolution()).await;
         let no_address = || failure.unwrap_or_else(|| Cause::Connection.because("no address"));
+        let now = Instant::now();
         let (endpoint, _) =
-            (self.best(call)).ok_or_else(|| FailureClass::NotSent.with(no_address()))?;
-        Ok(self.begin(endpoint, call))
+            (self.best(call, now)).ok_or_else(|| FailureClass::NotSent.with(no_address()))?;
+        Ok(self.begin(endpoint, call, now))
     }
 
-    fn best(&self, call: &dyn CallState) -> Option<(Arc<Endpoint<L>>, Rank)> {
-        let (current, tried, now) = (self.current.load(), call.tried().lock(), Instant::now());
+    fn best(&self, call: &dyn CallState, now: Instant) -> Option<(Arc<Endpoint<L>>, Rank)> {
+        let (current, tried) = (self.current.load(), call.tried().lock());
         let ranked = current.iter().map(|endpoint| {
             let rank = endpoint.health.lock().rank(now);
             ((tried.contains(&endpoint.address), rank), endpoint)
@@ -172,7 +173,12 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
         Some((endpoint.clone(), rank))
     }
 
-    fn begin(&self, endpoint: Arc<Endpoint<L>>, call: &dyn CallState) -> InFlight<L> {
+    fn begin(
+        &self,
+        endpoint: Arc<Endpoint<L>>,
+        call: &dyn CallState,
+        started: Instant,
+    ) -> InFlight<L> {
         call.tried().lock().push(endpoint.address);
         endpoint
             .health
@@ -180,7 +186,7 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
             .begin(self.turn.fetch_add(1, Relaxed));
         InFlight {
             endpoint,
-            started: Instant::now(),
+            started,
             thresholds: Some(self.thresholds),
         }
     }
@@ -194,8 +200,8 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
         resolution.wait_for(usable).await.ok()?.failure.clone()
     }
 
-    fn now(&self) -> u64 {
-        self.epoch.elapsed().as_millis() as u64 + 1
+    fn milliseconds(&self, time: Instant) -> u64 {
+        (time - self.epoch).as_millis() as u64 + 1
     }
 
     /// In a task of its own, so that a caller that gives up does not cancel it for the others.
@@ -220,7 +226,8 @@ impl<L: Send + Sync + 'static> Endpoints<L> {
             failure = self.adopt(origin, found).err().or(failure);
             self.resolution.send_modify(|_| ());
         }
-        self.resolved_at.store(self.now(), Relaxed);
+        self.resolved_at
+            .store(self.milliseconds(Instant::now()), Relaxed);
         self.resolution.send_replace(Resolution {
             running: false,
             failure,

@@ -1,5 +1,6 @@
 //! Copies of a review without what must stay secret.
 
+use admission_gateway_config::View;
 use serde_json::Value;
 
 use super::{Review, ReviewError};
@@ -51,30 +52,34 @@ impl Review {
 }
 
 fn redact(object: &mut Value) {
-    let empty = Value::from("");
-    for key in ["data", "stringData"] {
-        blank_members(object.get_mut(key), &empty);
-    }
-    for token in ["/spec/token", "/status/token"] {
-        if let Some(token) = object.pointer_mut(token) {
-            *token = empty.clone();
+    for place in View::SECRET_PLACES {
+        let found = place
+            .iter()
+            .try_fold(&mut *object, |value, key| value.get_mut(key));
+        match (found, place) {
+            (Some(Value::Object(annotations)), [.., "annotations"]) => {
+                let copies = annotations
+                    .iter_mut()
+                    .filter(|(key, value)| is_copy(key, value));
+                copies.for_each(|(_, value)| *value = "".into());
+            }
+            (_, [.., "annotations"]) => {}
+            (values, [_]) => blank_members(values, &"".into()),
+            (Some(value), _) => *value = "".into(),
+            (None, _) => {}
         }
     }
-    // kubectl, kapp and others keep a copy of the whole Secret in an annotation.
-    let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else {
-        return;
-    };
-    for (key, value) in annotations {
-        let is_copy = |text: &str| text.contains("\"data\"") || text.contains("\"stringData\"");
-        let known = [
-            "last-applied",
-            "token-secret.value",
-            "objectset.rio.cattle.io/applied",
-        ];
-        if known.iter().any(|name| key.contains(name)) || value.as_str().is_none_or(is_copy) {
-            *value = empty.clone();
-        }
-    }
+}
+
+/// kubectl, kapp and others keep a copy of the whole Secret in an annotation.
+fn is_copy(key: &str, value: &Value) -> bool {
+    let known = [
+        "last-applied",
+        "token-secret.value",
+        "objectset.rio.cattle.io/applied",
+    ];
+    let has_data = |text: &str| text.contains("\"data\"") || text.contains("\"stringData\"");
+    known.iter().any(|name| key.contains(name)) || value.as_str().is_none_or(has_data)
 }
 
 fn blank_members(map: Option<&mut Value>, blank: &Value) {

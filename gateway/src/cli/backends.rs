@@ -10,7 +10,6 @@ use url::{Host, Position, Url};
 use super::cluster::ClusterAccess;
 use super::output;
 use crate::cluster::{self, forwarding};
-use crate::engine::routing::selector;
 
 #[derive(clap::Args)]
 pub(super) struct BackendAccess {
@@ -80,7 +79,7 @@ impl BackendAccess {
                 .get_opt(&service.namespace)
                 .await
                 .map_err(cluster::explain)?;
-            if !found.is_some_and(|one| selector::matches(&team.namespace_selector, one.labels())) {
+            if !found.is_some_and(|one| team.namespace_selector.matches(one.labels())) {
                 return Ok(());
             }
         }

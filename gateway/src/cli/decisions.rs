@@ -12,7 +12,7 @@ use super::Status;
 use super::cluster::InstalledGateway;
 use super::output::{self, BAD, CAUTION, FAINT, GOOD, STRONG, TableFormat, counted, inert};
 use super::scan::namespace;
-use crate::tools::decisions::lines::{Line, Outcome};
+use crate::record::{Line, Outcome, Reason, describe_waiver};
 use crate::tools::decisions::{Found, Query};
 
 const AFTER_HELP: &str = "\
@@ -36,7 +36,7 @@ pub(super) struct Args {
     /// Only what this backend or route refused, by a denial or a failed call
     #[arg(long, value_name = "NAME")]
     denied_by: Option<String>,
-    /// Also what was allowed without an objection, a warning or a failure
+    /// Also what was allowed without an objection, a warning, a failure or a skipped call
     #[arg(long, conflicts_with = "denied_by")]
     all: bool,
     /// Read these decision logs instead of the replicas; - is standard input
@@ -100,9 +100,9 @@ fn text(found: &Found, source: &str) -> std::io::Result<()> {
             _ => CAUTION,
         };
         let (last, count, outcome) = (line.last, line.count, words(line.outcome));
-        let (reasons, user) = (inert(reasons(line)), inert(&line.write.user));
+        let (reasons, user) = (inert(reasons(line)), inert(&line.target.user));
         let user = user.trim_start_matches("system:serviceaccount:");
-        let operation = inert(&line.write.operation);
+        let operation = line.target.operation;
         let gap = if reasons.is_empty() { "" } else { " " };
         writeln!(
             out,
@@ -129,7 +129,7 @@ fn words(outcome: Outcome) -> String {
 }
 
 /// As in `shop Deployment/web (Pod)`.
-fn object(Line { write, .. }: &Line) -> String {
+fn object(Line { target: write, .. }: &Line) -> String {
     let is_own = write.object.starts_with(&format!("{}/", write.kind));
     let details = [
         if is_own { "" } else { &write.kind },
@@ -145,28 +145,39 @@ fn object(Line { write, .. }: &Line) -> String {
 }
 
 fn reasons(line: &Line) -> String {
-    let reasons = line.reasons.iter().map(|reason| {
-        let mut text = reason.backend.clone();
-        if reason.outcome != line.outcome {
-            text += &format!(" {}", words(reason.outcome));
+    let describe = |reason: &Reason| {
+        let Reason {
+            backend,
+            message,
+            exception,
+            ..
+        } = reason;
+        match reason.outcome {
+            _ if reason.shadow_of.is_some() => format!("shadow {backend} {message}"),
+            outcome if outcome == line.outcome => {
+                format!("{backend}{}: {message}", describe_waiver(exception))
+            }
+            outcome => format!(
+                "{backend} {}{}: {message}",
+                words(outcome),
+                describe_waiver(exception)
+            ),
         }
-        match &reason.exception {
-            Some(name) if name.starts_with('(') => text += &format!(" {name}"),
-            Some(name) => text += &format!(" (exception {name})"),
-            None => {}
-        }
-        format!("{text}: {}", reason.message)
-    });
-    Vec::from_iter(reasons).join("; ")
+    };
+    let earlier = line
+        .earlier_reasons
+        .iter()
+        .map(|reason| format!("earlier, {}", describe(reason)));
+    Vec::from_iter(line.reasons.iter().map(describe).chain(earlier)).join("; ")
 }
 
 fn csv(lines: &[Line]) -> std::io::Result<()> {
     let rows = lines.iter().map(|line| {
-        let write = line.write.clone();
+        let write = line.target.clone();
         #[rustfmt::skip]
         let cells = [
             line.first.to_string(), line.last.to_string(), line.count.to_string(),
-            line.outcome.as_str().into(), write.namespace, write.object, write.operation, write.kind,
+            line.outcome.as_str().into(), write.namespace, write.object, write.operation.into(), write.kind,
             write.subresource, write.user, write.dry_run.to_string(), reasons(line),
         ];
         cells

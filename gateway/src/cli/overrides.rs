@@ -57,7 +57,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
         Format::Text => print(&stored, &args.gateway.service)?,
         Format::Json => {
             let overrides = stored.overrides.iter().map(|one| {
-                let action = stored::action_name(one.action);
+                let action = one.action_name();
                 json!({"backend": one.backend, "action": action, "until": one.until, "reason": one.reason})
             });
             let overrides: Vec<_> = overrides.collect();
@@ -123,7 +123,7 @@ fn entry(args: &Args) -> anyhow::Result<Option<Entry>> {
 fn print(stored: &Stored, gateway: &Service) -> std::io::Result<()> {
     let mut out = output::stdout();
     for one in &stored.overrides {
-        let (backend, action) = (inert(&one.backend), stored::action_name(one.action));
+        let (backend, action) = (inert(&one.backend), one.action_name());
         let (until, reason) = (one.until, inert(&one.reason));
         writeln!(
             out,

@@ -10,10 +10,10 @@ use serde_json::json;
 
 use super::output::{self, Format, Output};
 use super::{ConfigFile, Status};
-use crate::engine::decision::Phase;
-use crate::engine::manifest::{Target, manifest};
+use crate::cluster::manifest::{Target, manifest};
 use crate::engine::plan::Plan;
 use crate::files::read_file;
+use crate::record::Phase;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

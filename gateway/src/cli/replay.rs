@@ -12,7 +12,7 @@ use super::output::{self, BAD, CAUTION, FAINT, Format, GOOD, Output, STRONG, cou
 use super::progress::Progress;
 use super::{ShowSecrets, Status};
 use crate::load;
-use crate::observe::decision_log::reader::{Damage, Logs};
+use crate::record::{Damage, Logs};
 use crate::tools::manifests::documents::Documents;
 use crate::tools::manifests::namespaces::KnownNamespaces;
 use crate::tools::replay::{Change, Group, Replay, ReplayCounts};

@@ -18,8 +18,8 @@ use super::backends::{BackendAccess, suggest_port_forward};
 use super::input::{Clock, Configuration};
 use super::output::{self, counted};
 use super::{ShowSecrets, Status};
-use crate::engine::decision::{Agreement, Effect};
 use crate::load;
+use crate::record::{Agreement, Outcome};
 use crate::tools::manifests::documents::Documents;
 use crate::tools::manifests::namespaces::KnownNamespaces;
 use crate::tools::manifests::requests::{RequestBuilder, RequestDefaults};
@@ -171,7 +171,7 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
             failures.extend(
                 calls
                     .filter(|call| call.cause.is_some())
-                    .map(|call| call.message.clone()),
+                    .map(|call| call.message.to_string()),
             );
             match outcome.inspect(|reviewed| summary.add(reviewed)) {
                 Ok(reviewed) if args.output != Format::Text => results.push(reviewed),
@@ -213,9 +213,9 @@ impl ReviewCounts {
         self.reviewed += 1;
         let calls = || reviewed.calls.iter();
         let mut audits = calls().filter(|call| call.action == Action::Audit);
-        self.denied += usize::from(calls().any(|call| call.effect == Effect::Denied));
+        self.denied += usize::from(calls().any(|call| call.effect == Outcome::Denied));
         self.failed += usize::from(calls().any(|call| call.cause.is_some()));
-        self.audited += usize::from(audits.any(|call| call.effect == Effect::WouldDeny));
+        self.audited += usize::from(audits.any(|call| call.effect == Outcome::WouldDeny));
         let mut shadows = reviewed.shadows.iter();
         self.shadows_differ += usize::from(shadows.any(|one| one.result != Agreement::Same));
         self.refused += usize::from(!reviewed.allowed);

@@ -15,9 +15,9 @@ use super::input::{Clock, Configuration};
 use super::output::TableFormat;
 use super::progress::Progress;
 use super::{ShowSecrets, Status, output};
+use crate::cluster::events::tell_owner;
 use crate::engine::snapshot::Checked;
 use crate::load;
-use crate::observe::events::tell_owner;
 use crate::tools::scan::scope::Scope;
 use crate::tools::scan::{Scan, exceptions, reports};
 

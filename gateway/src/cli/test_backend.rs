@@ -11,7 +11,7 @@ use super::backends::{self, BackendAccess};
 use super::input::Configuration;
 use super::output::{self, BAD, CAUTION, FAINT, Format, GOOD, Output, counted, inert};
 use super::{ShowSecrets, Status};
-use crate::observe::decision_log::record::milliseconds;
+use crate::record::milliseconds;
 use crate::tools::manifests::documents::Documents;
 use crate::tools::test_backend::{self, Check, Grade, Report};
 

@@ -20,8 +20,8 @@ use tokio::time::{sleep, timeout};
 
 use self::stored::Stored;
 use super::Cluster;
-use crate::engine::exceptions::Override;
 use crate::engine::snapshot::{Snapshot, Snapshots};
+use crate::record::Override;
 
 const READ_EVERY: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -190,7 +190,7 @@ fn log_changes(old: &State, new: &State) {
     for one in (new.overrides.iter()).filter(|one| !old.overrides.contains(one)) {
         tracing::warn!(
             backend = &*one.backend,
-            action = stored::action_name(one.action),
+            action = one.action_name(),
             until = %one.until,
             reason = one.reason,
             "an override is in force"

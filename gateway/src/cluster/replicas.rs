@@ -1,5 +1,6 @@
 //! Reads the status of an installed gateway's replicas, through the API server's port-forwarding.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use admission_gateway_config::Service;
@@ -16,9 +17,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::forwarding::{Tunnel, ports_and_pods, target_port};
-
-pub(crate) const ACTIVITY_PATH: &str = "/status/activity.json";
-pub(crate) const CONFIGURATION_PATH: &str = "/status/configuration.json";
+use crate::observe::status::{ACTIVITY_PATH, Activity, CONFIGURATION_PATH, Reading};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// More than a replica has to say when all of its lists are full of the longest texts.
@@ -97,9 +96,26 @@ impl Connection {
         !self.sender.is_closed()
     }
 
-    pub(crate) async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
+    /// The configuration is read only if it is another than the `last` reading's.
+    pub(crate) async fn read(&mut self, last: Option<&Reading>) -> anyhow::Result<Reading> {
+        let activity: Arc<Activity> = self.get(ACTIVITY_PATH).await?;
+        let is_current = |last: &&Reading| {
+            last.configuration.hash == activity.hash && last.activity.started == activity.started
+        };
+        let configuration = match last.filter(is_current) {
+            Some(last) => last.configuration.clone(),
+            None => self.get(CONFIGURATION_PATH).await?,
+        };
+        Ok(Reading {
+            configuration,
+            activity,
+        })
+    }
+
+    async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
         let body = in_time("it", self.body(path)).await?;
-        serde_json::from_slice(&body).context("its answer is not a gateway's status")
+        serde_json::from_slice(&body)
+            .map_err(|_| anyhow!("its answer is not a gateway's status, or is another release's"))
     }
 
     async fn body(&mut self, path: &str) -> anyhow::Result<Bytes> {

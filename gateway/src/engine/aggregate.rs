@@ -12,7 +12,7 @@ use crate::engine::decision::{Answer, Call};
 pub(crate) fn answer(calls: &[Call], patch: Option<Vec<u8>>, routes: &[Route]) -> Answer {
     let denial = denial::of(calls, routes);
     Answer {
-        patch: patch.filter(|_| denial.is_none()),
+        patch: patch.filter(|_| denial.is_none()).map(Into::into),
         denial,
         warnings: warnings::of(calls),
         audit_annotations: annotations::of(calls),

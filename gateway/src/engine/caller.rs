@@ -2,12 +2,13 @@
 
 mod attempts;
 mod breaker;
+mod built_in;
 mod cache;
-mod cel;
+mod canary;
+mod cel_policy;
 #[cfg(test)]
 pub(crate) mod fake;
 mod limit;
-mod probe;
 pub(crate) mod view;
 
 use std::sync::Arc;
@@ -20,14 +21,15 @@ use tokio::time::{Instant, timeout_at};
 
 use self::attempts::{Sender, Transport};
 use self::breaker::Breaker;
+use self::built_in::BuiltIn;
 use self::cache::{Cache, Lookup};
-pub(crate) use self::cel::CelPolicy;
+pub(crate) use self::cel_policy::CelPolicy;
 use self::limit::Limit;
 use self::view::View;
-use crate::engine::decision::{BackendId, CacheUse};
 use crate::engine::failures;
 use crate::engine::memory::{self, Memory, MemoryPermit, ReviewMemory};
 use crate::engine::timeouts::LONGEST_TIMEOUT;
+use crate::record::{BackendId, BackendLoad, CacheUse};
 
 pub(crate) type CallResult = Result<Arc<Verdict>, Failure>;
 
@@ -35,14 +37,21 @@ pub(crate) type CallResult = Result<Arc<Verdict>, Failure>;
 pub(crate) struct Caller {
     pub(crate) name: BackendId,
     pub(crate) settings: Arc<Backend>,
-    sender: Arc<Sender>,
-    /// Takes the place of the sender for a `cel` backend.
-    cel: Option<Arc<CelPolicy>>,
+    kind: Kind,
     view: View,
     cache: Option<Cache>,
+    memory: Arc<Memory>,
+}
+
+enum Kind {
+    Remote(Box<Remote>),
+    BuiltIn(BuiltIn),
+}
+
+struct Remote {
+    sender: Arc<Sender>,
     breaker: Breaker,
     limit: Limit,
-    memory: Arc<Memory>,
 }
 
 /// What a call needs to know of its review.
@@ -51,21 +60,10 @@ pub(crate) struct CallContext {
     pub(crate) deadline: Instant,
     /// The trace context.
     pub(crate) headers: HeaderMap,
-    /// It also tells the call's action.
+    pub(crate) action: Action,
     pub(crate) memory: ReviewMemory,
     /// Whether some route enforces this backend, so that advisory calls must leave it room.
     pub(crate) backend_is_enforced: bool,
-}
-
-/// How a backend is doing just now.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct CallerState {
-    pub(crate) breaker_open: bool,
-    pub(crate) in_flight: usize,
-    pub(crate) waiting: usize,
-    pub(crate) cache_bytes: u64,
-    pub(crate) hedges_sent: u64,
-    pub(crate) hedges_over_budget: u64,
 }
 
 /// A payload, and the memory of its view if it has one.
@@ -73,50 +71,41 @@ struct Prepared(Payload, Option<MemoryPermit>);
 
 impl Caller {
     pub(crate) fn new(settings: &Backend, memory: &Arc<Memory>) -> Result<Self, Fault> {
-        let client = Box::new(Client::new(settings)?);
-        let cel = settings.cel.as_ref().map(CelPolicy::compile).transpose();
-        Ok(Self {
-            cel: cel
-                .map_err(|mut faults| faults.swap_remove(0))?
-                .map(Arc::new),
-            ..Self::with_transport(settings, memory, client)
-        })
+        let settings = Arc::new(settings.clone());
+        let kind = match BuiltIn::of(&settings)? {
+            Some(built_in) => Kind::BuiltIn(built_in),
+            None => Remote::over(Box::new(Client::new(&settings)?), &settings),
+        };
+        Ok(Self::of_kind(kind, settings, memory))
     }
 
-    fn with_transport(
-        settings: &Backend,
-        memory: &Arc<Memory>,
-        transport: Box<dyn Transport>,
-    ) -> Self {
-        let settings = Arc::new(settings.clone());
-        let view = View::new(&settings.view);
-        let probe = probe::review().and_then(|review| view.of(&Arc::new(review)));
-        let probe = probe
-            .ok()
-            .filter(|_| settings.breaker && settings.connection().is_some());
-        let probe = probe.and_then(|review| transport.prepare(review).ok().flatten());
-        let sender = Arc::new(Sender::new(settings.clone(), transport));
+    fn of_kind(kind: Kind, settings: Arc<Backend>, memory: &Arc<Memory>) -> Self {
         Self {
             name: settings.name.as_str().into(),
-            breaker: Breaker::new(sender.clone(), probe),
             cache: settings.cache.as_ref().map(Cache::new),
-            limit: Limit::new(settings.max_concurrency as usize),
             memory: memory.clone(),
-            sender,
-            cel: None,
-            view,
+            view: View::new(&settings.view),
+            kind,
             settings,
         }
     }
 
-    pub(crate) fn state(&self) -> CallerState {
-        CallerState {
-            breaker_open: self.breaker.is_open(),
-            in_flight: self.limit.in_flight(),
-            waiting: self.limit.waiting(),
-            cache_bytes: self.cache.as_ref().map_or(0, Cache::bytes),
-            hedges_sent: self.sender.hedges_sent.load(Relaxed),
-            hedges_over_budget: self.sender.hedges_over_budget.load(Relaxed),
+    pub(crate) fn load(&self) -> BackendLoad {
+        let cache_bytes = self.cache.as_ref().map_or(0, Cache::bytes);
+        let Kind::Remote(remote) = &self.kind else {
+            return BackendLoad {
+                cache_bytes,
+                ..BackendLoad::default()
+            };
+        };
+        BackendLoad {
+            breaker_open: remote.breaker.is_open(),
+            recovered: remote.breaker.recovered(),
+            in_flight: remote.limit.in_flight() as u64,
+            waiting: remote.limit.waiting() as u64,
+            cache_bytes,
+            hedges_sent: remote.sender.hedges_sent.load(Relaxed),
+            hedges_over_budget: remote.sender.hedges_over_budget.load(Relaxed),
         }
     }
 
@@ -124,6 +113,7 @@ impl Caller {
     pub(crate) fn context(&self, action: Action, deadline: Instant) -> CallContext {
         CallContext {
             deadline,
+            action,
             headers: HeaderMap::new(),
             memory: ReviewMemory::new(&self.memory, action, None),
             backend_is_enforced: true,
@@ -145,14 +135,16 @@ impl Caller {
         if let Some(verdict) = cache.and_then(|(cache, key)| cache.get(&key)) {
             return (Ok(verdict), CacheUse::Hit);
         }
-        if self.is_skipped(&context) {
-            self.try_in_background(review);
+        if let Some(breaker) = self.open_breaker(&context) {
+            if breaker.is_trial_due() {
+                self.try_in_background(review);
+            }
             return (Err(breaker::skipped()), CacheUse::Off);
         }
         let Some((cache, key)) = cache else {
             return (self.send(prepared, &context).await, CacheUse::Off);
         };
-        let (flight, used) = match cache.join_flight(key, context.memory.action()) {
+        let (flight, used) = match cache.join_flight(key, context.action) {
             Lookup::Hit(verdict) => return (Ok(verdict), CacheUse::Hit),
             Lookup::InFlight(flight) => (flight, CacheUse::Shared),
             Lookup::Miss(flight, filler) => {
@@ -190,41 +182,56 @@ impl Caller {
     }
 
     fn payload(&self, review: &Arc<Review>) -> Result<Option<Payload>, Failure> {
-        let shown = self.view.of(review);
-        (self.sender.transport).prepare(shown.map_err(|error| Cause::Request.because(error))?)
+        let shown = self
+            .view
+            .of(review)
+            .map_err(|error| Cause::Request.because(error))?;
+        match &self.kind {
+            Kind::Remote(remote) => remote.sender.transport.prepare(shown),
+            Kind::BuiltIn(_) => Ok(Some(shown.into())),
+        }
     }
 
-    fn is_skipped(&self, context: &CallContext) -> bool {
-        self.breaker.is_open() && failures::obeys_breaker(context.memory.action(), &self.settings)
+    /// The breaker, if it keeps this call from being made.
+    fn open_breaker(&self, context: &CallContext) -> Option<&Breaker> {
+        let Kind::Remote(remote) = &self.kind else {
+            return None;
+        };
+        (remote.breaker.is_open() && failures::obeys_breaker(context.action, &self.settings))
+            .then_some(&remote.breaker)
     }
 
     /// A call that the gateway had to give up would have failed anyway if the backend is down.
     fn unless_down(&self, failure: Failure, context: &CallContext) -> Failure {
-        if self.is_skipped(context) {
-            breaker::skipped()
-        } else {
-            failure
-        }
+        self.open_breaker(context)
+            .map_or(failure, |_| breaker::skipped())
     }
 
     /// Waits for a turn and makes the call, unless the deadline comes or the call has to give way.
     async fn send(&self, Prepared(payload, view): Prepared, context: &CallContext) -> CallResult {
-        if context.deadline <= Instant::now() {
+        let now = Instant::now();
+        if context.deadline <= now {
             return Err(Failure::deadline());
         }
         let admitted = context.memory.admit_call()?;
-        if let Some(policy) = &self.cel {
-            let deadline = context
-                .deadline
-                .min(Instant::now() + self.settings.timeout.0);
-            return Box::pin(policy.review(payload.review(), context, deadline))
-                .await
-                .map(Arc::new);
-        }
-        let may_fail_open = failures::obeys_breaker(context.memory.action(), &self.settings);
+        let Remote {
+            sender,
+            breaker,
+            limit,
+        } = match &self.kind {
+            Kind::Remote(remote) => &**remote,
+            Kind::BuiltIn(built_in) => {
+                let deadline = context.deadline.min(now + self.settings.timeout.0);
+                return built_in
+                    .review(payload.review(), &context.memory, deadline)
+                    .await
+                    .map(Arc::new);
+            }
+        };
+        let may_fail_open = failures::obeys_breaker(context.action, &self.settings);
         let crowded = || {
             if may_fail_open {
-                self.breaker.suspect();
+                breaker.suspect();
             }
         };
         let mut queued = false;
@@ -233,12 +240,12 @@ impl Caller {
                 queued = true;
                 crowded();
             };
-            let _turn = self.limit.enter(context, waiting).await;
+            let _turn = limit.enter(context, waiting).await;
             let waited_for_backend = std::mem::replace(&mut queued, true);
             let _connection = context.memory.turn_for_call(context.deadline).await?;
             queued = waited_for_backend;
-            let watched = self.breaker.watch();
-            let outcome = Box::pin(self.sender.send(&payload, Some(context))).await;
+            let watched = breaker.watch();
+            let outcome = sender.send(&payload, Some(context)).await;
             watched.finish(outcome.as_ref().err().map(|error| error.class));
             outcome.map(Arc::new).map_err(|error| error.failure)
         };
@@ -247,22 +254,19 @@ impl Caller {
         let gave_way = tokio::select! {
             biased;
             reply = call => return reply,
-            gave_way = self.limit.deadline_or_shortage(held, context, crowded) => gave_way,
+            gave_way = limit.deadline_or_shortage(now, held, context, crowded) => gave_way,
         };
         let failure = match (gave_way, queued) {
             (true, _) => memory::shortage(),
-            (false, true) => self.limit.overload(),
+            (false, true) => limit.overload(),
             (false, false) => Failure::deadline(),
         };
         Err(self.unless_down(failure, context))
     }
 
-    /// A backend might hang on the probe alone, so real reviews get to close the breaker too.
+    /// A backend might hang on the canary alone, so real reviews get to close the breaker too.
     /// Their verdicts go unused, so they must have no effects either.
     fn try_in_background(self: &Arc<Self>, review: &Arc<Review>) {
-        if !self.breaker.is_trial_due() {
-            return;
-        }
         let (caller, mut review) = (self.clone(), review.clone());
         tokio::spawn(async move {
             let _body = caller
@@ -276,6 +280,21 @@ impl Caller {
             let prepared = caller.prepare(&review, &context).await.ok()??;
             caller.send(prepared, &context).await.ok()
         });
+    }
+}
+
+impl Remote {
+    fn over(transport: Box<dyn Transport>, settings: &Arc<Backend>) -> Kind {
+        let canary =
+            canary::review().and_then(|review| View::new(&settings.view).of(&Arc::new(review)));
+        let canary = canary.ok().filter(|_| settings.breaker);
+        let canary = canary.and_then(|review| transport.prepare(review).ok().flatten());
+        let sender = Arc::new(Sender::new(settings.clone(), transport));
+        Kind::Remote(Box::new(Self {
+            breaker: Breaker::new(sender.clone(), canary),
+            limit: Limit::new(settings.max_concurrency as usize),
+            sender,
+        }))
     }
 }
 

@@ -1,23 +1,24 @@
 //! What was asked, what each backend said, and what that came to.
 
 mod call;
+mod record;
+mod request;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use admission_gateway_backends::{Denial, Labels, Review};
-use serde::{Deserialize, Serialize};
+use bytes::Bytes;
 
-pub(crate) use self::call::{BackendId, CacheUse, Call, Effect, Phase, RouteId, Waiver};
+pub(crate) use self::call::{Call, Waiver};
 use crate::engine::plan::Selection;
 use crate::engine::snapshot::Snapshot;
-use crate::engine::workloads::{self, ObjectName};
+use crate::record::{Agreement, BackendId, Phase};
 
 /// One review, from arrival to the last `Audit` call.
 ///
-/// Its memory is no longer counted, so a queue must count it or hold a summary instead.
-#[derive(Clone)]
+/// It holds the objects and all that backends said. Whatever keeps or shows a decision takes its [`Self::record`].
 pub(crate) struct Decision {
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) origin: Origin,
@@ -41,16 +42,6 @@ pub(crate) struct Decision {
     pub(crate) shadows: Vec<Comparison>,
 }
 
-impl Decision {
-    /// The workload whose Pod, real or predicted, was judged.
-    pub(crate) fn workload(&self) -> Option<ObjectName> {
-        match self.predicted_pod {
-            Some(_) => Some(ObjectName::of(&self.review)),
-            None => workloads::workload(&self.review),
-        }
-    }
-}
-
 /// A shadow's call beside its primary's.
 #[derive(Debug, Clone)]
 pub(crate) struct Comparison {
@@ -58,31 +49,6 @@ pub(crate) struct Comparison {
     /// It is made under `Audit`.
     pub(crate) shadow: Call,
     pub(crate) result: Agreement,
-}
-
-/// The first thing in which two answers differ.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Agreement {
-    Same,
-    Verdict,
-    /// The patched objects.
-    Patch,
-    Warnings,
-    /// The shadow gave no answer to compare.
-    Failed,
-}
-
-impl Agreement {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Same => "same",
-            Self::Verdict => "verdict",
-            Self::Patch => "patch",
-            Self::Warnings => "warnings",
-            Self::Failed => "failed",
-        }
-    }
 }
 
 /// Who asked for a decision.
@@ -105,5 +71,5 @@ pub(crate) struct Answer {
     pub(crate) warnings: Vec<String>,
     pub(crate) audit_annotations: BTreeMap<String, String>,
     /// One JSON Patch from the original object to the final one.
-    pub(crate) patch: Option<Vec<u8>>,
+    pub(crate) patch: Option<Bytes>,
 }

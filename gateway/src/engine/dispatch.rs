@@ -25,14 +25,14 @@ use tokio::time::Instant;
 use self::fan_out::{Versions, call_all, enforce_and_warn};
 use self::run::Run;
 use super::aggregate;
-use super::decision::{BackendId, Comparison, Decision, Origin, Phase};
-use super::exceptions::Override;
+use super::decision::{Comparison, Decision, Origin};
 use super::memory::{MemoryPermit, ReviewMemory};
 use super::plan::Selection;
 use super::routing::{NamespaceLabels, Stage};
 use super::snapshot::Snapshot;
 use super::timeouts::LONGEST_TIMEOUT;
 use super::workloads::{ObjectName, StoredWorkloads};
+use crate::record::{BackendId, Override, Phase};
 
 /// A review and the circumstances of its arrival.
 pub(crate) struct Question {
@@ -48,7 +48,7 @@ pub(crate) struct Question {
     pub(crate) now: SystemTime,
     /// The API server's `?timeout=`.
     pub(crate) timeout: Duration,
-    pub(crate) tracer: Option<Arc<dyn CallTracer>>,
+    pub(crate) tracer: Option<Tracer>,
     /// Those that have ended by `now` are ignored.
     pub(crate) overrides: Option<Arc<[Override]>>,
     /// The workloads above a stored object. Without them, the request has to tell.
@@ -59,16 +59,14 @@ pub(crate) struct Question {
 }
 
 /// Hears of each call as it starts, and returns the trace headers to send with it.
-pub(crate) trait CallTracer: Send + Sync {
-    fn start_call(&self, backend: &BackendId, started: Duration) -> HeaderMap;
-}
+pub(crate) type Tracer = Box<dyn Fn(&BackendId, Duration) -> HeaderMap + Send + Sync>;
 
 impl Question {
-    /// A question from a command: for every backend of the phase, with all the time there is.
-    pub(crate) fn offline(phase: Phase, review: Arc<Review>, labels: NamespaceLabels) -> Self {
+    /// A question from a command: for every validator, with all the time there is.
+    pub(crate) fn offline(review: Arc<Review>, labels: NamespaceLabels) -> Self {
         Self {
             origin: Origin::Command,
-            phase,
+            phase: Phase::Validate,
             selection: Selection::Everything,
             review,
             body_memory: None,
@@ -140,7 +138,7 @@ pub(crate) async fn decide(snapshot: Arc<Snapshot>, mut question: Question) -> A
         review: review.clone(),
         calls,
         answer,
-        predicted_pod: None,
+        predicted_pod: run.predicted_pod(&pod),
         shadows: Vec::new(),
     };
     Answered {
@@ -154,25 +152,18 @@ pub(crate) async fn decide(snapshot: Arc<Snapshot>, mut question: Question) -> A
 impl Answered {
     /// Calls the `Audit` routes, and then the shadows.
     pub(crate) async fn complete(mut self) -> Decision {
-        self.audit().await;
-        if self.has_shadows() {
+        if !self.is_complete() {
+            Box::pin(self.audit()).await;
             self.decision.shadows = Box::pin(self.compare_shadows()).await;
         }
         self.decision
     }
 
-    /// Adds the calls of the `Audit` routes to the decision, if there are any.
-    pub(crate) async fn audit(&mut self) {
+    /// Whether there is no `Audit` route and no shadow to call.
+    pub(crate) fn is_complete(&self) -> bool {
         let run = &self.run;
         let audits_template = run.workload.is_some() && run.has(Stage::Template, Action::Audit);
-        if audits_template || run.has(self.request.stage, Action::Audit) || self.has_shadows() {
-            Box::pin(self.call_auditors()).await;
-        }
-        let pod = self
-            .pod
-            .as_ref()
-            .filter(|_| self.run.unreadable_template.get().is_none());
-        self.decision.predicted_pod = pod.map(|pod| pod.latest().clone());
+        !(audits_template || run.has(self.request.stage, Action::Audit) || self.has_shadows())
     }
 
     pub(crate) fn has_shadows(&self) -> bool {
@@ -184,7 +175,8 @@ impl Answered {
         shadows::compare_all(&self.run, &self.request.memory[0], self.request.is_counted).await
     }
 
-    async fn call_auditors(&mut self) {
+    /// Adds the calls of the `Audit` routes to the decision.
+    pub(crate) async fn audit(&mut self) {
         let (run, calls) = (&self.run, &mut self.decision.calls);
         let deadline = Instant::now() + 2 * LONGEST_TIMEOUT;
         let memory = self.request.move_to(run, Action::Audit).await;
@@ -203,6 +195,7 @@ impl Answered {
         let (own, about_pod) =
             join(call_all(run, &self.request, &memory, deadline), about_pod).await;
         calls.extend(own.into_iter().chain(about_pod));
+        self.decision.predicted_pod = run.predicted_pod(&self.pod);
     }
 }
 

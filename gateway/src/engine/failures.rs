@@ -25,13 +25,13 @@ pub(crate) fn obeys_breaker(action: Action, backend: &Backend) -> bool {
     backend.breaker && !fails_closed(action, backend.failure_policy)
 }
 
-/// Whether the backend may be down. Only a probe can tell, since one object can cause most of these.
+/// Whether the backend may be down. Only a canary can tell, since one object can cause most of these.
 pub(crate) fn suggests_outage(class: FailureClass) -> bool {
     use FailureClass::{Broken, NotSent, TimedOut};
     matches!(class, NotSent | Broken | TimedOut)
 }
 
-/// Whether a probe that fails like this shows an outage. A handler that crashes on it is running.
+/// Whether a canary that fails like this shows an outage. A handler that crashes on it is running.
 pub(crate) fn confirms_outage(class: FailureClass) -> bool {
     matches!(class, FailureClass::NotSent | FailureClass::TimedOut)
 }

@@ -20,6 +20,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use self::quota::{Claim, Quota};
 pub(crate) use self::share::{MemoryPermit, SMALL};
 use self::share::{Overdraft, Share};
+use crate::record::MemoryUsage;
 
 /// What a review takes beside its body, which bounds the number of tiny ones.
 pub(crate) const REVIEW_OVERHEAD: usize = 8 << 10;
@@ -46,14 +47,6 @@ struct Budget {
     work: Arc<Share>,
     /// Notified again and again while something urgently waits for either share.
     shortage: Notify,
-}
-
-/// How much of one share is in use, in bytes.
-pub(crate) struct Usage {
-    pub(crate) action: Action,
-    pub(crate) share: &'static str,
-    pub(crate) used: usize,
-    pub(crate) limit: usize,
 }
 
 impl Memory {
@@ -92,7 +85,7 @@ impl Memory {
         Box::pin(taking).await.ok()
     }
 
-    pub(crate) fn usage(&self) -> impl Iterator<Item = Usage> {
+    pub(crate) fn usage(&self) -> impl Iterator<Item = MemoryUsage> {
         let budgets = crate::engine::routing::ACTIONS
             .into_iter()
             .zip(&self.budgets);
@@ -103,7 +96,7 @@ impl Memory {
             ]
         });
         (shares.chain([(Action::Deny, "overdraft", &self.overdraft)])).map(
-            |(action, name, share)| Usage {
+            |(action, name, share)| MemoryUsage {
                 action,
                 share: name,
                 used: share.used(),

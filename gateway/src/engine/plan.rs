@@ -12,11 +12,11 @@ use std::time::Duration;
 use admission_gateway_config::{Action, Config, FailurePolicy, Match, ReinvocationPolicy, Team};
 
 pub(crate) use self::paths::team_in;
-use crate::engine::decision::Phase;
 use crate::engine::failures::fails_closed;
 use crate::engine::routing::{Stage, template_action};
 use crate::engine::timeouts::LONGEST_NEEDED;
 use crate::engine::workloads;
+use crate::record::Phase;
 
 pub(crate) struct Plan {
     /// Mutating entries in the order they must run, then validating ones.

@@ -15,9 +15,10 @@ use self::index::Index;
 use self::rule::RuleFit;
 pub(crate) use self::subject::{NamespaceLabels, NamespaceReader, Subject};
 use crate::engine::conditions::{self, Condition};
-use crate::engine::decision::{Phase, RouteId, Waiver};
+use crate::engine::decision::Waiver;
 use crate::engine::failures::blocks;
 use crate::engine::teams;
+use crate::record::{Phase, RouteId};
 
 /// From the mildest to the strictest, which is also the order of their numbers.
 pub(crate) const ACTIONS: [Action; 3] = [Action::Audit, Action::Warn, Action::Deny];
@@ -105,11 +106,18 @@ pub(crate) struct Reached {
     pub(crate) action: Action,
     /// Why the action is lower than its routes'.
     pub(crate) waiver: Option<Waiver>,
-    /// Whether all of the routes have `existingViolations: Warn`.
-    pub(crate) tolerates_existing: bool,
+    pub(crate) tolerance: Tolerance,
     pub(crate) routes: Vec<RouteId>,
     /// Why it is not to be called after all.
     pub(crate) obstacle: Option<Failure>,
+}
+
+/// Which of the routes to a backend have `existingViolations: Warn`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tolerance {
+    Nowhere,
+    Somewhere,
+    Everywhere,
 }
 
 impl Router {
@@ -269,7 +277,9 @@ impl Router {
         reached.sort_by_key(|one| (one.backend, std::cmp::Reverse(self.precedence(one))));
         reached.dedup_by(|weaker, strongest| {
             let same = weaker.backend == strongest.backend;
-            strongest.tolerates_existing &= !same || weaker.tolerates_existing;
+            if same && strongest.tolerance != weaker.tolerance {
+                strongest.tolerance = Tolerance::Somewhere;
+            }
             strongest
                 .routes
                 .extend(weaker.routes.extract_if(.., |_| same));
@@ -291,12 +301,12 @@ impl Router {
         }
     }
 
-    /// Whether each of these routes takes the request by its selectors and conditions, whatever its rules.
+    /// Whether each of these routes that tolerates existing violations takes the request by its selectors and conditions, whatever its rules.
     pub(crate) async fn all_select(&self, names: &[RouteId], subject: &Subject<'_>) -> bool {
         for route in self
             .routes
             .iter()
-            .filter(|route| names.contains(&route.name))
+            .filter(|route| route.tolerates_existing && names.contains(&route.name))
         {
             let by_labels =
                 selector::matches_object(&route.matcher.object_selector, &subject.review);
@@ -344,7 +354,11 @@ impl CompiledRoute {
             stage,
             action,
             waiver: None,
-            tolerates_existing: self.tolerates_existing,
+            tolerance: if self.tolerates_existing {
+                Tolerance::Everywhere
+            } else {
+                Tolerance::Nowhere
+            },
             routes: vec![self.name.clone()],
             obstacle,
         }
@@ -386,7 +400,7 @@ impl CompiledRoute {
         let namespace_selector = &self.matcher.namespace_selector;
         if !namespace_selector.is_empty() {
             match subject.namespace_labels().await {
-                Ok(Some(labels)) if !selector::matches(namespace_selector, labels) => {
+                Ok(Some(labels)) if !namespace_selector.matches(labels) => {
                     return Fit::Misses(Clause::NamespaceSelector);
                 }
                 Ok(_) => {}

@@ -11,11 +11,11 @@ use admission_gateway_config::{
 use tokio::sync::watch;
 
 use crate::engine::caller::{Caller, CelPolicy};
-use crate::engine::exceptions::Exceptions;
 use crate::engine::memory::Memory;
 use crate::engine::plan::Plan;
 use crate::engine::routing::Router;
 use crate::engine::teams;
+use crate::record::Exceptions;
 
 /// The files of each entry of `include`, under its [`key`].
 pub(crate) type Included = BTreeMap<String, Vec<IncludedFile>>;
@@ -45,16 +45,16 @@ pub(crate) struct Checked {
 
 /// Everything that deciding a review needs.
 pub(crate) struct Snapshot {
-    pub(crate) config: Config,
+    pub(crate) config: Arc<Config>,
     pub(crate) router: Router,
-    pub(crate) exceptions: Exceptions,
+    pub(crate) exceptions: Arc<Exceptions>,
     pub(crate) plan: Plan,
     /// In configuration order.
     pub(crate) callers: Vec<Arc<Caller>>,
     pub(crate) included: Arc<Included>,
     /// These have stand-ins in `config`.
     pub(crate) unloaded: Unloaded,
-    pub(crate) hash: String,
+    pub(crate) hash: Arc<str>,
     /// The same for all snapshots of a process.
     pub(crate) memory: Arc<Memory>,
     /// For each caller, a hash of the TLS files that it was made with.
@@ -134,7 +134,7 @@ impl Checked {
             }
             let compiled = [
                 Router::compile(config).map(|compiled| router = Some(compiled)),
-                Exceptions::compile(config).map(|compiled| exceptions = Some(compiled)),
+                Exceptions::compile(&config.exceptions).map(|compiled| exceptions = Some(compiled)),
                 check_cel_backends(config),
             ];
             compiled

@@ -9,7 +9,7 @@ use admission_gateway_config::{self as config, Backend, Operation, Pointer, Team
 use tokio::time::Instant;
 
 use super::caller::view::View;
-use super::routing::{NamespaceLabels, selector};
+use super::routing::NamespaceLabels;
 
 /// What [`may_see`] withholds without `allow.secrets`, as a condition for the API server.
 pub(crate) const NOT_SENSITIVE: &str = "request.operation != 'CONNECT' \
@@ -75,7 +75,7 @@ pub(crate) async fn check_services(
         .collect::<Vec<_>>()
     {
         let labels = source.of(&namespace, deadline).await?;
-        if !selector::matches(&team.namespace_selector, &labels) {
+        if !team.namespace_selector.matches(&labels) {
             let name = &team.name;
             let why =
                 format!("its Service is in {namespace}, which is no namespace of team {name}");

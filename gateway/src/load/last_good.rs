@@ -32,7 +32,7 @@ impl IncludedCopy {
     /// As JSON. The largest teams are left out until it fits beside the `taken` bytes of other files.
     pub(crate) fn of(snapshot: &Snapshot, taken: usize) -> String {
         let mut copy = Self {
-            hash: snapshot.hash.clone(),
+            hash: snapshot.hash.to_string(),
             included: (*snapshot.included).clone(),
         };
         let teams = snapshot

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::lenient::Lenient;
 use super::*;
-use crate::engine::decision::Phase;
+use crate::cluster::manifest::{Target, manifest};
 use crate::engine::dispatch::{Question, decide};
-use crate::engine::manifest::{Target, manifest};
 use crate::engine::plan::Selection;
 use crate::engine::routing::NamespaceLabels;
 use crate::engine::snapshot::Included;
+use crate::record::Phase;
 
 const NAMESPACES: [&str; 2] = ["x", "y"];
 const RESOURCES: [&str; 2] = ["pods", "services"];
@@ -158,7 +158,7 @@ fn write(namespace: &str, resource: &str, name: &str) -> Arc<Review> {
 async fn denies(replica: &Arc<Snapshot>, selection: Selection, write: &Arc<Review>) -> bool {
     let question = Question {
         selection,
-        ..Question::offline(Phase::Validate, write.clone(), NamespaceLabels::Unknown)
+        ..Question::offline(write.clone(), NamespaceLabels::Unknown)
     };
     decide(replica.clone(), question)
         .await

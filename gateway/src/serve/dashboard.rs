@@ -1,4 +1,4 @@
-//! The status page over all replicas. It passes on what each replica says, and the page adds it up.
+//! The status page over all replicas.
 //!
 //! Replicas are read whether or not a browser is looking, so that what one decided outlasts it.
 
@@ -7,11 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use admission_gateway_config::Service;
-use anyhow::{Context, ensure};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize, Serializer};
-use serde_json::value::RawValue;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -19,8 +16,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::listeners::admin;
 use crate::cluster::forwarding::Forbidden;
-use crate::cluster::replicas::{self, ACTIVITY_PATH, CONFIGURATION_PATH, Connection, Replica};
-use crate::observe::status;
+use crate::cluster::replicas::{self, Connection, Replica};
+use crate::observe::status::{self, Contact, Reading};
 
 const READ_EVERY: Duration = Duration::from_secs(2);
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -32,43 +29,25 @@ pub(crate) struct Dashboard {
     state: Arc<Mutex<State>>,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Default)]
 struct State {
     /// Why the replicas can't be listed.
     problem: Option<String>,
     replicas: BTreeMap<String, Followed>,
     /// The last readings of replicas that have ended or restarted, oldest first.
-    ended: VecDeque<(String, Reading)>,
+    ended: VecDeque<(String, Taken)>,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Default)]
 struct Followed {
     ending: bool,
     /// Why the latest try to read it failed.
     problem: Option<String>,
-    reading: Option<Reading>,
+    reading: Option<Taken>,
 }
 
-#[derive(Clone, Serialize)]
-struct Reading {
-    activity: Arc<RawValue>,
-    configuration: Arc<RawValue>,
-    #[serde(rename = "age", serialize_with = "microseconds_ago")]
-    taken: Instant,
-    #[serde(skip)]
-    run: Run,
-}
-
-/// What tells one process, on one configuration, from another.
-#[derive(Clone, PartialEq, Deserialize)]
-struct Run {
-    hash: String,
-    started: u64,
-}
-
-fn microseconds_ago<S: Serializer>(time: &Instant, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_u64(time.elapsed().as_micros() as u64)
-}
+/// With the time at which it was read.
+type Taken = (Reading, Instant);
 
 impl Dashboard {
     /// Fails if the gateway can't be found or the user lacks a right. Other trouble shows on the page.
@@ -95,8 +74,7 @@ impl Dashboard {
     pub(crate) async fn serve(self, listener: TcpListener) {
         let state = self.state.clone();
         let serving = admin::serve_reads(listener, READ_TIMEOUT, move |request, peer| {
-            let data = || status::json(|| state.lock().clone());
-            status::page(request, peer, |path| (path == ACTIVITY_PATH).then(data))
+            status::page(request, peer, || state.lock().replicas())
         });
         tokio::join!(serving, self.follow_replicas());
     }
@@ -133,7 +111,7 @@ async fn follow(client: kube::Client, pod: watch::Receiver<Replica>, state: Arc<
                 Some(connection) => connection,
                 None => replica.connect(&client).await?,
             };
-            let reading = read(&mut connection, last.as_ref()).await?;
+            let reading = connection.read(last.as_ref()).await?;
             (open, last) = (Some(connection), Some(reading.clone()));
             Ok(reading)
         };
@@ -143,32 +121,40 @@ async fn follow(client: kube::Client, pod: watch::Receiver<Replica>, state: Arc<
     }
 }
 
-async fn read(connection: &mut Connection, last: Option<&Reading>) -> anyhow::Result<Reading> {
-    #[derive(Deserialize)]
-    struct Configuration {
-        hash: String,
-    }
-    const STRANGE: &str = "its answer is not a gateway's status";
-    let activity: Box<RawValue> = connection.get(ACTIVITY_PATH).await?;
-    let run: Run = serde_json::from_str(activity.get()).context(STRANGE)?;
-    let configuration = match last.filter(|last| last.run == run) {
-        Some(last) => last.configuration.clone(),
-        None => {
-            let new: Box<RawValue> = connection.get(CONFIGURATION_PATH).await?;
-            let Configuration { hash } = serde_json::from_str(new.get()).context(STRANGE)?;
-            ensure!(hash == run.hash, "it is reloading");
-            new.into()
-        }
-    };
-    Ok(Reading {
-        activity: activity.into(),
-        configuration,
-        taken: Instant::now(),
-        run,
-    })
-}
-
 impl State {
+    /// Those that have ended come last. Also why some may be missing.
+    fn replicas(&self) -> (Vec<status::Replica>, Option<String>) {
+        let replica = |name: &str, contact, taken: Option<&Taken>| status::Replica {
+            name: Some(name.into()),
+            contact,
+            reading: taken.map(|(reading, time)| (reading.clone(), time.elapsed())),
+        };
+        let listed = self.replicas.iter().map(|(name, one)| {
+            let contact = match &one.problem {
+                Some(_) if one.ending => Contact::Ended,
+                Some(problem) => Contact::Missing(problem.clone()),
+                None if one.reading.is_some() => Contact::Answering,
+                None => Contact::Connecting,
+            };
+            replica(name, contact, one.reading.as_ref())
+        });
+        let ended = self
+            .ended
+            .iter()
+            .rev()
+            .map(|(name, last)| replica(name, Contact::Ended, Some(last)));
+        let all = Vec::from_iter(listed.chain(ended));
+        let problem = self
+            .problem
+            .as_ref()
+            .map(|cause| format!("Replicas may be missing: {cause}"));
+        let has_none = all.iter().all(|one| one.contact == Contact::Ended);
+        (
+            all,
+            problem.or(has_none.then(|| "The gateway has no Pods.".into())),
+        )
+    }
+
     fn note_listing(&mut self, listed: &anyhow::Result<Vec<Replica>>) {
         self.problem = listed.as_ref().err().map(|error| format!("{error:#}"));
         let Ok(listed) = listed else { return };
@@ -189,15 +175,19 @@ impl State {
         };
         followed.problem = reading.as_ref().err().map(|error| format!("{error:#}"));
         if let Ok(reading) = reading {
-            let started = reading.run.started;
-            let before = followed.reading.replace(reading);
+            let started = reading.activity.started;
+            let before = followed.reading.replace((reading, Instant::now()));
             // A Pod that left the Service and came back must not count twice.
-            (self.ended).retain(|(other, last)| other != name || last.run.started != started);
-            self.keep_ended(name, before.filter(|before| before.run.started != started));
+            (self.ended)
+                .retain(|(other, (last, _))| other != name || last.activity.started != started);
+            self.keep_ended(
+                name,
+                before.filter(|(before, _)| before.activity.started != started),
+            );
         }
     }
 
-    fn keep_ended(&mut self, name: &str, last: Option<Reading>) {
+    fn keep_ended(&mut self, name: &str, last: Option<Taken>) {
         self.ended.extend(last.map(|last| (name.to_owned(), last)));
         if self.ended.len() > MAX_ENDED {
             self.ended.pop_front();

@@ -39,7 +39,10 @@ impl GoodFiles {
 
     /// `loaded` is the configuration in force, unless some file of the admin's was rejected.
     pub(super) fn look(&mut self, loaded: Option<&Snapshot>) {
-        let (mut data, hash) = (self.read(), loaded.map(|snapshot| snapshot.hash.clone()));
+        let (mut data, hash) = (
+            self.read(),
+            loaded.map(|snapshot| snapshot.hash.to_string()),
+        );
         let Some(snapshot) = loaded.filter(|_| data == self.seen && hash == self.seen_hash) else {
             (self.seen, self.seen_hash, self.stable_polls) = (data, hash, 0);
             return;
@@ -50,7 +53,7 @@ impl GoodFiles {
                 let copy = IncludedCopy::of(snapshot, data.values().map(String::len).sum());
                 data.insert(last_good::FILE.into(), copy);
             }
-            let hash = snapshot.hash.clone();
+            let hash = snapshot.hash.to_string();
             self.good
                 .send_replace(Some(Arc::new(ConfigFiles { hash, data })));
         }

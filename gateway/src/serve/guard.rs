@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
-use crate::engine::manifest::{CONFIG_KEY, PROBE_ANSWER};
+use crate::cluster::manifest::{CONFIG_KEY, PROBE_ANSWER};
 use crate::engine::snapshot::Checked;
 use crate::text::shortened;
 

@@ -49,7 +49,7 @@ impl Initial {
             match Self::read(last_good, &as_last_good(overrides), tls, as_it_was, &kept) {
                 Ok(initial) => {
                     tracing::error!(
-                        configuration = initial.snapshot.hash,
+                        configuration = &*initial.snapshot.hash,
                         "starting on the last good configuration"
                     );
                     let rejection = Some(rejection);

@@ -4,6 +4,7 @@ pub(crate) mod admin;
 mod admission;
 mod body;
 mod connection;
+mod follow_up;
 mod listener;
 mod reply;
 mod tls;
@@ -16,11 +17,12 @@ use arc_swap::ArcSwap;
 pub(crate) use self::listener::{bind, serve_admission};
 pub(crate) use self::tls::ServingTls;
 use crate::cluster::Cluster;
+use crate::cluster::events::Events;
 use crate::cluster::overrides::OverrideStore;
 use crate::engine::snapshot::Snapshot;
 use crate::lifecycle::Lifecycle;
 use crate::observe::Observers;
-use crate::observe::health::Health;
+use crate::serve::health::Health;
 
 /// What every connection shares.
 pub(crate) struct Server {
@@ -30,30 +32,8 @@ pub(crate) struct Server {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) overrides: Arc<OverrideStore>,
     pub(crate) observers: Observers,
+    pub(crate) events: Events,
     pub(crate) health: Arc<Health>,
     pub(crate) tls: Arc<ServingTls>,
     pub(crate) lifecycle: Lifecycle,
-}
-
-impl Server {
-    pub(crate) fn new(
-        snapshot: Arc<Snapshot>,
-        cluster: Arc<Cluster>,
-        overrides: Arc<OverrideStore>,
-        observers: Observers,
-        health: Arc<Health>,
-        tls: Arc<ServingTls>,
-    ) -> Self {
-        let settings = snapshot.config.server.clone();
-        Self {
-            settings,
-            snapshot: ArcSwap::new(snapshot),
-            cluster,
-            overrides,
-            observers,
-            health,
-            tls,
-            lifecycle: Lifecycle::default(),
-        }
-    }
 }

@@ -8,19 +8,19 @@ use std::time::Duration;
 
 use admission_gateway_config::{Config, Overrides, Problems, Tls};
 use blake3::Hash;
+use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::task::block_in_place;
 
 use super::good_files::GoodFiles;
+use super::health::{self, Health};
 use super::included_files::IncludedFiles;
 use super::initial::{self, Initial};
-use crate::engine::decision::Phase;
-use crate::engine::manifest::{Target, manifest};
+use crate::cluster::manifest::{Target, manifest};
 use crate::engine::snapshot::{Checked, Snapshot, key};
 use crate::files;
 use crate::load;
 use crate::load::lenient::{InvalidTeams, Lenient};
-use crate::observe::health::Health;
+use crate::record::Phase;
 use crate::serve::listeners::{self, Server};
 use crate::tools::hazards::Report;
 
@@ -161,19 +161,19 @@ impl Reloader {
         }
     }
 
-    pub(super) async fn follow(mut self) {
+    /// It has a thread of its own. On a worker, each look would move that worker's reviews to another thread.
+    pub(super) fn follow(mut self, runtime: &Handle) {
+        let _entered = runtime.enter();
         // A pipe can be read only once.
         let rereadable = self.path.is_file();
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            std::thread::sleep(LOOK_EVERY);
             if rereadable {
-                self.follow_configuration().await;
+                self.follow_configuration();
             }
-            block_in_place(|| {
-                self.follow_credentials();
-                self.follow_certificate();
-                self.follow_good_files();
-            });
+            self.follow_credentials();
+            self.follow_certificate();
+            self.follow_good_files();
         }
     }
 
@@ -224,15 +224,13 @@ impl Reloader {
         }
     }
 
-    async fn follow_configuration(&mut self) {
+    fn follow_configuration(&mut self) {
         let current = self.server.snapshot.load_full();
-        let content = block_in_place(|| {
-            self.included.look(&self.path, &current.config.include);
-            files::read_file(&self.path)
-        });
+        self.included.look(&self.path, &current.config.include);
+        let content = files::read_file(&self.path);
         let hash = self.included.digest(content.as_deref().unwrap_or_default());
         if self.configuration.is_due(hash) {
-            let outcome = async { self.apply(content?).await }.await;
+            let outcome = content.and_then(|content| self.apply(content));
             self.configuration.report(&self.server.health, outcome);
         }
     }
@@ -250,12 +248,13 @@ impl Reloader {
     }
 
     fn publish(&self, next: Arc<Snapshot>) {
+        self.server.observers.reconfigure(health::in_force(&next));
         self.server.snapshot.store(next.clone());
         self.server.cluster.settle_on(&next.config);
         self.announce.send_replace(next);
     }
 
-    async fn apply(&mut self, content: Vec<u8>) -> anyhow::Result<()> {
+    fn apply(&mut self, content: Vec<u8>) -> anyhow::Result<()> {
         let current = &*self.server.snapshot.load_full();
         let lenient = Lenient {
             path: &self.path,
@@ -263,25 +262,23 @@ impl Reloader {
             overrides: &self.overrides,
             last_good: &current.included,
         };
-        let (next, invalid_teams) = block_in_place(|| {
-            let read = |include: &_| self.included.get(&self.path, include);
-            lenient.load(read, |checked| {
-                if checked.hash != current.hash {
-                    log_hazards(&checked);
-                }
-                load::connect(checked, Some(current))
-            })
+        let read = |include: &_| self.included.get(&self.path, include);
+        let (next, invalid_teams) = lenient.load(read, |checked| {
+            if checked.hash != *current.hash {
+                log_hazards(&checked);
+            }
+            load::connect(checked, Some(current))
         })?;
-        block_in_place(|| initial::ensure_servable(&self.path, &next.config))?;
+        initial::ensure_servable(&self.path, &next.config)?;
         self.ensure_bindable(&next.config)?;
-        self.server.cluster.prepare_for(&next.config).await?;
+        Handle::current().block_on(self.server.cluster.prepare_for(&next.config))?;
         self.publish(next.clone());
         self.report_teams(invalid_teams);
         self.content = content;
         self.loaded_from.clone_from(&self.path);
         // It may have read a backend's files between two looks, in a state that no look saw.
         self.credentials.tried = blake3::hash(&[]);
-        tracing::info!(configuration = next.hash, "reloaded the configuration");
+        tracing::info!(configuration = &*next.hash, "reloaded the configuration");
         if self.server.health.needs_restart(&next.config) {
             tracing::warn!("changes to `admin`, and to `server` beyond `tls`, need a restart");
         }

@@ -1,22 +1,18 @@
 //! Finds past decisions, on replicas or in decision logs, and says what it could not see.
 
-pub(crate) mod lines;
-mod seen;
-
-use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use admission_gateway_config::Service;
 use anyhow::ensure;
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use self::lines::{Line, Lines};
-use self::seen::{Outcome, Seen, Time};
 use crate::cluster::forwarding::Forbidden;
-use crate::cluster::replicas::{self, ACTIVITY_PATH, CONFIGURATION_PATH, Replica};
-use crate::observe::decision_log::reader::Logs;
+use crate::cluster::replicas::{self, Replica};
+use crate::observe::status::{self, Activity};
+use crate::record::{Joiner, Line, Lines, Logs, Seen};
 
 pub(crate) struct Query {
     pub(crate) since: Option<Timestamp>,
@@ -41,32 +37,22 @@ pub(crate) struct Found {
     pub(crate) errors: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct Activity {
-    started: Time,
-    decisions: Vec<Seen>,
-    forgotten: BTreeMap<String, Time>,
-}
-
-#[derive(Deserialize)]
-struct Configuration {
-    backends: Vec<Named>,
-    routes: Vec<Named>,
-}
-
-#[derive(Deserialize)]
-struct Named {
-    name: String,
-}
-
 impl Query {
     pub(crate) fn search_logs(&self, paths: &[PathBuf]) -> anyhow::Result<Found> {
         let (mut logs, mut lines) = (Logs::open(paths)?, Lines::default());
-        let mut first = None;
-        while let Some(record) = logs.next()? {
+        let (mut first, mut joiner) = (None, Joiner::default());
+        while let Some(mut record) = logs.next_record()? {
             first.get_or_insert(record.time);
-            self.offer(record.into(), &mut lines);
+            record.review = None;
+            joiner.add(Seen {
+                time: record.time,
+                record: Arc::new(record),
+                replica: None,
+            });
+            std::iter::from_fn(|| joiner.take_finished())
+                .for_each(|write| self.offer(write, &mut lines));
         }
+        std::iter::from_fn(|| joiner.take_oldest()).for_each(|write| self.offer(write, &mut lines));
         let mut found = Found {
             sources: (paths.iter().map(|path| path.display().to_string())).collect(),
             since: self.since.max(first),
@@ -94,29 +80,31 @@ impl Query {
     ) -> anyhow::Result<Found> {
         let replicas = replicas::list(client, service).await?;
         ensure!(!replicas.is_empty(), "the gateway has no Pods");
-        let answers = join_all(replicas.iter().map(|replica| read(client, replica))).await;
-        let (mut found, mut lines, mut names) = (Found::default(), Lines::default(), Vec::new());
+        let read = async |replica: &Replica| replica.connect(client).await?.read(None).await;
+        let answers = join_all(replicas.iter().map(read)).await;
+        let (mut found, mut lines, mut readings) = (Found::default(), Lines::default(), Vec::new());
         for (Replica { name, .. }, answer) in replicas.into_iter().zip(answers) {
             match answer {
-                Ok((activity, Configuration { backends, routes })) => {
-                    names.extend(backends.into_iter().chain(routes).map(|one| one.name));
-                    let (reach, gap) = self.reach(&activity);
+                Ok(reading) => {
+                    let (reach, gap) = self.reach(&reading.activity);
                     found.since = found.since.max(self.since).max(Some(reach));
                     found.gaps.extend(gap.map(|gap| format!("{name} {gap}")));
                     found.sources.push(name);
-                    for seen in activity.decisions {
-                        self.offer(seen, &mut lines);
-                    }
+                    readings.push(reading);
                 }
                 Err(error) if error.is::<Forbidden>() => return Err(error),
                 Err(error) => found.errors.push(format!("{name} is missing: {error:#}")),
             }
         }
+        for write in status::writes(readings.iter().map(|one| (None, &*one.activity))) {
+            self.offer(write, &mut lines);
+        }
         let found = found.with(lines);
         // A mistyped name must not pass for one that refused nothing.
         if let Some(name) = self.denied_by.as_ref().filter(|_| found.errors.is_empty()) {
             ensure!(
-                names.contains(name) || !found.decisions.is_empty(),
+                readings.iter().any(|one| one.configuration.has(name))
+                    || !found.decisions.is_empty(),
                 "the gateway has no backend or route named {name:?}"
             );
         }
@@ -125,14 +113,11 @@ impl Query {
 
     /// The time from which a replica has every decision that could match, and why that is too short.
     fn reach(&self, activity: &Activity) -> (Timestamp, Option<String>) {
-        let started = activity.started.0;
-        let forgotten = &activity.forgotten;
-        let wanted = forgotten.iter().filter(|(sort, _)| match sort.as_str() {
-            "denied" | "failed_closed" => true,
-            "ordinary" | "shadow_differs" => self.all && self.denied_by.is_none(),
-            _ => self.denied_by.is_none(),
+        let started = activity.started;
+        let wanted = activity.forgotten.iter().filter(|(outcome, _)| {
+            outcome.refuses() || self.denied_by.is_none() && (self.all || outcome.is_remarkable())
         });
-        match wanted.map(|(_, time)| time.0).max() {
+        match wanted.map(|(_, time)| *time).max() {
             Some(time) => {
                 let gap = format!("has forgotten some decisions up to {time:.0}");
                 (time, (self.since <= Some(time)).then_some(gap))
@@ -145,29 +130,32 @@ impl Query {
         }
     }
 
-    fn offer(&self, seen: Seen, lines: &mut Lines) {
-        let is_wanted = match &self.denied_by {
-            Some(name) => seen.calls.iter().any(|call| {
-                call.effect.refuses() && (call.backend == *name || call.routes.contains(name))
-            }),
-            None => self.all || seen.outcome() > Outcome::Patched,
+    fn offer(&self, reviews: Vec<Seen>, lines: &mut Lines) {
+        let records = || {
+            reviews
+                .iter()
+                .map(|review| &review.record)
+                .filter(|record| !record.follow_up)
         };
+        let is_wanted = records().any(|record| match self.denied_by.as_deref() {
+            Some(name) => record.calls.iter().any(|call| {
+                call.effect.refuses()
+                    && call
+                        .routes
+                        .iter()
+                        .chain([&call.backend])
+                        .any(|one| **one == *name)
+            }),
+            None => self.all || record.outcome().is_remarkable(),
+        });
         if is_wanted
-            && self.since <= Some(seen.arrived.0)
-            && (self.namespaces.is_empty() || self.namespaces.contains(&seen.namespace))
+            && reviews.iter().any(|review| self.since <= Some(review.time))
+            && (self.namespaces.is_empty()
+                || records().any(|record| self.namespaces.contains(&record.about.namespace)))
         {
-            lines.add(seen);
+            lines.add(reviews);
         }
     }
-}
-
-async fn read(
-    client: &kube::Client,
-    replica: &Replica,
-) -> anyhow::Result<(Activity, Configuration)> {
-    let mut connection = replica.connect(client).await?;
-    let activity = connection.get(ACTIVITY_PATH).await?;
-    Ok((activity, connection.get(CONFIGURATION_PATH).await?))
 }
 
 impl Found {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::engine::routing::rule::coverage::NAME_LABEL;
 use crate::engine::routing::rule::{lists, split_resource};
-use crate::engine::routing::{selector, template_action};
+use crate::engine::routing::template_action;
 
 /// One backend on one route.
 #[derive(Serialize)]
@@ -55,7 +55,7 @@ pub(crate) fn in_namespace<'a>(
         let (decidable, open) = split(&route.matcher.namespace_selector, are_known);
         let resources: Vec<_> = route.matcher.rules.iter().filter_map(namespaced).collect();
         if resources.is_empty()
-            || !selector::matches(&decidable, &labels)
+            || !decidable.matches(&labels)
             || route
                 .team
                 .as_ref()
@@ -111,7 +111,7 @@ pub(crate) fn may_be_teams(
     let mut teams = config.include.iter().filter_map(|include| include.team());
     teams.any(|one| {
         let (decidable, _) = split(&one.namespace_selector, are_known);
-        one.name == team && one.may_own(namespace) && selector::matches(&decidable, &labels)
+        one.name == team && one.may_own(namespace) && decidable.matches(&labels)
     })
 }
 

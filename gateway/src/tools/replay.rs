@@ -9,19 +9,18 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use admission_gateway_backends::Review;
-use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
 
 pub(crate) use self::compare::Change;
 use self::compare::Comparison;
-use self::writes::{Joiner, RecordedReview, Write};
+use self::writes::{Replayed, Write};
 use super::manifests::namespaces::KnownNamespaces;
 use super::review::offline::{Simulation, concurrency};
 use crate::engine::snapshot::Snapshot;
-use crate::observe::decision_log::reader::Logs;
-use crate::observe::decision_log::record::{About, Record, Redaction};
+use crate::record::Logs;
+use crate::record::{About, Joiner, Record, Redaction};
 
 pub(crate) struct Replay {
     pub(crate) snapshot: Arc<Snapshot>,
@@ -139,7 +138,7 @@ impl Replay {
 
 fn next_batch(
     logs: &mut Logs,
-    joiner: &mut Joiner,
+    joiner: &mut Joiner<Replayed>,
     counts: &mut RecordCounts,
 ) -> anyhow::Result<Vec<Write>> {
     const MAX_WRITES: usize = 256;
@@ -148,7 +147,8 @@ fn next_batch(
     while batch.len() < MAX_WRITES && bytes < MAX_BYTES {
         let write = match joiner.take_finished() {
             Some(write) => write,
-            None => match logs.next()? {
+            None => match logs.next_record()? {
+                Some(record) if record.follow_up => continue,
                 Some(record) => {
                     if let Some(part) = counts.count(record) {
                         joiner.add(part);
@@ -161,6 +161,7 @@ fn next_batch(
                 },
             },
         };
+        let write = Write(write);
         bytes += write.size();
         batch.push(write);
     }
@@ -169,21 +170,20 @@ fn next_batch(
 
 impl RecordCounts {
     /// Counts the record, and returns its review if that can be replayed.
-    fn count(&mut self, mut record: Record) -> Option<RecordedReview> {
+    fn count(&mut self, mut record: Record) -> Option<Replayed> {
         self.records += 1;
         // Every service account has `extra`, so a replay without those requests would tell little.
         if record.redacted.iter().any(|r| *r != Redaction::UserExtra) {
             self.redacted += 1;
             return None;
         }
-        let body = record
+        let review = record
             .review
             .take()
-            .map(|raw| String::from(Box::<str>::from(raw)));
-        let review = body.and_then(|body| Review::parse(Bytes::from(body)).ok());
+            .and_then(|raw| Review::parse(raw.into_bytes()).ok());
         let review = review.and_then(|review| review.as_dry_run().ok());
         self.without_request += usize::from(review.is_none());
-        Some(RecordedReview::new(record, review?))
+        Some(Replayed::new(record, review?))
     }
 }
 

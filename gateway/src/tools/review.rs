@@ -8,24 +8,21 @@ use std::sync::Arc;
 
 use admission_gateway_backends::{Cause, Review};
 use admission_gateway_config::{Problem, Registration};
-use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use self::explain::RouteFit;
-use self::offline::{Simulation, calls_of, concurrency, decide, object_of, shadows_of};
+use self::offline::{Simulation, concurrency, object_of};
 use super::hazards::pod_routes_without_workloads;
 use super::manifests::namespaces::KnownNamespaces;
 use super::manifests::requests::Request;
 use super::manifests::server_fields;
-use crate::engine::decision::{Decision, Phase};
-use crate::engine::plan::Selection;
-use crate::engine::secrets::{Filter, is_withheld};
+use crate::engine::admit::{WHOLE, admit};
+use crate::engine::decision::Decision;
 use crate::engine::snapshot::Snapshot;
 use crate::engine::workloads::WorkloadKind;
-use crate::observe::decision_log::record::{About, CallRecord, ShadowRecord, raw_patch};
+use crate::record::{About, CallRecord, RecordedPatch, ShadowRecord};
 
 pub(crate) struct Reviewer {
     pub(crate) snapshot: Arc<Snapshot>,
@@ -53,7 +50,7 @@ pub(crate) struct Reviewed {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) shadows: Vec<ShadowRecord>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) patch: Option<Box<RawValue>>,
+    pub(crate) patch: Option<RecordedPatch>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) patched_object: Option<Value>,
     /// The patch as a unified diff of YAML.
@@ -80,30 +77,28 @@ impl Reviewer {
         let (Request { origin, review, .. }, simulation) = (&request, &self.simulation);
         let labels = self.namespaces.labels(review);
         let (snapshot, labels) = (&self.snapshot, labels.as_ref());
-        let whole = |phase| (phase, Selection::Everything);
-        let mutation = decide(snapshot, whole(Phase::Mutate), review, labels, simulation).await;
-        let patch = mutation.answer.patch.as_ref();
-        let mutated = patch.and(mutation.mutated.as_ref()).unwrap_or(review);
-        let mut calls = calls_of(&mutation, self.shows_secrets);
-        let (mut shadows, mut pod) = (shadows_of(&mutation, self.shows_secrets), None);
-        let (mut validated, mut owners) = (mutated.clone(), owners_of(&mutation));
-        if request.is_manifest {
-            let complete = server_fields::for_validators(mutated, simulation.now);
-            validated = Arc::new(complete.map_err(|error| origin.problem(error))?);
-        }
-        if mutation.answer.denial.is_none() {
-            let validation = decide(
-                snapshot,
-                whole(Phase::Validate),
-                &validated,
-                labels,
-                simulation,
-            )
-            .await;
-            calls.extend(calls_of(&validation, self.shows_secrets));
-            shadows.extend(shadows_of(&validation, self.shows_secrets));
-            owners = owners_of(&validation);
-            pod = validation.predicted_pod;
+        let admitted = admit(snapshot, review.clone(), &WHOLE, |step, so_far| {
+            let shown = match step > 0 && request.is_manifest {
+                true => server_fields::for_validators(&so_far.review, simulation.now)?.into(),
+                false => so_far.review.clone(),
+            };
+            Ok(Some(simulation.question(shown, labels)))
+        });
+        let admission = admitted
+            .await
+            .map_err(|error: anyhow::Error| origin.problem(error))?;
+        let (mutation, last) = (
+            &admission.decisions[0],
+            &admission.decisions[admission.decisions.len() - 1],
+        );
+        let (mut calls, mut shadows, mut patch) = (Vec::new(), Vec::new(), None);
+        for record in admission.records(self.shows_secrets) {
+            calls.extend(record.calls.into_iter().map(|call| CallRecord {
+                objects_to: None,
+                ..call
+            }));
+            shadows.extend(record.shadows);
+            patch = patch.or(record.patch);
         }
         let about = About::new(review);
         let is_stand_in = |call: &&CallRecord| {
@@ -129,13 +124,17 @@ impl Reviewer {
         }
         let mut routes = Vec::new();
         if self.explains {
-            routes = explain::routes(snapshot, [review, &validated], pod, labels, &calls).await;
+            routes = explain::routes(
+                snapshot,
+                [review, &admission.review],
+                last.predicted_pod.clone(),
+                labels,
+                &calls,
+            )
+            .await;
         }
-        let mut shown_patch = patch.map(|patch| Bytes::copy_from_slice(patch));
-        if !self.shows_secrets {
-            shown_patch = shown_patch.map(|patch| Filter::new(review, true).patch(patch));
-        }
-        let is_patch_withheld = shown_patch.as_deref() != patch.map(|patch| &patch[..]);
+        let is_patch_withheld =
+            patch.as_ref().map(RecordedPatch::bytes) != mutation.answer.patch.as_deref();
         let mut notes = Vec::from_iter(exemption(&snapshot.config.registration, review));
         if WorkloadKind::written_by(&snapshot.config, review).is_some() {
             let silent = pod_routes_without_workloads(&snapshot.config);
@@ -144,7 +143,8 @@ impl Reviewer {
         if !self.shows_secrets && (is_patch_withheld || calls.iter().any(has_withheld_text)) {
             notes.push("--show-secrets prints what was withheld".into());
         }
-        let patched_object = (patch.is_some() && !is_patch_withheld).then(|| object_of(mutated));
+        let patched_object =
+            (patch.is_some() && !is_patch_withheld).then(|| object_of(mutation.result()));
         Ok(Reviewed {
             file: origin.file.clone(),
             line: origin.position.line,
@@ -154,8 +154,8 @@ impl Reviewer {
             shadows,
             diff: (patched_object.as_ref()).and_then(|patched| diff(&object_of(review), patched)),
             patched_object,
-            patch: shown_patch.and_then(|patch| raw_patch(&patch)),
-            owners,
+            patch,
+            owners: owners_of(last),
             notes,
             routes,
         })
@@ -173,7 +173,7 @@ fn owners_of(decision: &Decision) -> BTreeMap<String, String> {
 
 fn has_withheld_text(call: &CallRecord) -> bool {
     let mut texts = call.warnings.iter().chain([&call.message]);
-    texts.any(|text| is_withheld(text))
+    texts.any(|text| text.is_withheld())
 }
 
 fn exemption(registration: &Registration, review: &Review) -> Option<String> {

@@ -100,7 +100,7 @@ impl Scan {
             let mut judged = pin!(judging.try_buffer_unordered(concurrency(&self.snapshot)));
             while let Some(outcome) = judged.next().await {
                 match outcome {
-                    Ok((decisions, case)) => findings.add(self, &case, &decisions),
+                    Ok((records, case)) => findings.add(self, &case, &records),
                     Err(error) => listing.failed(self, &mut findings, &error),
                 }
             }

@@ -8,7 +8,6 @@ mod input;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admission_gateway_backends::Review;
 use admission_gateway_config::{Config, Problem, Problems};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -20,8 +19,8 @@ use self::expected_object::ExpectedObjects;
 use super::manifests::namespaces::KnownNamespaces;
 use super::review::Reviewer;
 use super::review::offline::Simulation;
-use crate::engine::secrets::Filter;
 use crate::engine::snapshot::Snapshot;
+use crate::record::Filter;
 
 pub(crate) struct Runner {
     snapshot: Arc<Snapshot>,
@@ -144,13 +143,11 @@ impl Runner {
         let (review, mut builder) = (input.request.review.clone(), input.builder);
         let reviewed = reviewer.review(input.request).await?;
         let shows_secrets = self.shows_secrets;
-        let show = |text: &str| shown(text, &review, shows_secrets);
+        let filter = Filter::new(&review, shows_secrets);
+        let show = |text: &str| filter.text(text).to_string();
         for call in &reviewed.calls {
             if let Some(cause) = call.cause {
-                let mut failure = cause.because(&call.message);
-                if !shows_secrets {
-                    failure = Filter::new(&review, true).failure(&failure);
-                }
+                let failure = filter.failure(&cause.because(&call.message));
                 let error = format!("the call to {} failed: {failure}", call.backend);
                 result.errors.push(error);
             }
@@ -171,12 +168,5 @@ impl Runner {
         result.notes.extend(builder.notes());
         result.notes.extend(reviewed.notes);
         Ok(())
-    }
-}
-
-fn shown(text: &str, review: &Review, shows_secrets: bool) -> String {
-    match shows_secrets {
-        true => text.to_owned(),
-        false => Filter::new(review, true).text(text).to_owned(),
     }
 }

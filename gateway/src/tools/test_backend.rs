@@ -20,7 +20,7 @@ use super::review::offline::{changed_paths, object_of};
 use crate::engine::caller::{CallResult, Caller};
 use crate::engine::memory::Memory;
 use crate::engine::patch::{self, Patch};
-use crate::engine::secrets::{Filter, is_sent_values};
+use crate::record::{Filter, is_sent_values};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -180,18 +180,15 @@ impl<'a> Tester<'a> {
         reply
     }
 
-    /// `None` if nothing is to be withheld.
-    fn filter<'s>(&self, sample: &'s Sample) -> Option<Filter<'s>> {
+    fn filter<'s>(&self, sample: &'s Sample) -> Filter<'s> {
         let mut callers = self.without_view.iter().chain([&self.caller]);
         let knows_values = self.backend.mutating || callers.any(|c| is_sent_values(&c.settings));
-        (!self.shows_secrets).then(|| Filter::new(&sample.review, knows_values))
+        Filter::new(&sample.review, self.shows_secrets).for_author(|| knows_values)
     }
 
     /// Like `record`, but withholds a fault that may quote a Secret.
-    fn record_filtered(&mut self, check: Check, sample: &Sample, mut fault: Option<String>) {
-        if let Some(filter) = self.filter(sample) {
-            fault = fault.map(|fault| filter.text(&fault).to_owned());
-        }
+    fn record_filtered(&mut self, check: Check, sample: &Sample, fault: Option<String>) {
+        let fault = fault.map(|fault| self.filter(sample).text(&fault).to_string());
         self.record(check, sample, fault);
     }
 
@@ -228,8 +225,7 @@ impl<'a> Tester<'a> {
                     _ if failure == Failure::wrong_uid() => Check::Uid,
                     _ => Check::Shapes,
                 };
-                let shown = self.filter(sample).map(|filter| filter.failure(&failure));
-                let detail = shown.as_ref().unwrap_or(&failure).to_string();
+                let detail = self.filter(sample).failure(&failure).to_string();
                 self.record(check, sample, Some(detail));
                 return Ok(Err(failure));
             }

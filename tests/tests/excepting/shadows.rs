@@ -253,7 +253,7 @@ async fn a_slow_comparison_has_a_line_of_its_own_which_is_no_second_decision() {
     assert_eq!(listed["decisions"][0]["count"], 1, "{listed}");
     let shown = gateway.admin("/status/activity.json").await.json()["decisions"].take();
     assert!(
-        shown[0]["calls"][2]["comparison"] == "verdict" && shown[1].is_null(),
+        shown[0]["record"]["shadows"][0]["result"] == "verdict" && shown[1].is_null(),
         "{shown}"
     );
 }

@@ -24,7 +24,7 @@ async fn renewing(node: &Node) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs cluster-node, kubectl, helm, prometheus"]
+#[ignore = "needs cluster-node, kubectl, helm, prometheus, chromium, chromedriver"]
 async fn from_install_to_uninstall_only_a_killed_replica_costs_a_write() {
     let node = Node::start(USUAL_NAME).await;
     let mut values = renewing(&node).await;

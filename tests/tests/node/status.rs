@@ -1,13 +1,15 @@
 //! `dashboard` and `decisions` on the installed gateway.
 
-use admission_gateway_tests::{Client, Node, Process, cli, eventually, eventually_some, free_port};
+use admission_gateway_tests::browser::Browser;
+use admission_gateway_tests::{Node, Process, cli, eventually, eventually_some, free_port};
 use serde_json::{Value, json};
 
 use super::traffic;
 
-/// A `dashboard` that runs until it is dropped.
+/// A `dashboard`, open in a browser until it is dropped.
 pub struct Dashboard {
-    client: Client,
+    url: String,
+    browser: Browser,
     _process: Process,
 }
 
@@ -17,15 +19,12 @@ impl Dashboard {
         let command = cli(["dashboard", "--port", &port.to_string()]);
         let mut process = command.env("KUBECONFIG", node.kubeconfig()).spawn();
         process.wait_for_port(port).await;
+        let url = format!("http://127.0.0.1:{port}/");
         Self {
-            client: Client::plain(&format!("http://127.0.0.1:{port}")),
+            browser: Browser::open(&url).await,
+            url,
             _process: process,
         }
-    }
-
-    async fn data(&self) -> Value {
-        let response = self.client.get("/status/activity.json").await;
-        response.unwrap().success()
     }
 
     /// Has each replica refuse a Pod, and finds both refusals with `decisions`. Returns the Pods' names.
@@ -35,6 +34,9 @@ impl Dashboard {
         assert_eq!(replicas.len(), 2);
         for replica in replicas {
             let name = replica["metadata"]["name"].as_str().unwrap();
+            self.browser
+                .visit(&format!("{}?replica={name}&filter=refused-", self.url))
+                .await;
             // The API server picks the replica, and picks again when its connection ages.
             let what = format!("a refusal by {name}");
             let found = eventually_some(&what, async || {
@@ -46,10 +48,8 @@ impl Dashboard {
                     .post(&traffic::pods_path(&node.tenant), &pod)
                     .await;
                 assert_eq!(response.status, 403);
-                let data = self.data().await;
-                let seen = data["replicas"][name]["reading"]["activity"]["decisions"].as_array()?;
-                let denied = seen.iter().filter(|one| one["verdict"] == "denied");
-                let mut names = denied.filter_map(|one| one["name"].as_str());
+                let rows = self.browser.texts("summary .object bdi").await;
+                let mut names = rows.iter().filter_map(|row| Some(row.split_once('/')?.1));
                 names
                     .find(|one| one.starts_with("refused-"))
                     .map(String::from)
@@ -63,28 +63,52 @@ impl Dashboard {
             );
             refused.push(found);
         }
+        // This page then stays open through the restart.
+        self.browser
+            .visit(&format!("{}?filter=refused-", self.url))
+            .await;
+        self.browser
+            .wait_for("#about", "2 of 2 replicas answering")
+            .await;
         refused
     }
 
     /// Waits until it has left the replaced replicas behind, and kept what they refused.
     pub async fn still_has(&self, node: &Node, refused: &[String]) {
-        let pods = node.pods(node.name).await;
-        eventually("the dashboard to follow the new replicas", async || {
-            let replicas = self.data().await["replicas"].take();
-            let mut names = pods
-                .iter()
-                .map(|pod| pod["metadata"]["name"].as_str().unwrap());
-            replicas.as_object().unwrap().len() == pods.len()
-                && names.all(|name| replicas[name]["reading"].is_object())
+        let browser = &self.browser;
+        for pod in node.pods(node.name).await {
+            let name = pod["metadata"]["name"].as_str().unwrap();
+            browser
+                .wait_for("#replicas tr", &format!("{name} answering"))
+                .await;
+        }
+        eventually("two ended replicas", async || {
+            browser.texts("#replicas .badge").await == ["answering", "answering", "ended", "ended"]
         })
         .await;
-        assert_eq!(refused.len(), 2);
-        let ended = self.data().await["ended"].to_string();
-        assert!(
-            refused
+        browser.wait_for("#age", "Live").await;
+        assert_eq!(
+            browser
+                .texts("#problems .bad")
+                .await
                 .iter()
-                .all(|name| ended.contains(&format!("\"{name}\"")))
+                .filter(|text| text.contains("missing"))
+                .count(),
+            0
         );
+        assert_eq!(refused.len(), 2);
+        for name in refused {
+            browser
+                .visit(&format!("{}?filter=Pod/{name}", self.url))
+                .await;
+            browser
+                .wait_for(
+                    "summary",
+                    &format!("denied CREATE Pod {}/{name}", node.tenant),
+                )
+                .await;
+        }
+        assert_eq!(browser.complaints().await, json!([]));
     }
 }
 

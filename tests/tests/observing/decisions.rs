@@ -5,12 +5,11 @@ use admission_gateway_tests::{
 };
 use serde_json::{Value, json};
 
-use super::dashboard::assert_keeps_fields;
 use super::questions::{denying, picky};
 use super::setup::{pod, route};
 
 /// A record of a Pod of the Deployment `web` that `images` denies, so many seconds into a minute long ago.
-fn record(second: u32, changes: Value) -> String {
+pub fn record(second: u32, changes: Value) -> String {
     let example: Value = examples("docs/decision-log.md", "json")[0].parse().unwrap();
     let own =
         json!({"time": format!("2020-01-01T10:00:{second:02}Z"), "name": format!("web-{second}")});
@@ -20,6 +19,18 @@ fn record(second: u32, changes: Value) -> String {
 fn allowed(backend: &str, effect: &str, message: &str) -> Value {
     let call = json!({"backend": backend, "routes": ["trial"], "action": "Warn", "effect": effect, "cache": "off", "elapsedMs": 1, "message": message});
     json!({"allowed": true, "calls": [call]})
+}
+
+/// Whether `now` has every field that `then` has, with a value of the same type.
+fn assert_keeps_fields(now: &Value, then: &Value, place: &str) {
+    use std::mem::discriminant;
+    assert_eq!(discriminant(now), discriminant(then), "{place}");
+    for (key, then) in then.as_object().into_iter().flatten() {
+        assert_keeps_fields(&now[key], then, &format!("{place}.{key}"));
+    }
+    for (index, then) in then.as_array().into_iter().flatten().enumerate() {
+        assert_keeps_fields(&now[index], then, &format!("{place}[{index}]"));
+    }
 }
 
 async fn search(log: &str, args: &str) -> Output {

@@ -88,7 +88,7 @@ async fn released_metrics_keep_their_shape_and_the_manual_lists_them_all() {
     });
     assert_eq!(shapes, documented.collect());
 
-    let catalogue = read("gateway/src/observe/metrics/catalogue.rs");
+    let catalogue = read("gateway/observe/src/metrics/catalogue.rs");
     assert_eq!(
         catalogue.matches(PREFIX).count(),
         shapes.len(),

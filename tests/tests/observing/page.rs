@@ -1,11 +1,11 @@
 //! The status page.
 
+use admission_gateway_tests::browser::{Browser, ENTER};
 use admission_gateway_tests::{
     Backend, Client, Gateway, Reply, Response, Scrape, merged, route_all,
 };
 use serde_json::json;
 
-use super::browser::{Browser, ENTER};
 use super::setup::{Setup, pod, route};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)><u>x</u>";
@@ -150,11 +150,28 @@ async fn exceptions_overrides_shadows_and_workloads_show_once_there_are_any() {
         ),
         ("#exceptions .badge", "3.0 d left"),
         ("#would-deny tr", "bad-last is unsigned · exception legacy"),
-        ("#shadows tr", "Pod shop/bad-last verdict: allowed"),
+        (
+            "#shadows .finding",
+            "images denied: bad-last is unsigned images-next allowed",
+        ),
+        ("#problems", "A restart is needed"),
     ] {
         browser.wait_for(selector, text).await;
     }
     assert_eq!(browser.texts("#exceptions td.number").await, ["1"]);
+    assert_eq!(
+        browser
+            .texts("#exceptions [data-label='Last used'] time")
+            .await
+            .len(),
+        1
+    );
+    browser.resize(380, 700).await;
+    let broken =
+        "[...document.querySelectorAll('.date, time')].map(one => one.getClientRects().length > 1)";
+    let broken = browser.evaluate(broken).await;
+    assert!(broken[2] == false && !broken.as_array().unwrap().contains(&json!(true)));
+    browser.resize(1280, 900).await;
     browser
         .press("#filter", "bad-last deployment/web legacy")
         .await;
@@ -213,6 +230,7 @@ async fn the_page_needs_a_loopback_host_and_metrics_do_not() {
         for path in [
             "/",
             "/status/main.js",
+            "/status/view.json",
             "/status/activity.json",
             "/status/configuration.json",
         ] {
@@ -254,6 +272,6 @@ async fn what_is_kept_is_bounded_and_a_flood_does_not_push_out_a_denial() {
     let activity = gateway.admin("/status/activity.json").await.success();
     let decisions = activity["decisions"].as_array().unwrap();
     assert_eq!(decisions.len(), 201);
-    assert_eq!(decisions[200]["verdict"], "denied");
+    assert_eq!(decisions[200]["record"]["allowed"], false);
     assert!(decisions[200].to_string().len() < 6000);
 }

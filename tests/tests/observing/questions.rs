@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use admission_gateway_tests::browser::{Browser, ENTER, TAB};
 use admission_gateway_tests::{Backend, Gateway, Reply, Signal, eventually, merged};
 use serde_json::{Value, json};
 
-use super::browser::{Browser, ENTER, TAB};
 use super::setup::{pod, route};
 
 /// A Pod that a person creates, so that it belongs to no workload.

@@ -6,8 +6,8 @@ use admission_gateway_backends::{Denial, Review, Verdict, decode_reply, tls};
 use anyhow::anyhow;
 use serde_json::Value;
 
-use crate::engine::decision::Phase;
 use crate::engine::patch::Patch;
+use crate::record::Phase;
 use crate::tools::review::offline::object_of;
 
 pub(super) struct ApiServer {

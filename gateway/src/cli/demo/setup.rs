@@ -15,8 +15,8 @@ use tempfile::TempDir;
 
 use super::api_server::{Admission, ApiServer};
 use super::backends;
-use crate::engine::exceptions::Override;
 use crate::load;
+use crate::record::Override;
 use crate::serve::listeners::bind;
 use crate::serve::{Gateway, Mounts};
 use crate::tools::manifests::documents::Documents;

@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;
 
 use crate::cli::output::inert;
-use crate::engine::decision::Effect;
-use crate::observe::decision_log::record::CallRecord;
+use crate::record::CallRecord;
+use crate::record::Outcome;
 use crate::tools::review::Reviewed;
-use crate::tools::review::offline::describe_call;
 
 /// A failed call or an unreadable manifest is no finding, but makes the run unsuccessful.
 pub(super) fn log(reviews: &[Reviewed], problems: &[Problem]) -> Value {
@@ -60,12 +59,16 @@ pub(super) fn log(reviews: &[Reviewed], problems: &[Problem]) -> Value {
 /// The level and text of each. Under `Warn` a denial is among the warnings.
 fn findings(call: &CallRecord) -> impl Iterator<Item = (&str, String)> {
     let level = match call.effect {
-        Effect::Denied => Some("error"),
-        Effect::WouldDeny if call.action == Action::Audit => Some("note"),
+        Outcome::Denied => Some("error"),
+        Outcome::WouldDeny if call.action == Action::Audit => Some("note"),
         _ => None,
     };
-    let denial = level.map(|level| (level, describe_call(call)));
-    (denial.into_iter()).chain(call.warnings.iter().map(|text| ("warning", text.clone())))
+    let denial = level.map(|level| (level, call.describe()));
+    (denial.into_iter()).chain(
+        call.warnings
+            .iter()
+            .map(|text| ("warning", text.to_string())),
+    )
 }
 
 fn entry(level: &str, text: &str, file: &str, line: u64) -> Value {

@@ -6,10 +6,10 @@ use admission_gateway_config::Action;
 use anstyle::Style;
 
 use crate::cli::output::{self, BAD, CAUTION, FAINT, GOOD, inert};
-use crate::engine::decision::{Agreement, Effect};
-use crate::observe::decision_log::record::CallRecord;
+use crate::record::CallRecord;
+use crate::record::describe_waiver;
+use crate::record::{Agreement, Outcome};
 use crate::tools::review::Reviewed;
-use crate::tools::review::offline::{describe_call, describe_shadow, describe_waiver};
 
 pub(super) fn print(
     out: &mut impl Write,
@@ -32,12 +32,12 @@ pub(super) fn print(
         "{style}{verdict}{style:#} {about} {FAINT}({file}:{line}{unrouted}){FAINT:#}"
     )?;
     for call in &reviewed.calls {
-        print_findings(out, call, reviewed.owners.get(&call.backend))?;
+        print_findings(out, call, reviewed.owners.get(&*call.backend))?;
     }
     output::diff(out, reviewed.diff.as_deref().unwrap_or_default())?;
     for shadow in &reviewed.shadows {
         if explain || shadow.result != Agreement::Same {
-            let (name, result) = (&shadow.call.backend, inert(describe_shadow(shadow)));
+            let (name, result) = (&shadow.call.backend, inert(shadow.describe()));
             writeln!(out, "  {CAUTION}shadow{CAUTION:#} {name} {result}")?;
         }
     }
@@ -56,18 +56,18 @@ fn print_findings(
     owner: Option<&String>,
 ) -> std::io::Result<()> {
     let finding = match call.effect {
-        Effect::Denied => Some((BAD, "denied by")),
-        Effect::FailedClosed => Some((BAD, "denied by a failed call to")),
-        Effect::FailedOpen => Some((CAUTION, "not checked by")),
-        Effect::WouldDeny if call.action == Action::Audit => Some((CAUTION, "would be denied by")),
-        Effect::Patched => Some((Style::new(), "patched by")),
-        Effect::WouldPatch => Some((Style::new(), "would be patched by")),
+        Outcome::Denied => Some((BAD, "denied by")),
+        Outcome::FailedClosed => Some((BAD, "denied by a failed call to")),
+        Outcome::FailedOpen => Some((CAUTION, "not checked by")),
+        Outcome::WouldDeny if call.action == Action::Audit => Some((CAUTION, "would be denied by")),
+        Outcome::Patched => Some((Style::new(), "patched by")),
+        Outcome::WouldPatch => Some((Style::new(), "would be patched by")),
         // Under `Warn` a denial is among the warnings.
-        Effect::Allowed | Effect::WouldDeny | Effect::Skipped => None,
+        Outcome::Allowed | Outcome::Warned | Outcome::WouldDeny | Outcome::Skipped => None,
     };
     if let Some((style, finding)) = finding {
         let colon = if call.message.is_empty() { "" } else { ": " };
-        let (backend, message) = (&call.backend, inert(describe_call(call)));
+        let (backend, message) = (&call.backend, inert(call.describe()));
         let owner = owner
             .map(|owner| format!(" (owner: {})", inert(owner)))
             .unwrap_or_default();
@@ -113,7 +113,7 @@ fn print_explanation(out: &mut impl Write, reviewed: &Reviewed) -> std::io::Resu
             call.action,
             call.routes.join(", "),
             call.effect.as_str().replace('_', " "),
-            describe_waiver(call),
+            describe_waiver(&call.exception),
             call.elapsed_ms,
             call.cache.as_str()
         )?;

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::stored::{self, Entry};
 use crate::cluster;
-use crate::engine::manifest::CONFIG_KEY;
+use crate::cluster::manifest::CONFIG_KEY;
 
 pub(crate) struct Editor {
     client: kube::Client,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::exceptions::Override;
+use crate::record::Override;
 use crate::text::shortened;
 
 const MAX_PROBLEMS: usize = 10;
@@ -31,11 +31,6 @@ pub(crate) enum OverrideAction {
     Warn,
     Audit,
     Off,
-}
-
-/// The action of an [`Override`], as it is written.
-pub(crate) fn action_name(action: Option<Action>) -> String {
-    action.map_or("Off".into(), |action| format!("{action:?}"))
 }
 
 /// What the ConfigMap holds.
@@ -129,7 +124,7 @@ mod tests {
         let stored = read(serde_json::from_str(frozen).unwrap());
         assert_eq!(stored.problems, [""; 0]);
         let described = stored.overrides.iter().map(|one| {
-            let action = action_name(one.action);
+            let action = one.action_name();
             format!("{} {action} {} {}", one.backend, one.until, one.reason)
         });
         assert_eq!(

@@ -9,7 +9,7 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
 use super::api;
-use crate::engine::manifest::{CONFIG_KEY, PROBE_ANNOTATION, PROBE_ANSWER};
+use crate::cluster::manifest::{CONFIG_KEY, PROBE_ANNOTATION, PROBE_ANSWER};
 
 /// The ConfigMap that the configuration is mounted from.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use super::api::{Names, describe};
 use super::last_good::{LastGood, OwnConfigMap};
 use super::reachability::UNREACHABLE;
 use super::webhooks::{Desired, Webhooks};
-use crate::engine::manifest::CONFIG_KEY;
+use crate::cluster::manifest::CONFIG_KEY;
 use crate::engine::plan::Plan;
 use crate::engine::snapshot::Checked;
 

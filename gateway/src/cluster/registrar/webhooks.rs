@@ -17,10 +17,10 @@ use super::certificate::Certificate;
 use super::chart::Owner;
 use super::teams;
 use super::trust::{self, Trust};
-use crate::engine::decision::Phase;
-use crate::engine::manifest::{OWN_ENTRY, Target, manifest, own_entry};
+use crate::cluster::manifest::{OWN_ENTRY, Target, manifest, own_entry};
 use crate::engine::plan::Plan;
 use crate::engine::snapshot::Unloaded;
+use crate::record::Phase;
 use crate::text::shortened;
 
 const PHASES: [Phase; 2] = [Phase::Mutate, Phase::Validate];

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::decision::{Call, Effect};
+use crate::engine::decision::Call;
+use crate::record::Outcome;
 
 const MAX_KEY_LENGTH: usize = 63;
 const HASH_LENGTH: usize = 8;
@@ -16,10 +17,10 @@ pub(super) fn of(calls: &[Call]) -> BTreeMap<String, String> {
             annotations.entry(key).or_insert_with(|| value.to_owned());
         };
         match (call.effect(), &call.result) {
-            (Effect::FailedOpen, Err(failure)) => add("failed-open", &failure.detail),
-            (Effect::Patched, _) => add("mutated", "true"),
-            (Effect::WouldPatch, _) => add("would-mutate", "true"),
-            (Effect::WouldDeny, _) => add("would-deny", "true"),
+            (Outcome::FailedOpen, Err(failure)) => add("failed-open", &failure.detail),
+            (Outcome::Patched, _) => add("mutated", "true"),
+            (Outcome::WouldPatch, _) => add("would-mutate", "true"),
+            (Outcome::WouldDeny, _) => add("would-deny", "true"),
             _ => {}
         }
         if let Some(waiver) = &call.waiver {

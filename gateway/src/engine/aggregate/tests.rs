@@ -5,7 +5,7 @@ use admission_gateway_backends::{Cause, Denial, Failure, Verdict};
 use admission_gateway_config::{Action, Backend, Route};
 
 use super::*;
-use crate::engine::decision::CacheUse;
+use crate::record::CacheUse;
 
 fn call(name: &str, result: Result<Verdict, Failure>) -> Call {
     Call {
@@ -18,6 +18,8 @@ fn call(name: &str, result: Result<Verdict, Failure>) -> Call {
         settings: Arc::default(),
         result: result.map(Arc::new),
         changes_object: false,
+        is_existing: None,
+        identity: None,
         cache: CacheUse::Off,
         started: Duration::ZERO,
         elapsed: Duration::ZERO,
@@ -90,7 +92,11 @@ fn warnings_stay_within_the_budget_and_no_backend_is_crowded_out() {
                 warning("w", (0..count).map(text).collect())
             })
             .collect();
-        let given: Vec<_> = calls.iter().flat_map(Call::warnings).collect();
+        let given: Vec<_> = calls
+            .iter()
+            .flat_map(|call| call.warnings(crate::record::Filter::NONE))
+            .map(|text| text.to_string())
+            .collect();
         let sent = answer(&calls, None, &[]).warnings;
         if warnings::length(&given) <= warnings::BUDGET {
             assert_eq!(sent, given);

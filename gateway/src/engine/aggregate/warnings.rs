@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
+use admission_gateway_config::Action;
+
 use crate::engine::decision::Call;
+use crate::record::Filter;
 use crate::text::shortened;
 
 /// In code points. Past this the API server cuts every warning to 256 and drops the later ones.
@@ -16,8 +19,10 @@ pub(super) fn of(calls: &[Call]) -> Vec<String> {
     let mut seen = HashSet::new();
     let mut by_call: Vec<Vec<String>> = calls
         .iter()
+        .filter(|call| call.action != Action::Audit)
         .map(|call| {
-            call.warnings()
+            call.warnings(Filter::NONE)
+                .map(|text| text.to_string())
                 .filter(|text| seen.insert(text.clone()))
                 .collect()
         })

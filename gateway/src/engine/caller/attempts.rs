@@ -74,7 +74,7 @@ pub(super) struct Sender {
 }
 
 struct State<'a> {
-    /// Absent for a probe.
+    /// Absent for a canary.
     context: Option<&'a CallContext>,
     tried: Mutex<Vec<SocketAddr>>,
     reply_memory: Mutex<Vec<MemoryPermit>>,
@@ -226,7 +226,7 @@ impl CallState for State<'_> {
 
     fn reserve_reply(&self, bytes: usize) -> BoxFuture<'_, Result<(), Failure>> {
         Box::pin(async move {
-            // A probe has its answer, whatever the rest of it says.
+            // A canary has its answer, whatever the rest of it says.
             let CallContext {
                 memory, deadline, ..
             } = self.context.ok_or_else(memory::shortage)?;

@@ -1,7 +1,7 @@
 //! Notices a backend that is down, so that calls which can't block stop waiting for it.
 //!
 //! Failed calls only raise a suspicion, since one tenant's objects can crash or stall a handler.
-//! The breaker opens when the gateway's own probe gets no answer either.
+//! The breaker opens when the gateway's own canary gets no answer either.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use admission_gateway_backends::{Cause, Failure, FailureClass, Payload};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
@@ -19,9 +20,9 @@ use super::attempts::Sender;
 use crate::engine::failures::{confirms_outage, suggests_outage};
 
 const FAILURES_TO_SUSPECT: u32 = 10;
-/// A backend that is merely busy answers some call within this time, and is spared the probe.
-const FIRST_PROBE_AFTER: Duration = Duration::from_millis(250);
-const PROBE_EVERY: Duration = Duration::from_secs(1);
+/// A backend that is merely busy answers some call within this time, and is spared the canary.
+const FIRST_CANARY_AFTER: Duration = Duration::from_millis(250);
+const CANARY_EVERY: Duration = Duration::from_secs(1);
 const TRIAL_EVERY: Duration = Duration::from_secs(2);
 
 const CLOSED: u8 = 0;
@@ -32,8 +33,8 @@ pub(super) struct Breaker {
     state: Arc<State>,
     sender: Arc<Sender>,
     /// Absent if the breaker is switched off.
-    probe: Option<Payload>,
-    probing: Mutex<Option<AbortOnDropHandle<()>>>,
+    canary: Option<Payload>,
+    checking: Mutex<Option<AbortOnDropHandle<()>>>,
     next_trial: Mutex<Instant>,
 }
 
@@ -41,6 +42,8 @@ pub(super) struct Breaker {
 struct State {
     stage: AtomicU8,
     unanswered_in_a_row: AtomicU32,
+    /// When the breaker last closed after being open.
+    recovered: Mutex<Option<Timestamp>>,
 }
 
 /// A call under way. One that is dropped counts as unanswered.
@@ -54,18 +57,22 @@ pub(super) fn skipped() -> Failure {
 }
 
 impl Breaker {
-    pub(super) fn new(sender: Arc<Sender>, probe: Option<Payload>) -> Self {
+    pub(super) fn new(sender: Arc<Sender>, canary: Option<Payload>) -> Self {
         Self {
             state: Arc::default(),
             sender,
-            probe,
-            probing: Mutex::default(),
+            canary,
+            checking: Mutex::default(),
             next_trial: Mutex::new(Instant::now()),
         }
     }
 
     pub(super) fn is_open(&self) -> bool {
         self.state.stage.load(Relaxed) == OPEN
+    }
+
+    pub(super) fn recovered(&self) -> Option<Timestamp> {
+        *self.state.recovered.lock()
     }
 
     pub(super) fn watch(&self) -> Watched<'_> {
@@ -75,14 +82,14 @@ impl Breaker {
         }
     }
 
-    /// Starts probing, unless that is under way.
+    /// Starts sending canaries, unless that is under way.
     pub(super) fn suspect(&self) {
-        if let Some(probe) = &self.probe
+        if let Some(canary) = &self.canary
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
             && self.state.advance(CLOSED, SUSPECT)
         {
-            let probing = (self.state.clone()).probe(self.sender.clone(), probe.clone());
-            *self.probing.lock() = Some(AbortOnDropHandle::new(runtime.spawn(probing)));
+            let checking = (self.state.clone()).send_canaries(self.sender.clone(), canary.clone());
+            *self.checking.lock() = Some(AbortOnDropHandle::new(runtime.spawn(checking)));
         }
     }
 
@@ -104,21 +111,23 @@ impl State {
 
     fn close(&self) {
         self.unanswered_in_a_row.store(0, Relaxed);
-        self.stage.store(CLOSED, Relaxed);
+        if self.stage.swap(CLOSED, Relaxed) == OPEN {
+            *self.recovered.lock() = Some(Timestamp::now());
+        }
     }
 
-    /// Runs until anything is answered. Probes overlap, or one that hangs would hide a recovery.
-    async fn probe(self: Arc<Self>, sender: Arc<Sender>, probe: Payload) {
-        sleep(FIRST_PROBE_AFTER).await;
+    /// Runs until anything is answered. Canaries overlap, or one that hangs would hide a recovery.
+    async fn send_canaries(self: Arc<Self>, sender: Arc<Sender>, canary: Payload) {
+        sleep(FIRST_CANARY_AFTER).await;
         let (mut pending, mut next) = (FuturesUnordered::new(), Instant::now());
         while self.stage.load(Relaxed) != CLOSED {
             if next <= Instant::now() {
-                pending.push(sender.send(&probe, None));
-                next = Instant::now() + PROBE_EVERY;
+                pending.push(sender.send(&canary, None));
+                next = Instant::now() + CANARY_EVERY;
             }
             tokio::select! {
                 Some(outcome) = pending.next() => match outcome {
-                    // The gateway itself could not send the probe, which says nothing of the backend.
+                    // The gateway itself could not send the canary, which says nothing of the backend.
                     Err(error) if error.class == FailureClass::NotSent && error.failure.cause == Cause::Overload => {}
                     Err(error) if confirms_outage(error.class) => _ = self.advance(SUSPECT, OPEN),
                     _ => self.close(),

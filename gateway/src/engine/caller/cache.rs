@@ -35,7 +35,7 @@ pub(super) enum Lookup {
 #[derive(Clone)]
 pub(super) struct Flight(watch::Receiver<Option<CallResult>>);
 
-/// The duty to end a flight.
+/// Held by the one request that makes the call. Dropping it wakes the others that wait for the verdict.
 pub(super) struct Filler {
     cache: Cache,
     key: (Hash, usize),

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Caller, Transport};
+use super::{Caller, Remote, Transport};
 use crate::engine::memory::Memory;
 
 /// What a backend does with one attempt, each after so many milliseconds.
@@ -61,7 +61,8 @@ pub(crate) fn caller(
         names: Mutex::default(),
         attempts: attempts.clone(),
     };
-    let caller = Caller::with_transport(settings, memory, Box::new(fake));
+    let settings = Arc::new(settings.clone());
+    let caller = Caller::of_kind(Remote::over(Box::new(fake), &settings), settings, memory);
     (Arc::new(caller), attempts)
 }
 

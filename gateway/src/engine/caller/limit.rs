@@ -40,13 +40,13 @@ impl Limit {
         }
     }
 
-    /// A turn. `on_wait` is told if there is none at once.
+    /// Waits for one of the `maxConcurrency` places. `on_wait` is told if none is free.
     pub(super) async fn enter(
         &self,
         context: &CallContext,
         mut on_wait: impl FnMut(),
     ) -> [Option<SemaphorePermit<'_>>; 2] {
-        let is_capped = context.backend_is_enforced && context.memory.action() != Action::Deny;
+        let is_capped = context.backend_is_enforced && context.action != Action::Deny;
         let gates = [is_capped.then_some(&self.advisory_calls), Some(&self.calls)];
         let mut permits = [None, None];
         for (gate, permit) in gates.into_iter().flatten().zip(&mut permits) {
@@ -65,15 +65,19 @@ impl Limit {
     /// something else is waiting for the memory. `on_excess` is told when the first two hold.
     pub(super) async fn deadline_or_shortage(
         &self,
+        started: Instant,
         bytes: usize,
         CallContext {
-            deadline, memory, ..
+            deadline,
+            memory,
+            action,
+            ..
         }: &CallContext,
         on_excess: impl Fn(),
     ) -> bool {
-        sleep_until((Instant::now() + SLOW).min(*deadline)).await;
+        sleep_until((started + SLOW).min(*deadline)).await;
         // Small calls are counted apart, or they would be lost to a flood that they have no part in.
-        let alike = &self.slow_bytes[memory.action() as usize][usize::from(bytes > SMALL)];
+        let alike = &self.slow_bytes[*action as usize][usize::from(bytes > SMALL)];
         let (_slow, before) = Counted::add(alike, bytes);
         if before == 0 || before + bytes <= memory.allowance_for_slow_calls() {
             sleep_until(*deadline).await;

@@ -47,7 +47,7 @@ async fn objects_that_crash_or_stall_a_handler_never_switch_it_off_for_others() 
         for _ in 0..20 {
             join_all((0..15).map(|_| ask(&caller, "odd"))).await;
             sleep(SECOND / 2).await;
-            assert!(!caller.state().breaker_open);
+            assert!(!caller.load().breaker_open);
         }
         assert_eq!(ask(&caller, "other").await, Ok(false));
     }
@@ -194,7 +194,7 @@ async fn hedges_and_retries_share_one_budget() {
     });
     let outcomes = join_all((0..1000).map(|_| ask(&caller, "slow"))).await;
     assert_eq!(outcomes, [Ok(false); 1000]);
-    let state = caller.state();
+    let state = caller.load();
     assert_eq!((state.hedges_sent, state.hedges_over_budget), (300, 700));
     assert!(ask(&caller, "failing").await.is_err());
     assert_eq!(attempts.lock().len(), 1301);

@@ -5,39 +5,11 @@ use std::time::Duration;
 
 use admission_gateway_backends::{Denial, Failure, Verdict};
 use admission_gateway_config::{Action, Backend, Route, Until};
-use serde::{Deserialize, Serialize};
 
 use crate::engine::failures::blocks;
-
-/// A backend's name. Unlike its position in the file, it survives a reload, so it is the only
-/// way in which anything outside the engine refers to a backend.
-pub(crate) type BackendId = Arc<str>;
-/// A route's name, likewise.
-pub(crate) type RouteId = Arc<str>;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Phase {
-    Mutate,
-    Validate,
-}
-
-impl Phase {
-    pub(crate) fn of(backend: &Backend) -> Self {
-        if backend.mutating {
-            Self::Mutate
-        } else {
-            Self::Validate
-        }
-    }
-
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Mutate => "mutate",
-            Self::Validate => "validate",
-        }
-    }
-}
+use crate::record::{
+    BackendId, CacheUse, EXISTING_VIOLATION, Filter, Identity, OVERRIDE, Outcome, RouteId, Text,
+};
 
 /// One backend's part in a decision.
 #[derive(Debug, Clone)]
@@ -56,6 +28,10 @@ pub(crate) struct Call {
     pub(crate) result: Result<Arc<Verdict>, Failure>,
     /// Whether its patch changed the object, or under `Warn` and `Audit` would have.
     pub(crate) changes_object: bool,
+    /// For a denial under a route with `existingViolations: Warn`, whether it is of one.
+    pub(crate) is_existing: Option<bool>,
+    /// What exceptions were asked about.
+    pub(crate) identity: Option<Arc<Identity>>,
     pub(crate) cache: CacheUse,
     /// Counted from the review's arrival.
     pub(crate) started: Duration,
@@ -82,8 +58,8 @@ impl Waiver {
     pub(crate) fn name(&self) -> &str {
         match self {
             Self::Exception { name, .. } => name,
-            Self::Override | Self::Off => "(override)",
-            Self::ExistingViolation => "(existing violation)",
+            Self::Override | Self::Off => OVERRIDE,
+            Self::ExistingViolation => EXISTING_VIOLATION,
         }
     }
 
@@ -100,64 +76,6 @@ impl Waiver {
     }
 }
 
-/// What a call came to under its action and failure policy.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Effect {
-    Allowed,
-    Patched,
-    Denied,
-    /// A patch under `Warn` or `Audit`.
-    WouldPatch,
-    /// A denial under `Warn` or `Audit`.
-    WouldDeny,
-    FailedClosed,
-    FailedOpen,
-    /// An override has switched the backend off.
-    Skipped,
-}
-
-impl Effect {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Allowed => "allowed",
-            Self::Patched => "patched",
-            Self::Denied => "denied",
-            Self::WouldPatch => "would_patch",
-            Self::WouldDeny => "would_deny",
-            Self::FailedClosed => "failed_closed",
-            Self::FailedOpen => "failed_open",
-            Self::Skipped => "skipped",
-        }
-    }
-
-    pub(crate) fn refuses(self) -> bool {
-        matches!(self, Self::Denied | Self::FailedClosed)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum CacheUse {
-    /// The backend has no cache, or the call never got that far.
-    Off,
-    Hit,
-    Miss,
-    /// It waited for an equal call that was already in flight.
-    Shared,
-}
-
-impl CacheUse {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Hit => "hit",
-            Self::Miss => "miss",
-            Self::Shared => "shared",
-        }
-    }
-}
-
 impl Call {
     /// The backend's owner, or else that of the first of the call's routes that has one.
     pub(crate) fn owner<'a>(&'a self, routes: &'a [Route]) -> Option<&'a str> {
@@ -168,19 +86,19 @@ impl Call {
         })
     }
 
-    pub(crate) fn effect(&self) -> Effect {
+    pub(crate) fn effect(&self) -> Outcome {
         let enforced = self.action == Action::Deny;
         match &self.result {
-            _ if self.waiver == Some(Waiver::Off) => Effect::Skipped,
+            _ if self.waiver == Some(Waiver::Off) => Outcome::Skipped,
             Err(failure) if blocks(self.action, self.settings.failure_policy, failure.cause) => {
-                Effect::FailedClosed
+                Outcome::FailedClosed
             }
-            Err(_) => Effect::FailedOpen,
-            Ok(verdict) if verdict.denial.is_some() && enforced => Effect::Denied,
-            Ok(verdict) if verdict.denial.is_some() => Effect::WouldDeny,
-            Ok(_) if self.changes_object && enforced => Effect::Patched,
-            Ok(_) if self.changes_object => Effect::WouldPatch,
-            Ok(_) => Effect::Allowed,
+            Err(_) => Outcome::FailedOpen,
+            Ok(verdict) if verdict.denial.is_some() && enforced => Outcome::Denied,
+            Ok(verdict) if verdict.denial.is_some() => Outcome::WouldDeny,
+            Ok(_) if self.changes_object && enforced => Outcome::Patched,
+            Ok(_) if self.changes_object => Outcome::WouldPatch,
+            Ok(_) => Outcome::Allowed,
         }
     }
 
@@ -189,9 +107,15 @@ impl Call {
         self.result.as_ref().ok()?.denial.as_ref()
     }
 
-    /// What the client is to be warned of, whole and on one line each. Nothing under `Audit`.
-    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
-        let verdict = self.result.iter().filter(|_| self.action != Action::Audit);
+    /// Whether it would refuse the write under `Deny`.
+    pub(crate) fn objects(&self) -> bool {
+        let blocks =
+            |failure: &Failure| blocks(Action::Deny, self.settings.failure_policy, failure.cause);
+        self.denial().is_some() || self.result.as_ref().is_err_and(blocks)
+    }
+
+    /// What the client is to be warned of, whole and on one line each. Under `Audit` it is not told.
+    pub(crate) fn warnings<'a>(&'a self, filter: Filter<'a>) -> impl Iterator<Item = Text> {
         let (subject, prefix) = match self.about_template {
             true => ("the Pod template", "Pod template: "),
             false => ("this request", ""),
@@ -206,18 +130,19 @@ impl Call {
                     .as_ref()
                     .map(|waiver| format!(" {}", waiver.remark()));
                 let (backend, remark) = (&self.backend, remark.unwrap_or_default());
-                format!(
-                    "{backend} would deny {subject}{remark}: {}",
-                    denial.explanation()
+                filter.introduced(
+                    &format!("{backend} would deny {subject}{remark}: "),
+                    denial.explanation(),
                 )
             });
-        let own = verdict
+        let own = self
+            .result
+            .iter()
             .flat_map(|verdict| &verdict.warnings)
             .filter(|text| !text.is_empty());
-        // The API server silently drops a warning that holds a control character.
         softened
             .into_iter()
-            .chain(own.map(move |text| format!("{prefix}{text}")))
-            .map(|text| text.replace(char::is_control, " "))
+            .chain(own.map(move |text| filter.introduced(prefix, text)))
+            .map(Text::on_one_line)
     }
 }

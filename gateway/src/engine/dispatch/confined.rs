@@ -7,8 +7,8 @@ use admission_gateway_config::Team;
 
 use super::Run;
 use crate::engine::caller::{CallContext, CallResult, Caller};
-use crate::engine::decision::CacheUse;
 use crate::engine::teams;
+use crate::record::CacheUse;
 
 impl Run {
     /// Calls within the team's quota, and with only what the team may see of the request.

@@ -151,7 +151,7 @@ pub(super) async fn call_all(
     made
 }
 
-async fn call(
+pub(super) async fn call(
     run: &Run,
     mut reached: Reached,
     review: &Arc<Review>,
@@ -162,8 +162,9 @@ async fn call(
         reached.stage,
         &run.snapshot.callers[reached.backend].settings,
     );
-    // The write may be long done, so an audit must have no effects.
-    let has_effects = settings.side_effects != SideEffects::None && !review.dry_run;
+    // The write may be long done, so an audit must have no effects. A shadow is not taken at its word.
+    let has_effects = (settings.side_effects != SideEffects::None || settings.shadow_of.is_some())
+        && !review.dry_run;
     let mut copy = None;
     if reached.action == Action::Audit && has_effects && reached.obstacle.is_none() {
         match Box::pin(as_dry_run(review, memory, deadline)).await {

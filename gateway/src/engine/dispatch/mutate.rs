@@ -7,10 +7,11 @@ use tokio::time::Instant;
 
 use super::fan_out::{Version, Versions, warn};
 use super::{Run, patching};
-use crate::engine::decision::{Call, Effect};
+use crate::engine::decision::Call;
 use crate::engine::memory::ReviewMemory;
 use crate::engine::patch::Places;
 use crate::engine::routing::Stage;
+use crate::record::Outcome;
 
 /// The calls made, and one patch with the effect of all of theirs. `versions` gains each change.
 pub(super) async fn run(run: &Run, versions: &mut Versions) -> (Vec<Call>, Option<Vec<u8>>) {
@@ -20,7 +21,7 @@ pub(super) async fn run(run: &Run, versions: &mut Versions) -> (Vec<Call>, Optio
     if !calls.iter().any(|call| call.effect().refuses())
         && let Some(last_change) = calls
             .iter_mut()
-            .rfind(|call| call.effect() == Effect::Patched)
+            .rfind(|call| call.effect() == Outcome::Patched)
     {
         let reviews = [run.question.review.clone(), versions.latest().clone()];
         // Without a patch the write would be stored unchanged, so this failure must refuse it.

@@ -9,15 +9,17 @@ use tokio::sync::{OnceCell, SetOnce};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Question;
+use super::fan_out::Versions;
 use crate::engine::caller::CallContext;
-use crate::engine::decision::{CacheUse, Call, Origin, Phase, Waiver};
+use crate::engine::decision::{Call, Origin, Waiver};
 use crate::engine::failures::fails_closed;
 use crate::engine::memory::ReviewMemory;
 use crate::engine::plan::Selection;
 use crate::engine::routing::{ACTIONS, Reached, Stage, Subject};
 use crate::engine::snapshot::Snapshot;
 use crate::engine::timeouts::Deadlines;
-use crate::engine::workloads::{ObjectName, WorkloadKind};
+use crate::engine::workloads::WorkloadKind;
+use crate::record::{CacheUse, Phase};
 
 pub(super) struct Run {
     pub(super) snapshot: Arc<Snapshot>,
@@ -34,8 +36,8 @@ pub(super) struct Run {
     pub(super) shadowed: Mutex<Vec<(Call, Arc<Review>)>>,
     /// Set once some call refuses the request.
     pub(super) refused: SetOnce<()>,
-    /// The workloads that the request names, once an exception has needed them.
-    pub(super) owners: OnceLock<Vec<ObjectName>>,
+    /// The workloads for which the object is written, once an objection has needed them.
+    pub(super) owners: OnceLock<Vec<String>>,
     looked_up_labels: OnceLock<Arc<Labels>>,
 }
 
@@ -73,6 +75,13 @@ impl Run {
         } = &self.question;
         (self.looked_up_labels.get().cloned())
             .or_else(|| namespace_labels.cached(&review.namespace))
+    }
+
+    pub(super) fn predicted_pod(&self, pod: &Option<Box<Versions>>) -> Option<Arc<Review>> {
+        let pod = pod
+            .as_ref()
+            .filter(|_| self.unreadable_template.get().is_none());
+        pod.map(|pod| pod.latest().clone())
     }
 
     pub(super) fn template_was_read(&self) -> bool {
@@ -198,9 +207,10 @@ impl Run {
                 let enforced = reached.action == Action::Deny;
                 let headers = tracer
                     .as_ref()
-                    .map(|tracer| tracer.start_call(&caller.name, started));
+                    .map(|start_call| start_call(&caller.name, started));
                 let context = CallContext {
                     deadline,
+                    action: memory.action(),
                     headers: headers.unwrap_or_default(),
                     memory: memory.clone(),
                     backend_is_enforced: self
@@ -237,6 +247,8 @@ impl Run {
             about_template: reached.stage == Stage::Template || self.only_predicts(reached.stage),
             result,
             changes_object: false,
+            is_existing: None,
+            identity: None,
             cache,
             started,
             elapsed: arrived.elapsed().saturating_sub(started),

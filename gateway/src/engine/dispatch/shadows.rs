@@ -1,5 +1,6 @@
-//! Asks each shadow what its primary was asked, and compares the answers.
+//! Makes an `Audit` call to each shadow with what its primary was asked, and compares the answers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use admission_gateway_backends::Review;
@@ -7,12 +8,12 @@ use admission_gateway_config::Action;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::fan_out::as_dry_run;
-use super::{Run, patching};
-use crate::engine::decision::{Agreement, Call, Comparison, Waiver};
+use super::{Run, fan_out, patching};
+use crate::engine::decision::{Call, Comparison, Waiver};
 use crate::engine::memory::{self, ReviewMemory};
-use crate::engine::routing::{Reached, Stage};
+use crate::engine::routing::{Reached, Stage, Tolerance};
 use crate::engine::timeouts::LONGEST_TIMEOUT;
+use crate::record::Agreement;
 
 /// Without `has_memory`, each comparison is recorded as failed.
 pub(super) async fn compare_all(
@@ -24,22 +25,28 @@ pub(super) async fn compare_all(
     shadowed.sort_by_key(|(primary, _)| primary.position);
     let mut comparisons = Vec::new();
     for (primary, review) in &shadowed {
-        for &shadow in run.snapshot.router.shadows_of(primary.position) {
-            let stage = if primary.about_template {
-                Stage::Template
-            } else {
-                run.question.phase.into()
-            };
-            let mut caps = run.caps(stage, Some(shadow));
-            if caps.any(|(_, waiver)| waiver == Waiver::Off) {
-                continue;
-            }
+        let stage = if primary.about_template {
+            Stage::Template
+        } else {
+            run.question.phase.into()
+        };
+        let is_on = |shadow: &&usize| {
+            run.caps(stage, Some(**shadow))
+                .all(|(_, waiver)| waiver != Waiver::Off)
+        };
+        for &backend in run
+            .snapshot
+            .router
+            .shadows_of(primary.position)
+            .iter()
+            .filter(is_on)
+        {
             let reached = Reached {
-                backend: shadow,
+                backend,
                 stage,
                 action: Action::Audit,
                 waiver: None,
-                tolerates_existing: false,
+                tolerance: Tolerance::Nowhere,
                 routes: Vec::new(),
                 obstacle: (!has_memory).then(memory::shortage),
             };
@@ -52,20 +59,12 @@ pub(super) async fn compare_all(
 async fn compare(
     run: &Run,
     mut primary: Call,
-    mut reached: Reached,
+    reached: Reached,
     review: &Arc<Review>,
     memory: &ReviewMemory,
 ) -> Comparison {
     let deadline = Instant::now() + 2 * LONGEST_TIMEOUT;
-    let mut copy = None;
-    if !review.dry_run && reached.obstacle.is_none() {
-        match as_dry_run(review, memory, deadline).await {
-            Ok(marked) => copy = Some(marked),
-            Err(failure) => reached.obstacle = Some(failure),
-        }
-    }
-    let sent = copy.as_ref().map_or(review, |(marked, _)| marked);
-    let mut shadow = run.ask(reached, sent, memory, deadline).await;
+    let mut shadow = fan_out::call(run, reached, review, memory, deadline).await;
     // Two patches with one effect may leave the members in different orders, but give the same diff.
     let patched = async |call: &mut Call| {
         let change = patching::try_patch(call, review, memory, deadline).await?;
@@ -80,7 +79,9 @@ async fn compare(
             Agreement::Verdict
         }
         (Ok(_), Ok(_)) if !same_object => Agreement::Patch,
-        (Ok(one), Ok(other)) if sorted(&one.warnings) != sorted(&other.warnings) => {
+        (Ok(one), Ok(other))
+            if BTreeSet::from_iter(&one.warnings) != BTreeSet::from_iter(&other.warnings) =>
+        {
             Agreement::Warnings
         }
         (Ok(_), Ok(_)) => Agreement::Same,
@@ -91,8 +92,4 @@ async fn compare(
         shadow,
         result,
     }
-}
-
-fn sorted(texts: &[String]) -> std::collections::BTreeSet<&String> {
-    texts.iter().collect()
 }

@@ -11,11 +11,12 @@ use tokio::time::Instant;
 use super::fan_out::{Version, Versions, as_dry_run, enforce_and_warn};
 use super::patching::off_thread_if_large;
 use super::{Run, mutate};
-use crate::engine::decision::{Call, Phase};
+use crate::engine::decision::Call;
 use crate::engine::memory::{self, MemoryPermit, ReviewMemory};
 use crate::engine::routing::Stage;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
 use crate::engine::workloads::{self, StoredOwner, StoredWorkloads, WorkloadReader};
+use crate::record::Phase;
 
 /// Predicts the Pod, and makes the calls under `Deny` and `Warn`. There is no Pod without a template.
 pub(super) async fn judge(run: &Run, memory: ReviewMemory) -> (Vec<Call>, Option<Box<Versions>>) {

@@ -15,10 +15,11 @@ use tokio::time::sleep;
 use super::*;
 use crate::engine::caller::fake::Behaviour::{self, Allow, AllowAtLength, Deny, Fail, Hang, Patch};
 use crate::engine::caller::fake::{self};
-use crate::engine::decision::{Call, Effect};
+use crate::engine::decision::Call;
 use crate::engine::snapshot::Checked;
 use crate::engine::timeouts;
 use crate::load;
+use crate::record::Outcome;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MIB: usize = 1 << 20;
@@ -83,12 +84,13 @@ async fn ask(snapshot: &Arc<Snapshot>, review: Arc<Review>, timeout: Duration) -
     let question = Question {
         body_memory: Some(body.await.expect("the review was turned away")),
         timeout,
-        ..Question::offline(phase, review, NamespaceLabels::Unknown)
+        phase,
+        ..Question::offline(review, NamespaceLabels::Unknown)
     };
     decide(snapshot.clone(), question).await.complete().await
 }
 
-fn effects(decision: &Decision) -> Vec<Effect> {
+fn effects(decision: &Decision) -> Vec<Outcome> {
     decision.calls.iter().map(Call::effect).collect()
 }
 
@@ -101,7 +103,7 @@ async fn a_client_that_shortens_its_timeout_does_not_pass_a_slow_policy() {
     let snapshot = snapshot(&[policy(Action::Deny, ignoring(), Deny(1300))], |_| {});
     for seconds in [1, 2, 12] {
         let decision = ask(&snapshot, fake::review("a", 0), seconds * SECOND).await;
-        assert_eq!(effects(&decision), [Effect::Denied], "{seconds}");
+        assert_eq!(effects(&decision), [Outcome::Denied], "{seconds}");
     }
 }
 
@@ -127,7 +129,7 @@ async fn a_hung_warn_mutator_takes_no_time_from_an_enforced_one_after_it() {
         10 * SECOND,
     )
     .await;
-    assert_eq!(effects(&decision), [Effect::FailedOpen, Effect::Patched]);
+    assert_eq!(effects(&decision), [Outcome::FailedOpen, Outcome::Patched]);
     assert!(decision.answer.patch.is_some() && decision.elapsed < 5 * SECOND);
 }
 
@@ -138,7 +140,7 @@ async fn four_hung_mutators_that_fail_open_keep_the_deadline_and_later_cost_no_w
     let mut waits = Vec::new();
     for _ in 0..30 {
         let decision = ask(&snapshot, fake::review("a", 0), LONGEST_TIMEOUT).await;
-        assert_eq!(effects(&decision), [Effect::FailedOpen; 4]);
+        assert_eq!(effects(&decision), [Outcome::FailedOpen; 4]);
         waits.push(decision.elapsed);
     }
     assert!(waits.iter().all(|wait| *wait < LONGEST_TIMEOUT));
@@ -164,7 +166,7 @@ async fn a_hung_backend_gives_up_the_memory_that_other_backends_reviews_need() {
         let at = async |tick: u32| {
             sleep(SECOND / 5 * tick).await;
             let both = [&hung, &healthy].map(|one| ask(&snapshot, one.clone(), LONGEST_TIMEOUT));
-            assert_eq!(effects(&join_all(both).await[1]), [Effect::Allowed]);
+            assert_eq!(effects(&join_all(both).await[1]), [Outcome::Allowed]);
         };
         join_all((0..60).map(at)).await;
     }
@@ -180,7 +182,7 @@ async fn a_small_slow_call_does_not_give_way_to_a_flood_of_large_ones() {
     // The last has to wait for memory, when all the others are slow.
     let large = 7 * MIB / 2;
     let reviews = [(0, large), (1, large), (2, large), (3, 0), (15, large)];
-    let (kept, lost) = (Effect::Allowed, Effect::FailedClosed);
+    let (kept, lost) = (Outcome::Allowed, Outcome::FailedClosed);
     assert_eq!(
         join_all(reviews.map(at)).await,
         [kept, lost, lost, kept, kept]
@@ -192,7 +194,7 @@ async fn one_large_review_reaches_every_one_of_twelve_audit_backends() {
     let policies = vec![policy(Action::Audit, json!({}), Deny(500)); 12];
     let review = fake::review("a", 2 * MIB);
     let decision = ask(&snapshot(&policies, |_| {}), review, LONGEST_TIMEOUT).await;
-    assert_eq!(effects(&decision), [Effect::WouldDeny; 12]);
+    assert_eq!(effects(&decision), [Outcome::WouldDeny; 12]);
     assert_eq!(decision.elapsed, Duration::ZERO);
 }
 
@@ -305,7 +307,7 @@ async fn random_mixes_allow_nothing_silently_and_advisory_calls_change_no_answer
                     _ => None,
                 };
                 let call = decision.calls.iter().find(|call| call.position == position);
-                let has_failed_open = call.unwrap().effect() == Effect::FailedOpen;
+                let has_failed_open = call.unwrap().effect() == Outcome::FailedOpen;
                 failed_open += usize::from(has_failed_open);
                 let is_ignored = policy.settings["failurePolicy"] == "Ignore";
                 assert!(is_ignored || !has_failed_open, "{case}");

@@ -10,11 +10,11 @@ use tokio::time::Instant;
 
 use super::patching::off_thread_if_large;
 use super::{Run, template};
-use crate::engine::decision::{Call, Effect, Origin, Waiver};
-use crate::engine::exceptions::Objection;
+use crate::engine::decision::{Call, Origin, Waiver};
 use crate::engine::memory::ReviewMemory;
-use crate::engine::routing::{Reached, Stage, Subject};
-use crate::engine::workloads;
+use crate::engine::routing::{Reached, Stage, Subject, Tolerance};
+use crate::engine::workloads::{self, ObjectName, StoredOwner};
+use crate::record::{Identity, Message, NOTICE};
 
 impl Run {
     fn now(&self) -> Timestamp {
@@ -51,7 +51,7 @@ impl Run {
     ) -> Call {
         let (stage, second_call) = (
             reached.stage,
-            reached.tolerates_existing.then(|| reached.clone()),
+            (reached.tolerance != Tolerance::Nowhere).then(|| reached.clone()),
         );
         let mut call = self.ask(reached, review, memory, deadline).await;
         let patches = stage == Stage::Mutate
@@ -65,15 +65,24 @@ impl Run {
             call.waiver
                 .take_if(|waiver| *waiver == Waiver::ExistingViolation);
         }
-        if let Some(reached) = second_call.filter(|_| call.effect() == Effect::Denied)
-            && Box::pin(self.is_existing_violation(&call, reached, review, memory, deadline)).await
-        {
-            (call.action, call.waiver) = (Action::Warn, Some(Waiver::ExistingViolation));
+        // Where nothing is enforced, the answer tells the status page what `Deny` would do.
+        let is_asked = |reached: &Reached| {
+            call.denial().is_some()
+                && !self.only_predicts(stage)
+                && (reached.tolerance == Tolerance::Everywhere || call.action != Action::Deny)
+        };
+        if let Some(reached) = second_call.filter(is_asked) {
+            call.is_existing =
+                Box::pin(self.is_existing_violation(&call, reached, review, memory, deadline))
+                    .await;
+            if call.is_existing == Some(true) && call.action == Action::Deny {
+                (call.action, call.waiver) = (Action::Warn, Some(Waiver::ExistingViolation));
+            }
         }
         if call.effect().refuses() {
             self.refused.set(()).ok();
         }
-        let has_answer = call.result.is_ok() && call.effect() != Effect::Skipped;
+        let has_answer = call.result.is_ok() && call.waiver != Some(Waiver::Off);
         if has_answer
             && !self.only_predicts(stage)
             && !self.snapshot.router.shadows_of(call.position).is_empty()
@@ -84,25 +93,58 @@ impl Run {
     }
 
     fn apply_exception(&self, call: &mut Call, judged: &Review) {
-        let (exceptions, request) = (&self.snapshot.exceptions, &*self.question.review);
-        if !exceptions.concern(request) {
+        let (exceptions, request, now) = (
+            &self.snapshot.exceptions,
+            &*self.question.review,
+            self.now(),
+        );
+        // A Namespace is cluster-scoped, although its review has its name as the namespace.
+        let namespace = if request.is_namespace() {
+            ""
+        } else {
+            &request.namespace
+        };
+        if !exceptions.concern(namespace) && (!call.objects() || call.action == Action::Deny) {
             return;
         }
-        let of_request = || self.owners.get_or_init(|| workloads::owners(request));
-        let objection = Objection {
-            backend: &call.backend,
-            message: call.denial().map(|denial| denial.explanation()),
-            request,
-            judged,
-            owners: self.question.owners.as_ref().unwrap_or_else(of_request),
-            now: self.now(),
+        let owners =
+            || (self.question.owners.clone()).unwrap_or_else(|| workloads::owners(request));
+        let metadata = if judged.object().is_some() {
+            judged.metadata()
+        } else {
+            judged.old_metadata()
         };
-        if let Some((action, waiver)) = exceptions.covering(&objection) {
-            (call.action, call.waiver) = (call.action.min(action), Some(waiver));
+        let identity = Identity {
+            namespace: namespace.into(),
+            object: ObjectName::of(request).into(),
+            owners: (self.owners)
+                .get_or_init(|| owners().into_iter().map(String::from).collect())
+                .clone(),
+            user: request.user.username.clone(),
+            labels: metadata
+                .ok()
+                .flatten()
+                .map(|metadata| metadata.labels.clone()),
+            keeps_template: self.changes_template.get() == Some(&false),
+        };
+        let message = call
+            .denial()
+            .map_or(Message::None, |denial| Message::Whole(denial.explanation()));
+        if let Some(exception) = exceptions.covering(&call.backend, message, &identity, now) {
+            let ends_soon = exception
+                .until
+                .filter(|until| now.duration_until(until.end()) <= NOTICE);
+            call.waiver = Some(Waiver::Exception {
+                name: exception.name.as_str().into(),
+                ends_soon,
+            });
+            call.action = call.action.min(exception.action);
         }
+        call.identity = Some(identity.into());
     }
 
-    /// Whether the denial is of something that was let in before. In doubt, it is not.
+    /// Whether the denial is of something that was let in before. In doubt, it is not. `None` for
+    /// a request that has no past.
     async fn is_existing_violation(
         &self,
         call: &Call,
@@ -110,12 +152,16 @@ impl Run {
         judged: &Arc<Review>,
         memory: &ReviewMemory,
         deadline: Instant,
-    ) -> bool {
+    ) -> Option<bool> {
         let request = &self.question.review;
         let updates = request.operation == Operation::Update;
         let is_about_pod = reached.stage == Stage::Template || workloads::is_pod(request);
-        if !updates && (!is_about_pod || self.question.origin == Origin::Scan) {
-            return false;
+        if !updates
+            && (!is_about_pod
+                || self.question.origin == Origin::Scan
+                || StoredOwner::of(request).is_none())
+        {
+            return None;
         }
         let (size, mut _copy) = (request.body().len(), None);
         let old = if reached.stage == Stage::Template || !updates {
@@ -130,7 +176,7 @@ impl Run {
         } else {
             None
         };
-        let Some(old) = old else { return false };
+        let Some(old) = old else { return Some(false) };
         // Or a tenant could create a violator where no route selects it, and then relabel it.
         let subject = Subject::new(
             old.clone(),
@@ -144,12 +190,12 @@ impl Run {
             .all_select(&reached.routes, &subject)
             .await
         {
-            return false;
+            return Some(false);
         }
         drop(subject);
         let before = self.ask(reached, &old, memory, deadline).await;
         let [before, now] =
             [&before, call].map(|call| call.denial().map(|denial| denial.explanation()));
-        before == now
+        Some(before == now)
     }
 }

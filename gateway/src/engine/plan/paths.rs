@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use admission_gateway_config::Config;
 
 use super::Entry;
-use crate::engine::decision::Phase;
+use crate::record::Phase;
 
 /// Tells a replica that can't load the team's files that this entry is not to refuse for that.
 const FAILS_OPEN: &str = "/open";

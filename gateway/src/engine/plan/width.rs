@@ -6,9 +6,9 @@ use admission_gateway_config::{Config, LabelSelector, Match, Operation, Rule, Sc
 
 use super::{Entry, Plan};
 use crate::engine::failures::fails_closed;
-use crate::engine::manifest::shared;
 use crate::engine::routing::rule::coverage::combinations;
 use crate::engine::routing::rule::split_resource;
+use crate::engine::routing::selector::shared;
 
 /// A route of a fail-closed entry, and what the entry does not keep of it.
 pub(crate) struct Widened {

@@ -27,6 +27,12 @@ impl fmt::Display for ObjectName {
     }
 }
 
+impl From<ObjectName> for String {
+    fn from(ObjectName { kind, name }: ObjectName) -> Self {
+        [kind, name].join("/")
+    }
+}
+
 impl ObjectName {
     /// Without a name for an object that is yet to get one: a `generateName` is not an identity.
     pub(crate) fn of(review: &Review) -> Self {
@@ -38,11 +44,6 @@ impl ObjectName {
                 .map_or(&review.name, |metadata| &metadata.name)
                 .clone(),
         }
-    }
-
-    /// Whether `text` is this object's `Kind/name`.
-    pub(crate) fn is(&self, text: &str) -> bool {
-        text.split_once('/') == Some((&self.kind, &self.name))
     }
 }
 

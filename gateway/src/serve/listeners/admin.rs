@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use http::request::Parts;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -30,12 +31,13 @@ pub(crate) async fn serve(server: Arc<Server>, listener: TcpListener) {
 pub(crate) async fn serve_reads(
     listener: TcpListener,
     read_timeout: Duration,
-    respond: impl Fn(&Request<Incoming>, SocketAddr) -> Response + Clone + Send + 'static,
+    respond: impl Fn(&Parts, SocketAddr) -> Response + Clone + Send + 'static,
 ) {
     listener::accept(listener, MAX_CONNECTIONS, move |stream, peer| {
         let respond = respond.clone();
-        let service = service_fn(move |request| {
-            let response = match [Method::GET, Method::HEAD].contains(request.method()) {
+        let service = service_fn(move |request: Request<Incoming>| {
+            let (request, _) = request.into_parts();
+            let response = match [Method::GET, Method::HEAD].contains(&request.method) {
                 true => respond(&request, peer),
                 false => plain_text(
                     StatusCode::METHOD_NOT_ALLOWED,
@@ -54,16 +56,16 @@ pub(crate) async fn serve_reads(
     .await;
 }
 
-fn respond(server: &Server, request: &Request<Incoming>, peer: SocketAddr) -> Response {
+fn respond(server: &Server, request: &Parts, peer: SocketAddr) -> Response {
     let (lifecycle, unavailable) = (&server.lifecycle, StatusCode::SERVICE_UNAVAILABLE);
-    match request.uri().path() {
+    match request.uri.path() {
         "/readyz" if lifecycle.draining.is_entered() => plain_text(unavailable, "shutting down"),
         "/readyz" if !lifecycle.ready.is_entered() => plain_text(
             unavailable,
             "waiting for a certificate, the overrides or the list of namespaces",
         ),
         "/readyz" | "/healthz" => plain_text(StatusCode::OK, "ok"),
-        "/metrics" => server.observers.metrics.scrape(),
-        _ => server.observers.status.respond(request, peer),
+        "/metrics" => server.observers.scrape(),
+        _ => server.observers.status(request, peer),
     }
 }

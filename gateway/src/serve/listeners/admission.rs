@@ -11,16 +11,16 @@ use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::body::{self, Refusal};
-use super::{Server, reply};
-use crate::engine::decision::{Origin, Phase};
-use crate::engine::dispatch::{self, Answered, Question};
-use crate::engine::manifest::OWN_PATH;
+use super::{Server, follow_up, reply};
+use crate::cluster::manifest::OWN_PATH;
+use crate::engine::decision::Origin;
+use crate::engine::dispatch::{self, Question};
 use crate::engine::routing::NamespaceLabels;
 use crate::engine::routing::probe::is_probe;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
 use crate::observe::counters;
 use crate::observe::response::{Response, plain_text, response};
-use crate::observe::traces::Trace;
+use crate::record::Phase;
 use crate::serve::guard;
 use crate::throttle::Throttle;
 
@@ -104,35 +104,15 @@ async fn answer(server: &Arc<Server>, request: Request<Incoming>) -> Result<Resp
         body_memory: Some(permit),
         arrived,
         timeout: timeout(head.uri.query()),
-        tracer: trace.clone().map(|trace| trace as _),
+        tracer: trace.clone().map(|trace| {
+            Box::new(move |backend: &_, started| trace.start_call(backend, started)) as _
+        }),
         review,
     };
     let answered = dispatch::decide(snapshot, question).await;
     let reply = reply::encode(&answered.decision.review, &answered.decision.answer);
-    let (server, work) = (server.clone(), &server.lifecycle.work);
-    // This runs once the connection has yielded, so after the reply is on its way.
-    work.spawn(async move { follow_up(&server, answered, trace).await });
+    follow_up::start(server, answered, trace);
     Ok(response(StatusCode::OK, json, reply))
-}
-
-/// Makes the calls that come after the reply, and tells the observers.
-async fn follow_up(server: &Server, mut answered: Answered, trace: Option<Arc<Trace>>) {
-    let observers = &server.observers;
-    // A decision without its `Audit` calls is better than none.
-    tokio::select! {
-        biased;
-        () = answered.audit() => {}
-        () = server.lifecycle.giving_up.entered() => {}
-    }
-    let shown = observers.publish(&answered.decision);
-    if answered.has_shadows() && !server.lifecycle.giving_up.is_entered() {
-        let observing =
-            observers.follow_shadows(&answered.decision, &shown, answered.compare_shadows());
-        answered.decision = Box::pin(observing).await;
-    } else {
-        observers.record(&answered.decision);
-    }
-    trace.inspect(|trace| trace.finish(&answered.decision));
 }
 
 fn timeout(query: Option<&str>) -> Duration {

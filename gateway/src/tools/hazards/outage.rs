@@ -8,7 +8,7 @@ use crate::engine::plan::Plan;
 use crate::engine::routing::rule::coverage::{
     NAME_LABEL, WRITES, covers, covers_namespace, covers_unlabelled, mentions,
 };
-use crate::engine::routing::{selector, template_action};
+use crate::engine::routing::template_action;
 
 /// What the cluster needs in order to run at all: group, resource, and what stops without it.
 const CRITICAL_RESOURCES: [(&str, &str, &str); 3] = [
@@ -103,7 +103,7 @@ pub(super) fn workload_lockouts(config: &Config, resolved: &ResolvedRoute<'_>) -
         blocks_workloads(resolved)
             && !has_pod_lockout
             && resolved.may_reach(namespace)
-            && selector::matches(&matcher.namespace_selector, &labels)
+            && matcher.namespace_selector.matches(&labels)
             && !registration
                 .exempt_namespaces()
                 .iter()

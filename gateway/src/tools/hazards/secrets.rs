@@ -1,19 +1,9 @@
 //! Secrets and credentials that go further than anyone has asked for.
 
-use admission_gateway_config::{Config, Fault, Operation, Pointer, View};
+use admission_gateway_config::{Config, Fault, Operation, View};
 
 use super::ResolvedRoute;
 use crate::engine::routing::rule::coverage::{mentions, takes};
-
-/// Where a Secret holds its values.
-const VALUES: [&[&str]; 2] = [
-    &["data"],
-    &[
-        "metadata",
-        "annotations",
-        "kubectl.kubernetes.io/last-applied-configuration",
-    ],
-];
 
 pub(super) fn sent_by_wildcard(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
     use Operation::{Create, Delete, Update};
@@ -38,7 +28,8 @@ pub(super) fn sent_by_wildcard(config: &Config, resolved: &ResolvedRoute<'_>) ->
         .copied()
         .chain(shadows)
         .filter(|backend| {
-            (backend.http.is_some() || backend.grpc.is_some()) && shows_values(&backend.view)
+            (backend.http.is_some() || backend.grpc.is_some())
+                && backend.view.shows_secrets(&View::SECRET_PLACES[..2])
         });
     let hazards = receivers.map(|backend| {
         resolved.hazard(
@@ -77,23 +68,4 @@ pub(super) fn borrowed_credentials(config: &Config) -> Vec<Fault> {
         Some(Fault::new(format!("backends[{index}].{kind}.{key}"), message))
     });
     hazards.collect()
-}
-
-fn shows_values(view: &View) -> bool {
-    let places = ["object", "oldObject"].into_iter();
-    let mut places = places.flat_map(|root| VALUES.map(|rest| [&[root], rest].concat()));
-    !view.redacts_secrets()
-        && places.any(|place| {
-            let overlaps = |pointer: &Pointer| {
-                let mut steps = pointer.0.iter().zip(&place);
-                steps.all(|(step, key)| step == "*" || step == key)
-            };
-            let hides = |pointer: &Pointer| {
-                overlaps(pointer) && pointer.0.iter().skip(place.len()).all(|step| step == "*")
-            };
-            view.only
-                .as_ref()
-                .is_none_or(|only| only.iter().any(overlaps))
-                && !view.omit.iter().any(hides)
-        })
 }

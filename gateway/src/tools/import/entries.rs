@@ -8,11 +8,11 @@ use std::time::Duration;
 use admission_gateway_config::{Backend, Config, Operation, ReinvocationPolicy, Scope};
 
 use super::{Notes, item_of};
-use crate::engine::decision::Phase;
 use crate::engine::plan::Plan;
 use crate::engine::routing::rule::coverage::{covers, covers_namespace};
 use crate::engine::routing::rule::split_resource;
 use crate::engine::timeouts::LONGEST_ENFORCED_WAIT;
+use crate::record::Phase;
 use crate::tools::hazards;
 
 /// Gives an entry of its own to each backend that could not behave as before without one.

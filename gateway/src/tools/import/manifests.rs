@@ -36,31 +36,24 @@ impl Manifests {
     pub(crate) fn add(&mut self, file: &str, content: &[u8]) -> Result<(), Problems> {
         let (documents, repeated_keys) = yaml::manifests(file, content)?;
         self.repeated_keys.extend(repeated_keys);
-        let mut documents = documents.iter();
-        documents.try_for_each(|document| self.gather(file, document, None))
+        let mut documents = documents.into_iter();
+        documents.try_for_each(|document| self.gather(file, document))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.configurations.is_empty()
     }
 
-    /// The items of the API's own lists have no `kind` and `apiVersion`, but those of `list`.
-    fn gather(&mut self, file: &str, node: &Node, list: Option<&Node>) -> Result<(), Problems> {
-        let label = |key| node.get(key).or_else(|| list?.get(key))?.as_text();
-        let kind = label("kind").unwrap_or_default();
-        if let Some(items) = node.get("items").filter(|_| kind.ends_with("List")) {
-            let mut items = items.items().iter();
-            return items.try_for_each(|item| self.gather(file, item, Some(node)));
-        }
+    fn gather(&mut self, file: &str, node: Node) -> Result<(), Problems> {
+        let label = |key| node.get(key)?.as_text();
         let refuse = |why| Err(Problems::of_file(file, Some(node.position), why));
-        let mutating = match kind.trim_end_matches("List") {
+        let mutating = match label("kind").unwrap_or_default() {
             "MutatingWebhookConfiguration" => true,
             "ValidatingWebhookConfiguration" => false,
             "" if node.get("webhooks").is_some() => {
                 return refuse("this has `webhooks` but no `kind`, which says whether they mutate");
             }
-            // As `jq .items` prints them.
-            _ => return (node.items().iter()).try_for_each(|item| self.gather(file, item, None)),
+            _ => return Ok(()),
         };
         let v1beta1 = match label("apiVersion") {
             Some("admissionregistration.k8s.io/v1") => false,
@@ -73,7 +66,7 @@ impl Manifests {
         }
         self.configurations.push(Configuration {
             file: file.to_owned(),
-            node: node.clone(),
+            node,
             mutating,
             v1beta1,
         });

@@ -110,48 +110,12 @@ impl Documents {
         match yaml::manifests(file, bytes) {
             Ok((nodes, notes)) => {
                 self.notes.extend(notes.iter().map(Problem::to_string));
-                for node in nodes {
-                    self.add(origin(node.position), node.to_json(), Some(&node));
-                }
+                self.found.extend(nodes.into_iter().map(|node| Document {
+                    origin: origin(node.position),
+                    value: node.to_json(),
+                }));
             }
-            Err(problems) => match json_stream(bytes) {
-                Some(values) => {
-                    for (line, value) in values {
-                        self.add(origin(Position { line, column: 1 }), value, None);
-                    }
-                }
-                None => self.problems.extend(problems.0),
-            },
-        }
-    }
-
-    /// Adds the document, or its items if it is a list.
-    fn add(&mut self, origin: Origin, mut value: Value, node: Option<&yaml::Node>) {
-        let kind = value["kind"].as_str().unwrap_or_default().to_owned();
-        let is_list = kind == "List" || value["items"].is_array();
-        let item_kind = kind.strip_suffix("List").filter(|_| is_list);
-        let (items, node) = match (&value, item_kind) {
-            (Value::Array(_), _) => (value.take(), node),
-            (_, Some(_)) => (value["items"].take(), node.and_then(|n| n.get("items"))),
-            _ => return self.found.push(Document { origin, value }),
-        };
-        let Value::Array(items) = items else {
-            let misshapen = !items.is_null() || node.is_none();
-            let problem = misshapen.then(|| origin.problem("a List needs a list of `items`"));
-            return self.problems.extend(problem);
-        };
-        for (index, mut item) in items.into_iter().enumerate() {
-            // The API server leaves the type off the items of a PodList.
-            if let (Some(fields), Some(kind)) = (item.as_object_mut(), item_kind)
-                && !kind.is_empty()
-            {
-                fields.entry("kind").or_insert(kind.into());
-                (fields.entry("apiVersion")).or_insert(value["apiVersion"].clone());
-            }
-            let node = node.and_then(|list| list.items().get(index));
-            let position = node.map_or(origin.position, |node| node.position);
-            let file = origin.file.clone();
-            self.add(Origin { file, position }, item, node);
+            Err(problems) => self.problems.extend(problems.0),
         }
     }
 
@@ -186,20 +150,4 @@ pub(crate) fn is_cases_file(path: &Path) -> bool {
 fn lowercase_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default();
     name.to_string_lossy().to_lowercase()
-}
-
-/// Several JSON objects in a row, as `jq` writes them, each with its line.
-fn json_stream(bytes: &[u8]) -> Option<Vec<(u64, Value)>> {
-    let text = yaml::text(bytes).ok()?;
-    let mut stream = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
-    let (mut values, mut line, mut done) = (Vec::new(), 1, 0);
-    while let Some(value) = stream.next() {
-        let written = &text[done..stream.byte_offset()];
-        let breaks = |text: &str| text.matches('\n').count() as u64;
-        line += breaks(written);
-        let value = value.ok().filter(Value::is_object)?;
-        values.push((line - breaks(written.trim_start()), value));
-        done = stream.byte_offset();
-    }
-    (values.len() > 1).then_some(values)
 }

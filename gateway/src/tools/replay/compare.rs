@@ -9,10 +9,9 @@ use serde::Serialize;
 
 use super::rerun::Rerun;
 use super::writes::Write;
-use crate::engine::decision::{Agreement, Effect, Waiver};
-use crate::engine::secrets::is_withheld;
-use crate::observe::decision_log::record::CallRecord;
-use crate::tools::review::offline::{changed_paths, describe_call, describe_shadow};
+use crate::record::CallRecord;
+use crate::record::{Agreement, OVERRIDE, Outcome};
+use crate::tools::review::offline::changed_paths;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,8 +40,7 @@ pub(super) fn compare(write: &Write, rerun: &Rerun) -> Comparison {
     let mut comparison = Comparison::default();
     let mut left_out = write.unrecorded();
     // An override is not part of any configuration.
-    let is_overridden =
-        |call: &&CallRecord| call.exception.as_deref() == Some(Waiver::Override.name());
+    let is_overridden = |call: &&CallRecord| call.exception.as_deref() == Some(OVERRIDE);
     left_out.extend(
         write
             .calls()
@@ -67,19 +65,15 @@ pub(super) fn compare(write: &Write, rerun: &Rerun) -> Comparison {
     comparison.is_partial = !left_out.is_empty();
     let failed: BTreeSet<_> = comparison.changes.keys().map(|key| key.1.clone()).collect();
     for shadow in rerun.shadows.iter().filter(|s| s.result != Agreement::Same) {
-        comparison.note(
-            Change::ShadowDiffers,
-            &shadow.call,
-            &describe_shadow(shadow),
-        );
+        comparison.note(Change::ShadowDiffers, &shadow.call, &shadow.describe());
     }
     let counts =
-        |call: &&CallRecord| !left_out.contains(&*call.backend) && !failed.contains(&call.backend);
+        |call: &&CallRecord| !left_out.contains(&*call.backend) && !failed.contains(&*call.backend);
     let then: Vec<_> = write.calls().filter(counts).collect();
     let now: Vec<_> = rerun.calls.iter().filter(counts).collect();
     // Without a mutator's answer, the others were shown another object, or were not asked.
     let mut mutators = rerun.calls.iter().take(rerun.mutator_calls);
-    if mutators.any(|call| call.action == Action::Deny && failed.contains(&call.backend)) {
+    if mutators.any(|call| call.action == Action::Deny && failed.contains(&*call.backend)) {
         return comparison;
     }
 
@@ -112,13 +106,13 @@ fn is_outage(call: &CallRecord) -> bool {
 
 impl Comparison {
     fn note(&mut self, change: Change, call: &CallRecord, detail: &str) {
-        let key = (change, call.backend.clone());
+        let key = (change, call.backend.to_string());
         self.changes.entry(key).or_insert_with(|| detail.into());
     }
 
     fn note_refusals(&mut self, change: Change, calls: &[&CallRecord]) {
         for call in calls.iter().filter(|call| call.effect.refuses()) {
-            self.note(change, call, &describe_call(call));
+            self.note(change, call, &call.describe());
         }
     }
 
@@ -132,7 +126,7 @@ impl Comparison {
                 .iter()
                 .copied()
                 .chain(&call.warnings)
-                .any(|w| is_withheld(w));
+                .any(|w| w.is_withheld());
             let missing = call
                 .warnings
                 .iter()
@@ -151,12 +145,12 @@ impl Comparison {
             calls
                 .iter()
                 .copied()
-                .filter(|call| call.effect == Effect::Patched)
+                .filter(|call| call.effect == Outcome::Patched)
         }
-        let patches = |calls: &[&CallRecord], backend: &str| -> Vec<String> {
-            let own = applied(calls).filter(|call| call.backend == backend);
+        let patches = |calls: &[&CallRecord], backend: &str| -> Vec<serde_json::Value> {
+            let own = applied(calls).filter(|call| *call.backend == *backend);
             own.flat_map(|call| &call.patch)
-                .map(|patch| patch.get().into())
+                .map(|patch| patch.to_value())
                 .collect()
         };
         let all: Vec<_> = applied(then).chain(applied(now)).collect();
@@ -174,14 +168,14 @@ impl Comparison {
     }
 
     fn note_flags(&mut self, then: &[&CallRecord], now: &[&CallRecord]) {
-        let would_deny = |call: &CallRecord| call.effect == Effect::WouldDeny;
+        let would_deny = |call: &CallRecord| call.effect == Outcome::WouldDeny;
         for call in now
             .iter()
             .filter(|c| c.action == Action::Audit && would_deny(c))
         {
             let mut earlier = then.iter().filter(|old| old.backend == call.backend);
             if !earlier.any(|old| would_deny(old)) {
-                self.note(Change::NewlyFlagged, call, &describe_call(call));
+                self.note(Change::NewlyFlagged, call, &call.describe());
             }
         }
     }

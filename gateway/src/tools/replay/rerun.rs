@@ -1,19 +1,20 @@
 //! Runs a recorded write through the new configuration. Each backend gets the object it got before.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use admission_gateway_backends::{Labels, Review};
+use admission_gateway_backends::Review;
 use serde_json::Value;
 
 use super::Replay;
-use super::writes::{RecordedReview, Write};
-use crate::engine::decision::{Effect, Phase};
+use super::writes::{Replayed, Write};
+use crate::engine::admit::{Admission, admit};
+use crate::engine::decision::Decision;
 use crate::engine::patch::{self, Patch};
 use crate::engine::plan::Selection;
-use crate::engine::secrets::is_withheld;
 use crate::engine::snapshot::Snapshot;
-use crate::observe::decision_log::record::{CallRecord, ShadowRecord};
-use crate::tools::review::offline::{calls_of, decide, object_of, shadows_of};
+use crate::record::{CallRecord, Outcome, Phase, ShadowRecord};
+use crate::tools::review::offline::object_of;
 
 #[derive(Default)]
 pub(super) struct Rerun {
@@ -32,115 +33,136 @@ pub(super) async fn run(replay: &Replay, write: &Write) -> Rerun {
         .filter_map(|p| p.record.namespace_labels.clone());
     let labels = recorded.next().map(Arc::new);
     let labels = labels.or_else(|| replay.namespaces.labels(&write.last().review));
-    let mut rerun = Rerun::default();
-    let mutated = rerun.mutate(replay, write, labels.as_ref()).await;
-    rerun.mutator_calls = rerun.calls.len();
-    if rerun.calls.iter().any(|call| call.effect.refuses()) {
-        return rerun;
+    let (mut mutations, validations) = (
+        write.in_phase(Phase::Mutate),
+        write.in_phase(Phase::Validate),
+    );
+    if mutations.is_empty() {
+        // No mutator was asked, so the validators saw the object as it came.
+        mutations.push(write.last());
     }
-    let validations = write.in_phase(Phase::Validate);
-    for (selection, part) in assign(snapshot, Phase::Validate, &validations) {
-        let review = validations
-            .get(part)
-            .and_then(|part| rerun.carry_over(&part.review));
-        let review = review.as_ref().unwrap_or(&mutated);
-        let entry = (Phase::Validate, selection);
-        let decision = decide(snapshot, entry, review, labels.as_ref(), &replay.simulation).await;
-        let calls = calls_of(&decision, replay.shows_secrets);
-        rerun.calls.extend(calls);
-        (rerun.shadows).extend(shadows_of(&decision, replay.shows_secrets));
+    let mut steps = assign(snapshot, Phase::Mutate, &mutations);
+    steps.sort_by_key(|(_, part)| *part);
+    let mutating = steps.len();
+    steps.extend(assign(snapshot, Phase::Validate, &validations));
+    let differences = |so_far: &Admission| {
+        differences(
+            write,
+            &mutations,
+            steps[..mutating]
+                .iter()
+                .map(|step| step.1)
+                .zip(&so_far.decisions),
+        )
+    };
+    let entries = Vec::from_iter(steps.iter().map(|step| step.0));
+    let mut mutated = write.last().review.clone();
+    let admitted = admit(snapshot, mutated.clone(), &entries, |number, so_far| {
+        let part = steps[number].1;
+        if number == mutating {
+            mutated = so_far.review.clone();
+        }
+        let review = match number {
+            _ if number >= mutating => validations
+                .get(part)
+                .and_then(|seen| carry_over(&differences(so_far), &seen.review))
+                .unwrap_or_else(|| mutated.clone()),
+            1.. if steps[number - 1].1 == part => so_far.review.clone(),
+            _ => mutations[part].review.clone(),
+        };
+        Ok::<_, Infallible>(Some(replay.simulation.question(review, labels.as_ref())))
+    });
+    let Ok(admission) = admitted.await;
+    let mut rerun = Rerun {
+        differences: differences(&admission),
+        ..Rerun::default()
+    };
+    for record in admission.records(replay.shows_secrets) {
+        rerun.mutator_calls += if record.phase == Phase::Mutate {
+            record.calls.len()
+        } else {
+            0
+        };
+        rerun.calls.extend(record.calls);
+        rerun.shadows.extend(record.shadows);
     }
     rerun
 }
 
-impl Rerun {
-    /// Returns the review as the last mutator left it.
-    async fn mutate(
-        &mut self,
-        replay: &Replay,
-        write: &Write,
-        labels: Option<&Arc<Labels>>,
-    ) -> Arc<Review> {
-        let snapshot = &replay.snapshot;
-        let mut parts = write.in_phase(Phase::Mutate);
-        if parts.is_empty() {
-            // No mutator was asked, so the validators saw the object as it came.
-            parts.push(write.last());
-        }
-        let (assigned, unrecorded) = (assign(snapshot, Phase::Mutate, &parts), write.unrecorded());
-        let mut review = write.last().review.clone();
-        for (number, part) in parts.iter().enumerate() {
-            review = part.review.clone();
-            let mut comparable = true;
-            for (selection, _) in assigned.iter().filter(|(_, part)| *part == number) {
-                let decision = decide(
-                    snapshot,
-                    (Phase::Mutate, *selection),
-                    &review,
-                    labels,
-                    &replay.simulation,
-                )
-                .await;
-                let calls = calls_of(&decision, replay.shows_secrets);
-                let mut patching = calls.iter().filter(|call| call.effect == Effect::Patched);
-                comparable &= !patching.any(|call| unrecorded.contains(&*call.backend));
-                self.calls.extend(calls);
-                (self.shadows).extend(shadows_of(&decision, replay.shows_secrets));
-                let kept = decision.answer.patch.and(decision.mutated);
-                review = kept.unwrap_or(review);
-            }
-            let untouched = part.record.patch.is_none() && Arc::ptr_eq(&review, &part.review);
-            if comparable && !untouched {
-                let objects = recorded_result(part).map(|then| (then, object_of(&review)));
-                self.differences
-                    .extend(objects.filter(|(then, now)| then != now));
-            }
-        }
-        review
-    }
+/// Each new decision comes with the number of the recorded mutation that it stands for.
+fn differences<'a>(
+    write: &Write,
+    mutations: &[&Replayed],
+    decisions: impl Iterator<Item = (usize, &'a Decision)>,
+) -> Vec<(Value, Value)> {
+    let (decisions, unrecorded) = (Vec::from_iter(decisions), write.unrecorded());
+    let compared = mutations.iter().enumerate().filter_map(|(number, part)| {
+        let own = || {
+            decisions
+                .iter()
+                .filter(|one| one.0 == number)
+                .map(|one| one.1)
+        };
+        let review = own().next_back().map_or(&part.review, Decision::result);
+        let mut patching = own()
+            .flat_map(|one| &one.calls)
+            .filter(|call| call.effect() == Outcome::Patched);
+        let is_untouched = part.record.patch.is_none() && Arc::ptr_eq(review, &part.review);
+        let is_comparable =
+            !is_untouched && !patching.any(|call| unrecorded.contains(&*call.backend));
+        is_comparable.then(|| Some((recorded_result(part)?, object_of(review))))?
+    });
+    compared.filter(|(then, now)| then != now).collect()
+}
 
-    /// What validators saw holds the API server's own additions too, so only the difference that
-    /// the new mutators make is applied to it.
-    fn carry_over(&self, validated: &Arc<Review>) -> Option<Arc<Review>> {
-        if self.differences.is_empty() {
-            return Some(validated.clone());
-        }
-        let mut object = object_of(validated);
-        for (then, now) in &self.differences {
-            object = Patch::decode(&patch::diff(then, now)?)
-                .ok()?
-                .apply(&object)
-                .ok()?;
-        }
-        validated.with_object(&object).ok().map(Arc::new)
+/// What validators saw holds the API server's own additions too, so only the difference that the
+/// new mutators make is applied to it.
+fn carry_over(differences: &[(Value, Value)], validated: &Arc<Review>) -> Option<Arc<Review>> {
+    if differences.is_empty() {
+        return Some(validated.clone());
     }
+    let mut object = object_of(validated);
+    for (then, now) in differences {
+        object = Patch::decode(&patch::diff(then, now)?)
+            .ok()?
+            .apply(&object)
+            .ok()?;
+    }
+    validated.with_object(&object).ok().map(Arc::new)
 }
 
 /// `None` if the recorded patch lost a value to redaction.
-fn recorded_result(part: &RecordedReview) -> Option<Value> {
-    let patch = part.record.patch.as_ref().map_or("", |patch| patch.get());
-    let patch = Patch::decode(patch.as_bytes())
-        .ok()
-        .filter(|_| !is_withheld(patch))?;
+fn recorded_result(part: &Replayed) -> Option<Value> {
+    let patch = match &part.record.patch {
+        Some(patch) if patch.is_withheld() => return None,
+        patch => Patch::decode(patch.as_ref().map_or(&[], |patch| patch.bytes())).ok()?,
+    };
     patch.apply(&object_of(&part.review)).ok()
 }
 
 /// For each of the new entries, the recorded request that its backends saw, or else the last.
 /// Entries can differ in the API version and, between mutators, in defaults.
-fn assign(snapshot: &Snapshot, phase: Phase, parts: &[&RecordedReview]) -> Vec<(Selection, usize)> {
+fn assign(
+    snapshot: &Snapshot,
+    phase: Phase,
+    parts: &[&Replayed],
+) -> Vec<((Phase, Selection), usize)> {
     if parts.len() < 2 {
-        return vec![(Selection::Everything, 0)];
+        return vec![((phase, Selection::Everything), 0)];
     }
     let entries = snapshot.plan.entries.iter().enumerate();
     let in_phase = entries.filter(|(_, entry)| entry.phase == phase);
     in_phase
         .map(|(number, entry)| {
             let names = || entry.backends.iter().map(|&b| &*snapshot.callers[b].name);
-            let is_ours = |call: &CallRecord| names().any(|name| name == call.backend);
+            let is_ours = |call: &CallRecord| names().any(|name| *name == *call.backend);
             let seen = parts
                 .iter()
                 .position(|part| part.record.calls.iter().any(is_ours));
-            (Selection::Entry(number), seen.unwrap_or(parts.len() - 1))
+            (
+                (phase, Selection::Entry(number)),
+                seen.unwrap_or(parts.len() - 1),
+            )
         })
         .collect()
 }

@@ -1,24 +1,14 @@
-//! Joins the records that one request to the API server left.
-//!
-//! The API server gives each webhook call a new uid, so records are joined by what they are about.
-//! Alike requests, such as the Pods of one rollout, may be joined crosswise, which changes no count.
+//! A recorded write, whose reviews' objects tell surely which records belong together.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use admission_gateway_backends::Review;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use crate::engine::decision::Phase;
-use crate::observe::decision_log::record::{CallRecord, Record};
+use crate::record::{CallRecord, Part, Phase, Record};
 
-/// The API server gives a whole request a minute.
-const WINDOW: SignedDuration = SignedDuration::from_secs(60);
-const MAX_OPEN: usize = 8192;
-const MAX_OPEN_BYTES: usize = 64 << 20;
-const MAX_CANDIDATES: usize = 1024;
-
-pub(super) struct RecordedReview {
+pub(super) struct Replayed {
     pub(super) record: Record,
     /// The recorded review, made a dry run.
     pub(super) review: Arc<Review>,
@@ -26,23 +16,9 @@ pub(super) struct RecordedReview {
 }
 
 /// One request to the API server. It has at least one record, and mutations come first, in order.
-pub(super) struct Write {
-    parts: Vec<RecordedReview>,
-    subject: String,
-}
+pub(super) struct Write(pub(super) Vec<Replayed>);
 
-#[derive(Default)]
-pub(super) struct Joiner {
-    open: VecDeque<Write>,
-    /// The number of writes taken so far. A write's number minus this is its index in `open`.
-    taken: usize,
-    /// The numbers of the open writes about each subject.
-    by_subject: HashMap<String, VecDeque<usize>>,
-    bytes: usize,
-    now: Timestamp,
-}
-
-impl RecordedReview {
+impl Replayed {
     pub(super) fn new(record: Record, review: Review) -> Self {
         let mut objects = blake3::Hasher::new();
         for object in [review.object(), review.old_object(), review.options()] {
@@ -53,6 +29,16 @@ impl RecordedReview {
             review: Arc::new(review),
             objects: objects.finalize(),
         }
+    }
+}
+
+impl Part for Replayed {
+    fn place(&self) -> (Phase, Timestamp) {
+        (self.record.phase, self.record.time)
+    }
+
+    fn size(&self) -> usize {
+        self.review.body().len()
     }
 
     /// What the request is about. It uses `generateName`, since mutators see no generated name.
@@ -92,18 +78,18 @@ impl RecordedReview {
 }
 
 impl Write {
-    pub(super) fn parts(&self) -> impl Iterator<Item = &RecordedReview> {
-        self.parts.iter()
+    pub(super) fn parts(&self) -> impl Iterator<Item = &Replayed> {
+        self.0.iter()
     }
 
-    pub(super) fn in_phase(&self, phase: Phase) -> Vec<&RecordedReview> {
+    pub(super) fn in_phase(&self, phase: Phase) -> Vec<&Replayed> {
         self.parts()
             .filter(|part| part.record.phase == phase)
             .collect()
     }
 
-    pub(super) fn last(&self) -> &RecordedReview {
-        &self.parts[self.parts.len() - 1]
+    pub(super) fn last(&self) -> &Replayed {
+        &self.0[self.0.len() - 1]
     }
 
     pub(super) fn calls(&self) -> impl Iterator<Item = &CallRecord> {
@@ -111,7 +97,7 @@ impl Write {
     }
 
     pub(super) fn size(&self) -> usize {
-        self.parts().map(|part| part.review.body().len()).sum()
+        self.parts().map(Part::size).sum()
     }
 
     /// Backends that were reached, but whose record is missing: another replica has it.
@@ -123,50 +109,6 @@ impl Write {
         }
         let named = self.parts().flat_map(|part| &part.record.elsewhere);
         let unrecorded = named.filter(|name| self.calls().all(|call| call.backend != **name));
-        unrecorded.map(String::as_str).collect()
-    }
-}
-
-impl Joiner {
-    pub(super) fn add(&mut self, part: RecordedReview) {
-        self.now = part.record.time;
-        self.bytes += part.review.body().len();
-        let subject = part.subject();
-        let candidates = self.by_subject.entry(subject.clone()).or_default();
-        let mut latest_first = candidates.iter().rev().take(MAX_CANDIDATES);
-        let fits = |number: &&usize| {
-            let mut others = self.open[**number - self.taken].parts();
-            others.all(|other| part.is_same_write(other))
-        };
-        if let Some(number) = latest_first.find(fits) {
-            let parts = &mut self.open[number - self.taken].parts;
-            parts.push(part);
-            parts.sort_by_key(|part| (part.record.phase == Phase::Validate, part.record.time));
-        } else {
-            candidates.push_back(self.taken + self.open.len());
-            let parts = vec![part];
-            self.open.push_back(Write { parts, subject });
-        }
-    }
-
-    /// The oldest write, if no more of it can come or there is no room to wait.
-    pub(super) fn take_finished(&mut self) -> Option<Write> {
-        let age = self
-            .now
-            .duration_since(self.open.front()?.last().record.time);
-        let finished = age > WINDOW || self.open.len() > MAX_OPEN || self.bytes > MAX_OPEN_BYTES;
-        finished.then(|| self.take_oldest())?
-    }
-
-    pub(super) fn take_oldest(&mut self) -> Option<Write> {
-        let write = self.open.pop_front()?;
-        self.taken += 1;
-        self.bytes -= write.size();
-        let candidates = self.by_subject.get_mut(&write.subject)?;
-        candidates.pop_front();
-        if candidates.is_empty() {
-            self.by_subject.remove(&write.subject);
-        }
-        Some(write)
+        unrecorded.map(|name| &**name).collect()
     }
 }

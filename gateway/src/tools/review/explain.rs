@@ -10,10 +10,10 @@ use tokio::time::Instant;
 use crate::engine::conditions::{self, Condition, Input};
 use crate::engine::memory::ReviewMemory;
 use crate::engine::routing::{Clause, Fit, NamespaceLabels, Subject, rule, template_action};
-use crate::engine::secrets::Filter;
 use crate::engine::snapshot::Snapshot;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
-use crate::observe::decision_log::record::CallRecord;
+use crate::record::CallRecord;
+use crate::record::Filter;
 
 #[derive(Serialize)]
 pub(crate) struct RouteFit {
@@ -57,14 +57,19 @@ pub(super) async fn routes(
             let mut calls = calls.iter().filter(|call| call.template == template);
             let fit = match snapshot.router.fit(number, subject).await {
                 // It matched the object as it was between two mutators.
-                Fit::Misses(_) if calls.any(|c| c.routes.contains(&route.name)) => Fit::Matches,
+                Fit::Misses(_)
+                    if calls.any(|c| c.routes.iter().any(|name| **name == *route.name)) =>
+                {
+                    Fit::Matches
+                }
                 fit => fit,
             };
             let (clause, reason) = match &fit {
                 Fit::Matches => (None, clauses(&route.matcher)),
-                Fit::Obstructed(failure) => {
-                    (None, Filter::new(original, true).failure(failure).detail)
-                }
+                Fit::Obstructed(failure) => (
+                    None,
+                    Filter::new(original, false).failure(failure).to_string(),
+                ),
                 Fit::Misses(clause) => {
                     let (name, reason) = miss(*clause, &route.matcher, subject, labels).await;
                     (Some(name), reason)

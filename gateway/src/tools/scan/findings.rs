@@ -1,6 +1,5 @@
 //! What a scan has found, folded by top owner, and what it has missed.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,8 +12,7 @@ use super::object::Target;
 use super::owners::Case;
 use super::scope::NotScannable;
 use super::{Scan, namespaces};
-use crate::engine::decision::{Agreement, BackendId, Call, Comparison, Decision, Effect, Waiver};
-use crate::engine::secrets;
+use crate::record::{Agreement, BackendId, CallRecord, Outcome, Phase, Record, ShadowRecord};
 use crate::text::shortened;
 use crate::tools::policies::may_be_teams;
 
@@ -153,46 +151,42 @@ impl Findings {
         }
     }
 
-    pub(super) fn add(&mut self, scan: &Scan, case: &Case, decisions: &[Decision]) {
+    pub(super) fn add(&mut self, scan: &Scan, case: &Case, records: &[Record]) {
         let mut was_routed = false;
-        for decision in decisions {
-            let shown = |call| match scan.shows_secrets {
-                true => Cow::Borrowed(call),
-                false => secrets::withhold(call, &decision.review),
-            };
-            for call in &decision.calls {
-                // A route that wants another version gets the object from another listing.
-                if !matches!(&call.result, Err(failure) if failure.cause == Cause::Version) {
-                    was_routed |= !call.settings.mutating;
-                    self.add_call(scan, case, &shown(call));
-                }
+        for record in records {
+            // A route that wants another version gets the object from another listing.
+            for call in record
+                .calls
+                .iter()
+                .filter(|call| call.cause != Some(Cause::Version))
+            {
+                was_routed |= record.phase == Phase::Validate;
+                self.add_call(scan, case, record.phase, call);
             }
-            for comparison in &decision.shadows {
-                self.add_comparison(case, comparison, &shown(&comparison.shadow));
-            }
+            record
+                .shadows
+                .iter()
+                .for_each(|one| self.add_comparison(case, one));
         }
         self.objects += usize::from(was_routed && !case.is_predicted);
         self.templates += usize::from(was_routed && case.is_predicted);
     }
 
-    fn add_call(&mut self, scan: &Scan, case: &Case, call: &Call) {
-        let failure = match &call.result {
-            Err(failure) => Some(failure.to_string()),
-            Ok(_) => (call.effect() == Effect::Skipped).then(|| "it stopped answering".into()),
-        };
+    fn add_call(&mut self, scan: &Scan, case: &Case, phase: Phase, call: &CallRecord) {
+        let failure = call
+            .cause
+            .map(|_| &*call.message)
+            .or((call.effect == Outcome::Skipped).then_some("it stopped answering"));
         if let Some(why) = failure {
             // After a mutator's failure, no validator is asked.
-            let backend = (!call.settings.mutating).then(|| call.backend.to_string());
+            let backend = (phase == Phase::Validate).then(|| call.backend.to_string());
             self.unseen
                 .verdicts
                 .insert((case.top.namespace.to_string(), backend));
             let what = format!("no verdict from {}", call.backend);
             return self.gaps.add(what, format!("{}: {why}", case.top));
         }
-        let exception = match &call.waiver {
-            Some(Waiver::Exception { name, .. }) => Some(name.clone()),
-            _ => None,
-        };
+        let exception = call.exception.clone().filter(|name| !name.starts_with('('));
         self.used_exceptions.extend(exception.clone());
         let Some(message) = denial(call).filter(|_| scan.scope.includes_backend(&call.backend))
         else {
@@ -219,7 +213,8 @@ impl Findings {
         self.all.insert(key, new);
     }
 
-    fn add_comparison(&mut self, case: &Case, comparison: &Comparison, call: &Call) {
+    fn add_comparison(&mut self, case: &Case, comparison: &ShadowRecord) {
+        let call = &comparison.call;
         let shadow = self.shadows.entry(call.backend.clone());
         let shadow = shadow.or_insert_with(|| Shadow {
             primary: comparison.primary.clone(),
@@ -227,11 +222,13 @@ impl Findings {
             failure: None,
             differences: BTreeMap::new(),
         });
-        if let Err(failure) = &call.result {
-            shadow.failure.get_or_insert_with(|| failure.to_string());
+        if call.cause.is_some() {
+            shadow
+                .failure
+                .get_or_insert_with(|| call.message.to_string());
         }
-        let result = match call.effect() {
-            Effect::Skipped => Agreement::Failed,
+        let result = match call.effect {
+            Outcome::Skipped => Agreement::Failed,
             _ => comparison.result,
         };
         *shadow.results.entry(result.as_str()).or_default() += 1;
@@ -266,6 +263,6 @@ impl Findings {
     }
 }
 
-fn denial(call: &Call) -> Option<String> {
-    Some(shortened(call.denial()?.explanation(), LONGEST_MESSAGE))
+fn denial(call: &CallRecord) -> Option<String> {
+    Some(shortened(call.denial()?, LONGEST_MESSAGE))
 }

@@ -1,20 +1,23 @@
 //! Puts one case to the engine.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use admission_gateway_backends::{Cause, Review};
+use admission_gateway_backends::Cause;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Scan;
 use super::namespaces::Namespaces;
 use super::owners::Case;
-use crate::engine::decision::{BackendId, Decision, Effect, Origin, Phase};
-use crate::engine::dispatch::{self, Question};
-use crate::engine::exceptions::Override;
+use crate::engine::admit::{WHOLE, admit};
+use crate::engine::decision::Origin;
+use crate::engine::dispatch::Question;
 use crate::engine::routing::NamespaceLabels;
 use crate::engine::workloads::with_defaults;
+use crate::record::Override;
+use crate::record::{BackendId, Outcome, Record};
 
 /// After so many calls in a row without an answer, a backend is asked no more. One that hangs
 /// would otherwise cost its timeout for every object in the cluster.
@@ -36,49 +39,44 @@ impl<'a> Judge<'a> {
     }
 
     /// A stored object has been through the mutators, and a predicted Pod has not.
-    pub(super) async fn decide(&self, case: &Case) -> Vec<Decision> {
-        let (mut decisions, mut review) = (Vec::new(), case.review.clone());
-        if case.is_predicted {
-            let mutation = self.ask(Phase::Mutate, review.clone(), case).await;
-            // Without a mutator's patch, validators would find faults that no real Pod has.
-            let is_whole = mutation.calls.iter().all(|call| {
-                let effect = call.effect();
-                call.result.is_ok() && !effect.refuses() && effect != Effect::Skipped
-            });
-            if let Some(mutated) = &mutation.mutated {
-                review = with_defaults(mutated).map_or_else(|_| mutated.clone(), Arc::new);
-            }
-            decisions.push(mutation);
-            if !is_whole {
-                return decisions;
-            }
-        }
-        decisions.push(self.ask(Phase::Validate, review, case).await);
-        decisions
-    }
-
-    async fn ask(&self, phase: Phase, review: Arc<Review>, case: &Case) -> Decision {
-        let question = Question {
-            origin: Origin::Scan,
-            now: self.scan.now.into(),
-            owners: Some(case.owners.clone()),
-            overrides: Some(self.given_up()),
-            ..Question::offline(phase, review, self.labels.clone())
-        };
-        let answered = dispatch::decide(self.scan.snapshot.clone(), question).await;
-        let decision = answered.complete().await;
-        let shadows = decision.shadows.iter().map(|compared| &compared.shadow);
+    pub(super) async fn decide(&self, case: &Case) -> Vec<Record> {
+        let entries = &WHOLE[usize::from(!case.is_predicted)..];
+        let admitted = admit(
+            &self.scan.snapshot,
+            case.review.clone(),
+            entries,
+            |_, so_far| {
+                let mut calls = so_far.decisions.iter().flat_map(|mutation| &mutation.calls);
+                // Without a mutator's patch, validators would find faults that no real Pod has.
+                let is_whole =
+                    calls.all(|call| call.result.is_ok() && call.effect() != Outcome::Skipped);
+                let is_mutated = !Arc::ptr_eq(&so_far.review, &case.review);
+                let completed = is_mutated
+                    .then(|| with_defaults(&so_far.review).ok())
+                    .flatten();
+                let review = completed.map_or_else(|| so_far.review.clone(), Arc::new);
+                Ok::<_, Infallible>(is_whole.then(|| Question {
+                    origin: Origin::Scan,
+                    now: self.scan.now.into(),
+                    owners: Some(case.owners.clone()),
+                    overrides: Some(self.given_up()),
+                    ..Question::offline(review, self.labels.clone())
+                }))
+            },
+        );
+        let Ok(admission) = admitted.await;
+        let records = Vec::from_iter(admission.records(self.scan.shows_secrets));
         let mut unanswered = self.unanswered.lock();
-        for call in decision.calls.iter().chain(shadows) {
-            match call.result.as_ref().map_err(|failure| failure.cause) {
-                Err(Cause::Connection | Cause::Timeout | Cause::Deadline) => {
-                    *unanswered.entry(call.backend.clone()).or_default() += 1;
+        for call in records.iter().flat_map(Record::all_calls) {
+            match call.cause {
+                Some(Cause::Connection | Cause::Timeout | Cause::Deadline) => {
+                    *unanswered.entry(call.backend.clone()).or_default() += 1
                 }
-                Ok(_) if call.effect() != Effect::Skipped => _ = unanswered.remove(&call.backend),
+                None if call.effect != Outcome::Skipped => _ = unanswered.remove(&call.backend),
                 _ => {}
             }
         }
-        decision
+        records
     }
 
     fn given_up(&self) -> Arc<[Override]> {

@@ -1,14 +1,14 @@
 //! What a case expects, and where a result differs from that.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::decision::Effect;
-use crate::observe::decision_log::record::CallRecord;
+use crate::record::CallRecord;
+use crate::record::Outcome;
 use crate::tools::review::Reviewed;
-use crate::tools::review::offline::describe_call;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -68,8 +68,8 @@ pub(super) fn compare(
 ) -> Vec<Mismatch> {
     let calls = || reviewed.calls.iter();
     let with = |effect| calls().filter(move |call| call.effect == effect);
-    let denials: Vec<_> = with(Effect::Denied).collect();
-    let quote = |call: &&CallRecord| format!("{}: {}", call.backend, show(&describe_call(call)));
+    let denials: Vec<_> = with(Outcome::Denied).collect();
+    let quote = |call: &&CallRecord| format!("{}: {}", call.backend, show(&call.describe()));
     let mut mismatches = Vec::new();
 
     match (expect.verdict, reviewed.allowed) {
@@ -92,7 +92,7 @@ pub(super) fn compare(
         mismatches.extend(names("by", &expect.by, by));
         if let Some(Pattern(pattern)) = &expect.message
             && !denials.iter().any(|call| {
-                let as_client_sees_it = format!("{}: {}", call.backend, describe_call(call));
+                let as_client_sees_it = format!("{}: {}", call.backend, call.describe());
                 pattern.is_match(&call.message) || pattern.is_match(&as_client_sees_it)
             })
         {
@@ -100,7 +100,7 @@ pub(super) fn compare(
             mismatches.extend(mismatch("message", [pattern], found));
         }
     }
-    let would_deny = with(Effect::WouldDeny).map(|call| &call.backend);
+    let would_deny = with(Outcome::WouldDeny).map(|call| &call.backend);
     mismatches.extend(names("wouldDeny", &expect.would_deny, would_deny));
     // The names in brackets are not those of exceptions.
     let waivers = calls().flat_map(|call| &call.exception);
@@ -122,10 +122,12 @@ pub(super) fn compare(
 fn names<'a>(
     field: &'static str,
     expected: &'a Option<Vec<String>>,
-    found: impl Iterator<Item = &'a String>,
+    found: impl Iterator<Item = &'a Arc<str>>,
 ) -> Option<Mismatch> {
-    let (expected, found): (BTreeSet<_>, _) =
-        (expected.as_ref()?.iter().collect(), found.collect());
+    let (expected, found): (BTreeSet<_>, _) = (
+        expected.as_ref()?.iter().map(String::as_str).collect(),
+        found.map(|name| &**name).collect(),
+    );
     mismatch(field, &expected - &found, &found - &expected)
 }
 

@@ -7,7 +7,7 @@ use admission_gateway_config::{Config, Operation, Problems};
 use serde_json::{Value, json};
 
 use crate::engine::routing::rule::{self, RuleFit};
-use crate::observe::decision_log::record::About;
+use crate::record::About;
 use crate::tools::manifests::documents::{Document, Documents};
 use crate::tools::manifests::requests::{RequestBuilder, RequestDefaults, new_uid};
 

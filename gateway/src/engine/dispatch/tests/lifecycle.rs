@@ -4,7 +4,8 @@ use admission_gateway_backends::Review;
 use jiff::Timestamp;
 
 use super::*;
-use crate::engine::decision::{Agreement, Waiver};
+use crate::engine::decision::Waiver;
+use crate::record::Agreement;
 
 const CONTROLLER: &str = "system:serviceaccount:kube-system:replicaset-controller";
 
@@ -46,7 +47,8 @@ async fn ask_with(
     let body = snapshot.memory.admit(Action::Deny, review.body().len());
     let mut question = Question {
         body_memory: Some(body.await.expect("the review was turned away")),
-        ..Question::offline(phase, review, NamespaceLabels::Unknown)
+        phase,
+        ..Question::offline(review, NamespaceLabels::Unknown)
     };
     edit(&mut question);
     decide(snapshot.clone(), question).await.complete().await
@@ -89,7 +91,7 @@ async fn a_template_is_judged_after_the_mutators_and_never_more_strictly_than_th
         assert!(decision.answer.patch.is_none());
         let pod = decision.predicted_pod.as_ref().unwrap().object().unwrap();
         assert_eq!(serde_json::from_slice::<Value>(&pod).unwrap()["b1"], 1);
-        assert_eq!(decision.workload().unwrap().to_string(), "Deployment/web");
+        assert_eq!(decision.record(false).workload.unwrap(), "Deployment/web");
     }
 }
 
@@ -175,7 +177,7 @@ async fn a_hung_backend_that_warns_of_templates_holds_no_enforced_memory() {
         Value::Null,
     );
     let (decision, used) = tokio::join!(validate(&snapshot, review), enforced);
-    assert_eq!((effects(&decision), used), (vec![Effect::FailedOpen], 0));
+    assert_eq!((effects(&decision), used), (vec![Outcome::FailedOpen], 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -185,15 +187,15 @@ async fn only_a_controllers_pod_is_an_existing_violation_when_it_is_created() {
         config["routes"][0]["existingViolations"] = json!("Warn");
     });
     for (review, expected) in [
-        (pod_of_web(CONTROLLER), Effect::WouldDeny),
-        (pod_of_web("mallory"), Effect::Denied),
+        (pod_of_web(CONTROLLER), Outcome::WouldDeny),
+        (pod_of_web("mallory"), Outcome::Denied),
         (
             write(CONTROLLER, "Deployment", deployment("a"), Value::Null),
-            Effect::Denied,
+            Outcome::Denied,
         ),
         (
             write("a", "Deployment", deployment("a"), deployment("b")),
-            Effect::WouldDeny,
+            Outcome::WouldDeny,
         ),
     ] {
         assert_eq!(effects(&validate(&snapshot, review).await), [expected]);
@@ -239,7 +241,7 @@ async fn an_excepted_mutator_does_not_patch() {
             json!([{"name": "e", "backends": ["b0"], "namespaces": ["shop"], "reason": "r"}]);
     });
     let decision = ask_with(&snapshot, Phase::Mutate, pod_of_web("a"), |_| {}).await;
-    assert_eq!(effects(&decision), [Effect::WouldPatch, Effect::Patched]);
+    assert_eq!(effects(&decision), [Outcome::WouldPatch, Outcome::Patched]);
     let patch: Value = serde_json::from_slice(&decision.answer.patch.unwrap()).unwrap();
     assert_eq!(patch, json!([{"op": "add", "path": "/b1", "value": 1}]));
 }
@@ -248,14 +250,14 @@ async fn an_excepted_mutator_does_not_patch() {
 async fn an_override_takes_a_hung_backend_off_the_path_until_it_ends() {
     let snapshot = snapshot(&[policy(Action::Deny, json!({}), Hang)], |_| {});
     for (action, until, expected, waiver) in [
-        (None, Timestamp::MAX, Effect::Skipped, Some(Waiver::Off)),
+        (None, Timestamp::MAX, Outcome::Skipped, Some(Waiver::Off)),
         (
             Some(Action::Audit),
             Timestamp::MAX,
-            Effect::FailedOpen,
+            Outcome::FailedOpen,
             Some(Waiver::Override),
         ),
-        (None, Timestamp::UNIX_EPOCH, Effect::FailedClosed, None),
+        (None, Timestamp::UNIX_EPOCH, Outcome::FailedClosed, None),
     ] {
         let overrides = [Override {
             backend: "b0".into(),
@@ -311,7 +313,7 @@ async fn a_violator_that_is_relabelled_into_a_route_is_no_existing_violation() {
         });
         let pod = |tier, image| json!({"metadata": {"name": "web", "labels": {"tier": tier}}, "spec": {"containers": [{"image": image}]}});
         let workload = |tier, image| json!({"metadata": {"name": "web"}, "spec": {"template": pod(tier, image)}});
-        for (before, expected) in [("dev", Effect::Denied), ("prod", Effect::WouldDeny)] {
+        for (before, expected) in [("dev", Outcome::Denied), ("prod", Outcome::WouldDeny)] {
             for review in [
                 write("a", "Pod", pod("prod", "new"), pod(before, "old")),
                 write(

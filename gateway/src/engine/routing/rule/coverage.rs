@@ -4,7 +4,6 @@ use admission_gateway_backends::Labels;
 use admission_gateway_config::{Match, Operation, Rule, Scope, builtin};
 
 use super::{lists, lists_operation, lists_resource, split_resource, versions};
-use crate::engine::routing::selector;
 
 /// The label that the API server gives every namespace.
 pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -34,12 +33,12 @@ pub(crate) fn covers(matcher: &Match, group: &str, written: &str, of: &[Operatio
 /// Whether the route takes this namespace, were it to have no label but its name.
 pub(crate) fn covers_namespace(matcher: &Match, name: &str) -> bool {
     let labels = Labels::from([(NAME_LABEL.to_owned(), name.to_owned())]);
-    selector::matches(&matcher.namespace_selector, &labels) && !mentions(matcher, name)
+    matcher.namespace_selector.matches(&labels) && !mentions(matcher, name)
 }
 
 /// Whether objects are covered without opting in by a label.
 pub(crate) fn covers_unlabelled(matcher: &Match) -> bool {
-    selector::matches(&matcher.object_selector, &Labels::new())
+    matcher.object_selector.matches(&Labels::new())
 }
 
 /// A condition that spells something out is taken to have dealt with it.

@@ -1,0 +1,108 @@
+//! Whether a route can go to `Deny`: which of its objections today's configuration would enforce.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use admission_gateway_config::{Action, Operation, Route};
+use admission_gateway_record::{CallRecord, EXISTING_VIOLATION, Exceptions, Message, Record};
+use jiff::Timestamp;
+use serde::Serialize;
+
+/// An object or a workload on which the route objected.
+#[derive(Serialize)]
+pub(super) struct Object<'a> {
+    namespace: &'a str,
+    object: String,
+    time: Timestamp,
+    /// Whether `Deny` would refuse any of the writes to it.
+    blocked: bool,
+    /// The latest first.
+    reasons: Vec<Objection<'a>>,
+}
+
+#[derive(Serialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+struct Objection<'a> {
+    backend: &'a str,
+    failed: bool,
+    template: bool,
+    message: &'a str,
+    /// What would let it pass.
+    exception: Option<&'a str>,
+    /// The route did not have `existingViolations: Warn` yet, so nobody looked whether this is one.
+    may_be_existing: bool,
+}
+
+/// The latest first, and those that would pass last.
+pub(super) fn objects<'a>(
+    route: &Route,
+    mut records: Vec<&'a Record>,
+    exceptions: &'a Exceptions,
+    now: Timestamp,
+) -> Vec<Object<'a>> {
+    records.sort_by_key(|record| Reverse(record.time));
+    let mut objects = BTreeMap::new();
+    for (record, call) in records
+        .into_iter()
+        .filter_map(|record| Some((record, record.calls.first()?)))
+    {
+        let (namespace, exception) = (
+            &*record.about.namespace,
+            waiver(route, call, exceptions, now),
+        );
+        let object = objects
+            .entry((namespace, record.object()))
+            .or_insert_with(|| Object {
+                namespace,
+                object: record.object(),
+                time: record.time,
+                blocked: false,
+                reasons: Vec::new(),
+            });
+        let has_past = record.about.operation == Operation::Update
+            || record.workload.is_some() && !call.template;
+        let is_unasked = has_past
+            && route.existing_violations == Action::Warn
+            && call.existing_violation.is_none();
+        let objection = Objection {
+            backend: &call.backend,
+            failed: call.cause.is_some(),
+            template: call.template,
+            message: &call.message,
+            exception,
+            may_be_existing: is_unasked && call.cause.is_none() && exception.is_none(),
+        };
+        object.blocked |= exception.is_none();
+        if !object.reasons.contains(&objection) {
+            object.reasons.push(objection);
+        }
+    }
+    let mut objects = Vec::from_iter(objects.into_values());
+    objects.sort_by_key(|object| (!object.blocked, Reverse(object.time)));
+    objects
+}
+
+/// What would keep `Deny` from refusing the write now. An override does not count, since it ends by itself.
+fn waiver<'a>(
+    route: &Route,
+    call: &CallRecord,
+    exceptions: &'a Exceptions,
+    now: Timestamp,
+) -> Option<&'a str> {
+    let message = match call.denial() {
+        Some(text) if text.is_whole() => Message::Whole(text),
+        Some(_) => Message::Lost(call.exception.as_deref()),
+        None => Message::None,
+    };
+    if let Some(exception) =
+        exceptions.covering(&call.backend, message, call.objects_to.as_ref()?, now)
+    {
+        return Some(&exception.name);
+    }
+    // Under `workloads: Warn` the template is stored, which makes its Pods existing violations.
+    let is_stored = call.template && route.workloads != Some(Action::Deny) && call.cause.is_none();
+    let is_tolerated = route.existing_violations == Action::Warn
+        && (call.existing_violation == Some(true) || is_stored);
+    let leaves_template_alone = call.template && call.objects_to.as_ref()?.keeps_template;
+    (is_tolerated || leaves_template_alone).then_some(EXISTING_VIOLATION)
+}

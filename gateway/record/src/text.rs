@@ -1,0 +1,32 @@
+//! Others' text, made fit to keep or show.
+
+/// As much of the text as fits in so many bytes.
+pub fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// At most `limit` characters, the last of them `…` if any were cut.
+pub fn shortened(text: &str, limit: usize) -> String {
+    if text.chars().nth(limit).is_none() {
+        return text.to_owned();
+    }
+    text.chars()
+        .take(limit.saturating_sub(1))
+        .chain(['…'])
+        .collect()
+}
+
+/// Whether the character could forge a line or reorder one in a terminal.
+pub fn is_terminal_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Whether a list of usernames has this one. An entry that ends in `*` stands for all that start so.
+pub fn is_listed(patterns: &[String], user: &str) -> bool {
+    patterns
+        .iter()
+        .any(|pattern| match pattern.strip_suffix('*') {
+            Some(start) => user.starts_with(start),
+            None => pattern == user,
+        })
+}

@@ -1,0 +1,112 @@
+//! Makes the record of a decision. This is where what a backend said is filtered, for every reader.
+
+use admission_gateway_config::Action;
+use jiff::Timestamp;
+
+use super::{Call, Decision};
+use crate::engine::plan::Selection;
+use crate::engine::workloads::{self, ObjectName};
+use crate::record::{
+    About, CallRecord, Filter, Record, ShadowRecord, VERSION, is_sent_values, milliseconds,
+};
+
+impl Decision {
+    /// `shows_secrets` is a command's flag of that name.
+    pub(crate) fn record(&self, shows_secrets: bool) -> Record {
+        let filter = Filter::new(&self.review, shows_secrets);
+        let shadows = self.shadows.iter().map(|one| {
+            let mut call = one.shadow.record(filter);
+            // No client is told a shadow's warnings, but they may be what differs.
+            (call.warnings, call.objects_to) = (std::mem::take(&mut call.audit_warnings), None);
+            ShadowRecord {
+                primary: one.primary.clone(),
+                result: one.result,
+                call,
+            }
+        });
+        let workload = match self.predicted_pod {
+            Some(_) => Some(ObjectName::of(&self.review)),
+            None => workloads::workload(&self.review),
+        };
+        Record {
+            version: VERSION,
+            time: self.arrived.try_into().unwrap_or(Timestamp::MAX),
+            configuration: self.snapshot.hash.clone(),
+            phase: self.phase,
+            entry: self.entry(),
+            about: About::new(&self.review),
+            workload: workload.map(String::from),
+            follow_up: false,
+            allowed: self.answer.denial.is_none(),
+            elapsed_ms: milliseconds(self.elapsed),
+            calls: self.calls.iter().map(|call| call.record(filter)).collect(),
+            calls_left_out: 0,
+            shadows: shadows.collect(),
+            patch: self.answer.patch.as_ref().map(|patch| filter.patch(patch)),
+            elsewhere: Vec::new(),
+            namespace_labels: None,
+            redacted: Vec::new(),
+            review: None,
+        }
+    }
+
+    fn entry(&self) -> Option<String> {
+        let Selection::Entry(number) = self.selection else {
+            return None;
+        };
+        let entries = &self.snapshot.plan.entries;
+        let mut in_phase = entries.iter().filter(|entry| entry.phase == self.phase);
+        in_phase.nth(1).map(|_| entries[number].path.clone())
+    }
+}
+
+impl Call {
+    fn record(&self, filter: Filter<'_>) -> CallRecord {
+        let (verdict, effect) = (self.result.as_ref().ok(), self.effect());
+        let patch = verdict
+            .map(|verdict| &verdict.patch)
+            .filter(|patch| !patch.is_empty());
+        // A backend that patches a Secret may have written a value itself.
+        let filter = filter.for_author(|| patch.is_some() || is_sent_values(&self.settings));
+        let message = match &self.result {
+            Ok(_) => self
+                .denial()
+                .map(|denial| filter.text(denial.explanation())),
+            Err(failure) => Some(filter.failure(failure)),
+        };
+        let (warnings, audit_warnings) = self
+            .warnings(filter)
+            .partition(|_| self.action != Action::Audit);
+        let annotations = verdict
+            .into_iter()
+            .flat_map(|verdict| &verdict.audit_annotations);
+        CallRecord {
+            backend: self.backend.clone(),
+            routes: self.routes.clone(),
+            routes_left_out: 0,
+            action: self.action,
+            exception: self.waiver.as_ref().map(|waiver| waiver.name().into()),
+            template: self.about_template,
+            effect,
+            cache: self.cache,
+            started_ms: milliseconds(self.started),
+            elapsed_ms: milliseconds(self.elapsed),
+            cause: self.result.as_ref().err().map(|failure| failure.cause),
+            message: message.unwrap_or_default(),
+            warnings,
+            audit_warnings,
+            warnings_left_out: 0,
+            audit_annotations: annotations
+                .map(|(key, value)| (filter.text(key), filter.text(value)))
+                .collect(),
+            patch: patch
+                .filter(|_| self.changes_object)
+                .map(|patch| filter.patch(patch)),
+            existing_violation: self.is_existing,
+            objects_to: self
+                .identity
+                .clone()
+                .filter(|_| self.objects() && !effect.refuses()),
+        }
+    }
+}
