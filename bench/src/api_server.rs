@@ -6,7 +6,7 @@ use admission_gateway_tests::{Cluster, Gateway};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 
-use crate::contender::config;
+use crate::contender::{OTHER_BUILD, config};
 use crate::figures::{Series, mebibytes, percentile};
 use crate::registrations::Registrations;
 use crate::report::Report;
@@ -20,7 +20,7 @@ pub async fn beside_direct(bench: &Bench, report: &mut Report) {
     cluster.create_namespace("shop").await;
     quick_backends(bench, &cluster, report).await;
     report.table("Slow backends", &["", "Direct", "Gateway", "Times faster"]);
-    for (name, [[direct], [gateway]]) in [
+    for (name, both) in [
         (
             "p99 of a create when an endpoint stalls, ms",
             stalls(bench, &cluster).await,
@@ -30,7 +30,8 @@ pub async fn beside_direct(bench: &Bench, report: &mut Report) {
             siblings(bench, &cluster).await,
         ),
     ] {
-        report.row(&[&name, &direct, &gateway, &direct.over(&gateway)]);
+        let ([direct], [gateway]) = (&both[0], &both[1]);
+        report.row(&[&name, direct, gateway, &direct.over(gateway)]);
     }
     many_namespaces(bench, &cluster, report).await;
 }
@@ -47,7 +48,14 @@ async fn quick_backends(bench: &Bench, cluster: &Cluster, report: &mut Report) {
             (0..count).map(|n| bench.backends.https_url(0, &format!("{path}/l{n}"))),
         );
         let settings = json!({"mutating": path == "mutate"});
-        let both = Registrations::new(cluster, &bench.backends, &urls, settings).await;
+        let both = Registrations::new(
+            cluster,
+            &bench.backends,
+            &urls,
+            settings,
+            bench.against.as_deref(),
+        )
+        .await;
         let median = async |pod: &Value, query| {
             let (mut times, calls, start) = (Vec::new(), backend::calls(), Instant::now());
             while times.is_empty() || start.elapsed() < bench.turn {
@@ -65,12 +73,20 @@ async fn quick_backends(bench: &Bench, cluster: &Cluster, report: &mut Report) {
             title,
             &["Webhooks", "Direct, ms", "Gateway, ms", "Times faster"],
         );
-        for (name, [direct, gateway]) in &rows {
-            let (direct, gateway) = (&direct[kind], &gateway[kind]);
-            report.row(&[name, direct, gateway, &direct.over(gateway)]);
+        for (name, all) in &rows {
+            for (gateway, build) in all[1..].iter().zip(["", OTHER_BUILD]) {
+                let (direct, gateway) = (&all[0][kind], &gateway[kind]);
+                report.row(&[
+                    &format!("{name}{build}"),
+                    direct,
+                    gateway,
+                    &direct.over(gateway),
+                ]);
+            }
         }
     }
-    let bars = rows.iter().flat_map(|(name, [direct, gateway])| {
+    let bars = rows.iter().flat_map(|(name, all)| {
+        let (direct, gateway) = (&all[0], &all[1]);
         [
             (format!("{name}, directly"), direct[1].median()),
             (format!("{name}, gateway"), gateway[1].median()),
@@ -81,22 +97,29 @@ async fn quick_backends(bench: &Bench, cluster: &Cluster, report: &mut Report) {
 
 /// One endpoint of three stalls a tenth of its calls for a second. A webhook has one URL, so the
 /// direct one stalls a thirtieth of its calls, as if they were spread evenly.
-async fn stalls(bench: &Bench, cluster: &Cluster) -> [[Series; 1]; 2] {
+async fn stalls(bench: &Bench, cluster: &Cluster) -> Vec<[Series; 1]> {
     let (backends, creates) = (&bench.backends, if bench.quick { 5 } else { 300 });
     let url = |endpoint, path| backends.https_url(endpoint, path);
     let endpoints = [url(0, "wait/1000/10"), url(1, "check"), url(2, "check")];
     let settings = json!({"http": {"urls": endpoints}, "hedgeAfter": "20ms"});
-    let both = Registrations::new(cluster, backends, &[url(0, "wait/1000/30")], settings).await;
+    let both =
+        Registrations::new(cluster, backends, &[url(0, "wait/1000/30")], settings, None).await;
     let p99 = async |pod: &Value| [percentile(&in_a_row(&both, pod, creates).await, 0.99)];
     both.in_turns(bench.rounds.min(MOST_SLOW_ROUNDS), p99).await
 }
 
-async fn siblings(bench: &Bench, cluster: &Cluster) -> [[Series; 1]; 2] {
+async fn siblings(bench: &Bench, cluster: &Cluster) -> Vec<[Series; 1]> {
     let (backends, creates) = (&bench.backends, if bench.quick { 5 } else { 500 });
     let urls = [0, 1, 2].map(|endpoint| backends.https_url(endpoint, "wait/20/1"));
     let view = json!({"only": ["/namespace", "/object/spec/containers/*/image"]});
-    let both =
-        Registrations::new(cluster, backends, &urls, json!({"view": view, "cache": {}})).await;
+    let both = Registrations::new(
+        cluster,
+        backends,
+        &urls,
+        json!({"view": view, "cache": {}}),
+        None,
+    )
+    .await;
     let seconds =
         async |pod: &Value| [in_a_row(&both, pod, creates).await.iter().sum::<f64>() / 1e3];
     both.in_turns(bench.rounds.min(MOST_SLOW_ROUNDS), seconds)

@@ -8,8 +8,12 @@ use admission_gateway_tests::{Process, Program, binary, free_port, merged, tool}
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::Bench;
 use crate::backend::{self, Backends};
 use crate::load::{self, Address, Connection, Review};
+
+/// Ends the name of a row that is about `--against`.
+pub const OTHER_BUILD: &str = ", the other build";
 
 pub struct Contender {
     pub name: String,
@@ -53,8 +57,13 @@ impl Contender {
         Self::build_of_gateway(binary(), name, backends, config, calls).await
     }
 
+    pub async fn other_build(bench: &Bench, name: &str, config: Value, calls: u64) -> Option<Self> {
+        let (executable, name) = (bench.against.as_ref()?, format!("{name}{OTHER_BUILD}"));
+        Some(Self::build_of_gateway(executable, &name, &bench.backends, config, calls).await)
+    }
+
     /// With nothing but addresses and a certificate beyond the default configuration.
-    pub async fn build_of_gateway(
+    async fn build_of_gateway(
         executable: &Path,
         name: &str,
         backends: &Backends,

@@ -8,7 +8,7 @@ use admission_gateway_tests::merged;
 
 use crate::Bench;
 use crate::backend::FORBIDDEN;
-use crate::contender::{Contender, config, http, rule};
+use crate::contender::{Contender, OTHER_BUILD, config, http, rule};
 use crate::figures::{Series, mebibytes};
 use crate::load::Review;
 use crate::report::Report;
@@ -146,13 +146,20 @@ pub async fn beside_nginx(bench: &Bench, report: &mut Report) {
             "3 mutators",
         ),
     ] {
-        contenders.push(Contender::gateway(name, backends, config, calls).await);
+        let is_compared = [
+            http,
+            "cache hit",
+            "CEL over the containers",
+            "3 validators",
+            "3 mutators",
+        ]
+        .contains(&name);
+        contenders.push(Contender::gateway(name, backends, config.clone(), calls).await);
         baselines.push(baseline);
-    }
-    if let Some(executable) = &bench.against {
-        let name = "1 HTTP backend, the other build";
-        contenders.push(Contender::build_of_gateway(executable, name, backends, plain, 1).await);
-        baselines.push(http);
+        if is_compared {
+            contenders.extend(Contender::other_build(bench, name, config, calls).await);
+            baselines.resize(contenders.len(), name);
+        }
     }
     let cpu = in_turns(bench, &contenders).await;
 
@@ -165,6 +172,7 @@ pub async fn beside_nginx(bench: &Bench, report: &mut Report) {
     let bars = contenders
         .iter()
         .zip(&cpu)
+        .filter(|(one, _)| !one.name.ends_with(OTHER_BUILD))
         .take(5)
         .map(|(c, series)| (c.name.clone(), series.median()));
     report.panel("CPU per review, µs", bars);
@@ -175,30 +183,29 @@ pub async fn beside_opa(bench: &Bench, report: &mut Report) {
     let five = config((0..5).map(|n| http(backends, &n.to_string())));
     let rule = format!("object.spec.containers.all(c, !c.image.startsWith('{FORBIDDEN}'))");
     let cel = config([json!({"cel": {"validations": [{"expression": rule, "message": "no"}]}})]);
-    let contenders = [
-        Contender::opa(
+    let (mut contenders, mut baselines) = (Vec::new(), Vec::new());
+    for (opa, policy, name, config, calls) in [
+        (
             "OPA http.send, 5 backends",
-            backends,
             include_str!("policy.rego"),
+            "gateway, 5 backends",
+            five,
             5,
-        )
-        .await,
-        Contender::gateway("gateway, 5 backends", backends, five, 5).await,
-        Contender::opa(
+        ),
+        (
             "OPA, a rule on images",
-            backends,
             include_str!("images.rego"),
-            0,
-        )
-        .await,
-        Contender::gateway(
             "gateway, the same rule as a `cel` backend",
-            backends,
             cel,
             0,
-        )
-        .await,
-    ];
+        ),
+    ] {
+        let baseline = contenders.len();
+        contenders.push(Contender::opa(opa, backends, policy, calls).await);
+        contenders.push(Contender::gateway(name, backends, config.clone(), calls).await);
+        contenders.extend(Contender::other_build(bench, name, config, calls).await);
+        baselines.resize(contenders.len(), baseline);
+    }
     let cpu = in_turns(bench, &contenders).await;
     report.table(
         "Beside OPA",
@@ -209,8 +216,8 @@ pub async fn beside_opa(bench: &Bench, report: &mut Report) {
             "Peak memory, MiB",
         ],
     );
-    for (number, (contender, series)) in contenders.iter().zip(&cpu).enumerate() {
-        let opa = &cpu[number / 2 * 2];
+    for ((contender, series), baseline) in contenders.iter().zip(&cpu).zip(baselines) {
+        let opa = &cpu[baseline];
         let memory = mebibytes(contender.process.peak_memory());
         report.row(&[&contender.name, series, &opa.over(series), &memory]);
     }

@@ -39,7 +39,7 @@ struct Options {
     /// How long one turn lasts
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u64).range(10..=60_000))]
     milliseconds: u64,
-    /// Another build of the gateway to measure in the part `proxy`
+    /// Another build of the gateway, such as the last release, to measure beside this one
     #[arg(long, value_name = "EXECUTABLE")]
     against: Option<PathBuf>,
     /// The sizes of the cluster in the part `scan`, in rising order
@@ -58,7 +58,7 @@ enum Part {
     FanOut,
     /// Larger reviews and more backends
     Scaling,
-    /// Percentiles at a fixed rate, beside nginx
+    /// Percentiles and CPU at fixed rates, beside nginx
     Latency,
     /// Pod creates on a real API server, with quick and slow backends, and memory with many namespaces
     ApiServer,

@@ -1,8 +1,9 @@
 //! The same HTTPS webhooks on a real API server, registered directly and behind the gateway in turn.
 
+use std::path::Path;
 use std::time::Instant;
 
-use admission_gateway_tests::{Ca, Cluster, Gateway, fixture, merged};
+use admission_gateway_tests::{Ca, Cluster, Gateway, binary, fixture, merged};
 use serde_json::{Value, json};
 
 use crate::backend::{Backends, FORBIDDEN};
@@ -14,9 +15,9 @@ const PODS: &str = "/api/v1/namespaces/shop/pods";
 pub struct Registrations<'a> {
     cluster: &'a Cluster,
     collection: String,
-    direct: Value,
-    through_gateway: Value,
-    _gateway: Gateway,
+    /// The direct one, the gateway's, and perhaps that of the other build.
+    all: Vec<Value>,
+    _gateways: Vec<Gateway>,
 }
 
 impl<'a> Registrations<'a> {
@@ -26,6 +27,7 @@ impl<'a> Registrations<'a> {
         backends: &Backends,
         urls: &[String],
         settings: Value,
+        other_build: Option<&Path>,
     ) -> Self {
         let webhook = |(number, url)| {
             json!({
@@ -45,33 +47,44 @@ impl<'a> Registrations<'a> {
             true => "MutatingWebhookConfiguration",
             false => "ValidatingWebhookConfiguration",
         };
-        let (gateway, list) = behind_a_service(cluster, config(urls.iter().map(backend))).await;
-        let mut items = list["items"].as_array().unwrap().iter();
+        let (mut all, mut gateways) = (
+            vec![json!({"metadata": {"name": "admission-gateway"}, "webhooks": webhooks})],
+            Vec::new(),
+        );
+        for build in [binary()].into_iter().chain(other_build) {
+            let (gateway, list) =
+                behind_a_service(cluster, build, config(urls.iter().map(backend))).await;
+            all.extend(
+                list["items"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .find(|item| item["kind"] == kind)
+                    .cloned(),
+            );
+            gateways.push(gateway);
+        }
         Self {
             cluster,
             collection: format!(
                 "/apis/admissionregistration.k8s.io/v1/{}s",
                 kind.to_lowercase()
             ),
-            direct: json!({"metadata": {"name": "admission-gateway"}, "webhooks": webhooks}),
-            through_gateway: items.find(|item| item["kind"] == kind).unwrap().clone(),
-            _gateway: gateway,
+            all,
+            _gateways: gateways,
         }
     }
 
-    /// The figures of each round, for direct registration and for the gateway.
+    /// The figures of each round, for direct registration and for each build of the gateway.
     pub async fn in_turns<const N: usize>(
         &self,
         rounds: u32,
         measure: impl AsyncFn(&Value) -> [f64; N],
-    ) -> [[Series; N]; 2] {
+    ) -> Vec<[Series; N]> {
         let (api, collection) = (self.cluster.api(), &self.collection);
-        let mut all = [(); 2].map(|()| [(); N].map(|()| Series::default()));
+        let mut all = vec![[(); N].map(|()| Series::default()); self.all.len()];
         for round in 0..rounds {
-            for (registration, all) in [&self.direct, &self.through_gateway]
-                .into_iter()
-                .zip(&mut all)
-            {
+            for (registration, all) in self.all.iter().zip(&mut all) {
                 assert_eq!(api.post(collection, registration).await.status, 201);
                 self.cluster.settle_webhooks().await;
                 assert_eq!(api.post(PODS, &pod(FORBIDDEN, round)).await.status, 400);
@@ -103,7 +116,7 @@ fn pod(registry: &str, round: u32) -> Value {
 }
 
 /// Through a Service the API server speaks HTTP/1.1, as it does to the direct webhooks here.
-async fn behind_a_service(cluster: &Cluster, config: Value) -> (Gateway, Value) {
+async fn behind_a_service(cluster: &Cluster, build: &Path, config: Value) -> (Gateway, Value) {
     let service = json!({
         "apiVersion": "v1", "kind": "Service",
         "metadata": {"name": "gateway", "namespace": "default"},
@@ -113,7 +126,9 @@ async fn behind_a_service(cluster: &Cluster, config: Value) -> (Gateway, Value) 
     let ca = Ca::generate();
     let identity = ca.server(&["gateway.default.svc"]);
     let tls = json!({"server": {"tls": {"certFile": "svc.crt", "keyFile": "svc.key"}}});
-    let builder = Gateway::builder(merged(config, tls)).ca(&ca);
+    let builder = Gateway::builder(merged(config, tls))
+        .ca(&ca)
+        .after_shell(&format!("exec '{}' \"$@\"", build.display()));
     let gateway = builder
         .file("svc.crt", identity.cert)
         .file("svc.key", identity.key)
