@@ -5,9 +5,9 @@ mod owners;
 mod pod;
 mod stored;
 
-use admission_gateway_backends::{Resource, Review};
+use admission_gateway_backends::{Resource, Review, ReviewError};
 use admission_gateway_config::{Config, Match, Operation, Route, Rule, Scope};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(crate) use self::owners::{
     ObjectName, OwnerReference, is_controllers_pod, is_intermediate, is_pod, owners, workload,
@@ -47,31 +47,25 @@ const BUILT_IN: [(BuiltIn, &str, &str, &str); 7] = [
 /// A kind that makes Pods.
 #[derive(Debug, Clone)]
 pub(crate) struct WorkloadKind {
-    /// With the controller that creates its Pods. Absent for a custom resource.
+    /// The kind and the controller that creates its Pods. Absent for a custom resource.
     built_in: Option<(BuiltIn, &'static str)>,
-    /// To the template.
+    /// The JSON pointer to the Pod template.
     pointer: String,
 }
 
 impl WorkloadKind {
     pub(crate) fn of(config: &Config, resource: &Resource) -> Option<Self> {
         let is = |group: &str, name: &str| resource.resource == name && resource.group == group;
-        if let Some((kind, _, _, controller)) = BUILT_IN.into_iter().find(|(_, g, r, _)| is(g, r)) {
-            let pointer = match kind {
-                BuiltIn::CronJob => "/spec/jobTemplate/spec/template",
-                _ => "/spec/template",
-            };
-            let (built_in, pointer) = (Some((kind, controller)), pointer.into());
-            return Some(Self { built_in, pointer });
-        }
-        let custom = config
-            .pod_templates
-            .iter()
-            .find(|one| is(&one.group, &one.resource))?;
-        Some(Self {
-            built_in: None,
-            pointer: custom.pointer.to_string(),
-        })
+        let found = BUILT_IN.into_iter().find(|(_, g, r, _)| is(g, r));
+        let built_in = found.map(|(kind, _, _, controller)| (kind, controller));
+        let templates = config.pod_templates.iter();
+        let mut custom = templates.filter(|one| is(&one.group, &one.resource));
+        let pointer = match built_in {
+            Some((BuiltIn::CronJob, _)) => "/spec/jobTemplate/spec/template".into(),
+            Some(_) => "/spec/template".into(),
+            None => custom.next()?.pointer.to_string(),
+        };
+        Some(Self { built_in, pointer })
     }
 
     /// The kind of the object, if this request is to be judged by its Pod template.
@@ -93,10 +87,16 @@ impl WorkloadKind {
 /// The group and the resource of every kind of workload.
 pub(crate) fn resources(config: &Config) -> impl Iterator<Item = (&str, &str)> {
     let custom = config.pod_templates.iter();
-    let built_in = BUILT_IN
-        .into_iter()
-        .map(|(_, group, resource, _)| (group, resource));
-    built_in.chain(custom.map(|kind| (&*kind.group, &*kind.resource)))
+    let custom = custom.map(|kind| (&*kind.group, &*kind.resource));
+    let built_in = BUILT_IN.map(|(_, group, resource, _)| (group, resource));
+    built_in.into_iter().chain(custom)
+}
+
+/// A review of `request`, in the same version of AdmissionReview as `model`.
+fn review_like(model: &Review, request: Value) -> Result<Review, ReviewError> {
+    let mut body = json!({"apiVersion": model.version.api_version(), "kind": "AdmissionReview"});
+    body["request"] = request;
+    Review::parse(body.to_string().into())
 }
 
 /// Whether the user is one of these controllers of Kubernetes.
@@ -117,11 +117,8 @@ pub(crate) fn matcher(config: &Config, route: &Route) -> Match {
     };
     let built_in = BUILT_IN.chunk_by(|a, b| a.1 == b.1);
     let built_in = built_in.map(|group| {
-        rule(
-            group[0].1,
-            "v1",
-            group.iter().map(|kind| kind.2.into()).collect(),
-        )
+        let resources = group.iter().map(|kind| kind.2.into());
+        rule(group[0].1, "v1", resources.collect())
     });
     let custom = config.pod_templates.iter();
     let custom = custom.map(|kind| rule(&kind.group, "*", vec![kind.resource.clone()]));

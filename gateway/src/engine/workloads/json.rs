@@ -18,8 +18,12 @@ pub(super) fn set(value: &mut Value, path: &[&str], to: impl Into<Value>) {
     *at(value, path) = to.into();
 }
 
-pub(super) fn set_default(value: &mut Value, path: &[&str], to: impl Into<Value>) {
-    let place = at(value, path);
+pub(super) fn set_metadata(object: &mut Value, key: &str, to: impl Into<Value>) {
+    set(object, &["metadata", key], to);
+}
+
+pub(super) fn set_default(value: &mut Value, key: &str, to: impl Into<Value>) {
+    let place = at(value, &[key]);
     if place.is_null() {
         *place = to.into();
     }
@@ -35,12 +39,8 @@ pub(super) fn items_mut<'a>(
     value: &'a mut Value,
     key: &str,
 ) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    value
-        .get_mut(key)
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-        .filter(|item| item.is_object())
+    let list = value.get_mut(key).and_then(Value::as_array_mut);
+    list.into_iter().flatten().filter(|item| item.is_object())
 }
 
 /// Adds to the list under this key, unless it has an item that `is_same`.
@@ -62,8 +62,6 @@ pub(super) fn add_unless(
 pub(super) fn containers(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
     let lists = spec.as_object_mut().into_iter().flatten();
     let lists = lists.filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
-    lists
-        .filter_map(|(_, list)| list.as_array_mut())
-        .flatten()
-        .take(MAX_CONTAINERS)
+    let lists = lists.filter_map(|(_, list)| list.as_array_mut());
+    lists.flatten().take(MAX_CONTAINERS)
 }

@@ -9,8 +9,8 @@ mod controllers;
 use admission_gateway_backends::{Review, ReviewError};
 use serde_json::{Value, json};
 
-use super::json::set;
-use super::{CONTROLLER_PREFIX, WorkloadKind};
+use super::json::set_metadata;
+use super::{CONTROLLER_PREFIX, WorkloadKind, review_like};
 
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 /// Stands for the random end of a generated name.
@@ -50,23 +50,15 @@ impl WorkloadKind {
             ("creationTimestamp", workload),
         ] {
             if let Some(value) = from["metadata"].get(key).filter(|value| !value.is_null()) {
-                set(&mut pod, &["metadata", key], value.clone());
+                set_metadata(&mut pod, key, value.clone());
             }
         }
-        controllers::apply(
-            self.built_in.map(|(kind, _)| kind),
-            review,
-            workload,
-            &mut pod,
-        );
+        let built_in = self.built_in.map(|(kind, _)| kind);
+        controllers::apply(built_in, review, workload, &mut pod);
         admission::apply(&mut pod);
         if let Some(metadata) = namesake.map(Review::metadata).transpose()?.flatten() {
-            set(&mut pod, &["metadata", "name"], &*metadata.name);
-            set(
-                &mut pod,
-                &["metadata", "generateName"],
-                &*metadata.generate_name,
-            );
+            set_metadata(&mut pod, "name", &*metadata.name);
+            set_metadata(&mut pod, "generateName", &*metadata.generate_name);
         }
 
         // The controller of a custom resource is not known, so the requester stands in for it.
@@ -94,10 +86,7 @@ impl WorkloadKind {
             "options": {"kind": "CreateOptions", "apiVersion": "meta.k8s.io/v1", "dryRun": ["All"]},
         });
         request["object"] = pod;
-        let mut body =
-            json!({"apiVersion": review.version.api_version(), "kind": "AdmissionReview"});
-        body["request"] = request;
-        Review::parse(body.to_string().into()).map(Some)
+        review_like(review, request).map(Some)
     }
 }
 

@@ -9,7 +9,9 @@ use futures_util::future::BoxFuture;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{BUILT_IN, OwnerReference, WorkloadKind, is_controllers_pod, is_intermediate};
+use super::{
+    BUILT_IN, OwnerReference, WorkloadKind, is_controllers_pod, is_intermediate, review_like,
+};
 
 /// A cluster's workloads.
 pub(crate) trait WorkloadReader: Send + Sync {
@@ -83,10 +85,7 @@ impl StoredOwner {
             "namespace": self.namespace,
             "name": self.reference.name,
         });
-        let version = judged.version.api_version();
-        let creation =
-            json!({"apiVersion": version, "kind": "AdmissionReview", "request": request});
-        let creation = Review::parse(creation.to_string().into()).ok()?;
+        let creation = review_like(judged, request).ok()?;
         kind.named_pod(&creation, &workload, Some(judged)).ok()?
     }
 }

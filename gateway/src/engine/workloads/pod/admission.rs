@@ -10,7 +10,7 @@ use crate::engine::workloads::json::{
     add_unless, at, containers, items, items_mut, set, set_default,
 };
 
-/// Of a volume. Each container gets a copy of the name.
+/// A longer name of a volume is not reused, since each container gets a copy of it.
 const LONGEST_NAME: usize = 63;
 const TOKEN_VOLUME: &str = "kube-api-access-";
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -22,37 +22,33 @@ pub(super) fn apply(pod: &mut Value) {
     default_tolerations(spec);
     // The priority of a named class is not known here.
     if spec["priorityClassName"].as_str().is_none_or(str::is_empty) {
-        set_default(spec, &["priority"], 0);
-        set_default(spec, &["preemptionPolicy"], "PreemptLowerPriority");
+        set_default(spec, "priority", 0);
+        set_default(spec, "preemptionPolicy", "PreemptLowerPriority");
     }
     let status = json!({"phase": "Pending", "qosClass": quality_of_service(spec)});
     set(pod, &["status"], status);
 }
 
 fn defaults(spec: &mut Value) {
-    set_default(spec, &["enableServiceLinks"], true);
-    set_default(spec, &["dnsPolicy"], "ClusterFirst");
-    set_default(spec, &["restartPolicy"], "Always");
-    set_default(spec, &["schedulerName"], "default-scheduler");
-    set_default(spec, &["securityContext"], json!({}));
-    set_default(spec, &["terminationGracePeriodSeconds"], 30);
+    set_default(spec, "enableServiceLinks", true);
+    set_default(spec, "dnsPolicy", "ClusterFirst");
+    set_default(spec, "restartPolicy", "Always");
+    set_default(spec, "schedulerName", "default-scheduler");
+    set_default(spec, "securityContext", json!({}));
+    set_default(spec, "terminationGracePeriodSeconds", 30);
     let on_host_network = spec["hostNetwork"] == true;
     for container in containers(spec) {
         let policy = pull_policy(container["image"].as_str().unwrap_or_default());
-        set_default(container, &["imagePullPolicy"], policy);
-        set_default(container, &["resources"], json!({}));
-        set_default(
-            container,
-            &["terminationMessagePath"],
-            "/dev/termination-log",
-        );
-        set_default(container, &["terminationMessagePolicy"], "File");
+        set_default(container, "imagePullPolicy", policy);
+        set_default(container, "resources", json!({}));
+        set_default(container, "terminationMessagePath", "/dev/termination-log");
+        set_default(container, "terminationMessagePolicy", "File");
         let limits = container["resources"]["limits"].as_object().cloned();
         for (resource, limit) in limits.into_iter().flatten() {
-            set_default(container, &["resources", "requests", &resource], limit);
+            set_default(at(container, &["resources", "requests"]), &resource, limit);
         }
         for port in items_mut(container, "ports") {
-            set_default(port, &["protocol"], "TCP");
+            set_default(port, "protocol", "TCP");
             if on_host_network && port["hostPort"].as_u64().unwrap_or(0) == 0 {
                 let number = port["containerPort"].clone();
                 set(port, &["hostPort"], number);
@@ -75,10 +71,8 @@ fn pull_policy(image: &str) -> &'static str {
 fn service_account(spec: &mut Value) {
     let keys = ["serviceAccountName", "serviceAccount"];
     let mut names = keys.iter().filter_map(|key| spec[key].as_str());
-    let name = names
-        .find(|name| !name.is_empty())
-        .unwrap_or("default")
-        .to_owned();
+    let name = names.find(|name| !name.is_empty());
+    let name = name.unwrap_or("default").to_owned();
     keys.iter().for_each(|key| set(spec, &[key], &*name));
     if spec["automountServiceAccountToken"] == false {
         return;
@@ -108,16 +102,13 @@ fn service_account(spec: &mut Value) {
 }
 
 fn default_tolerations(spec: &mut Value) {
-    for key in [
-        "node.kubernetes.io/not-ready",
-        "node.kubernetes.io/unreachable",
-    ] {
+    for taint in ["not-ready", "unreachable"] {
+        let key = &format!("node.kubernetes.io/{taint}");
         let toleration = json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
         add_unless(spec, "tolerations", toleration, |other| {
-            let admits = |field: &str, value| {
-                other[field]
-                    .as_str()
-                    .is_none_or(|text| text.is_empty() || text == value)
+            let admits = |field: &str, value: &str| {
+                let written = other[field].as_str().unwrap_or_default();
+                written.is_empty() || written == value
             };
             admits("key", key) && admits("effect", "NoExecute")
         });

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{SUFFIX, UID};
 use crate::engine::workloads::BuiltIn;
 use crate::engine::workloads::json::{
-    add_unless, at, containers, items, items_mut, set, set_default,
+    add_unless, at, containers, items, items_mut, set, set_default, set_metadata,
 };
 use crate::text::clip;
 
@@ -21,32 +21,22 @@ const LONGEST_PREFIX: usize = 58;
 /// Gives the Pod its name and its owner too. `kind` is absent for a custom resource.
 pub(super) fn apply(kind: Option<BuiltIn>, review: &Review, workload: &Value, pod: &mut Value) {
     let (name, spec) = (review.object_name(), &workload["spec"]);
-    let (api_version, owner_kind, owner, uid) = match kind {
-        Some(BuiltIn::Deployment) => (
-            &json!("apps/v1"),
-            "ReplicaSet",
-            format!("{name}-{HASH}"),
-            None,
-        ),
-        Some(BuiltIn::CronJob) => (
-            &json!("batch/v1"),
-            "Job",
-            format!("{name}-{SCHEDULED}"),
-            None,
-        ),
-        _ => (
-            &workload["apiVersion"],
-            &*review.kind.kind,
-            name.to_owned(),
-            workload["metadata"]["uid"].as_str(),
-        ),
+    let owner = match kind {
+        Some(BuiltIn::Deployment) => format!("{name}-{HASH}"),
+        Some(BuiltIn::CronJob) => format!("{name}-{SCHEDULED}"),
+        _ => name.to_owned(),
     };
-    let uid = uid.unwrap_or(UID);
+    let own_uid = workload["metadata"]["uid"].as_str().unwrap_or(UID);
+    let (api_version, owner_kind, uid) = match kind {
+        Some(BuiltIn::Deployment) => (&json!("apps/v1"), "ReplicaSet", UID),
+        Some(BuiltIn::CronJob) => (&json!("batch/v1"), "Job", UID),
+        _ => (&workload["apiVersion"], &*review.kind.kind, own_uid),
+    };
     let reference = json!({
         "apiVersion": api_version, "kind": owner_kind, "name": owner, "uid": uid,
         "controller": true, "blockOwnerDeletion": true,
     });
-    set(pod, &["metadata", "ownerReferences"], vec![reference]);
+    set_metadata(pod, "ownerReferences", vec![reference]);
     generate_name(pod, &format!("{owner}-"));
     match kind {
         Some(BuiltIn::Deployment) => label(pod, "pod-template-hash", HASH),
@@ -59,12 +49,9 @@ pub(super) fn apply(kind: Option<BuiltIn>, review: &Review, workload: &Value, po
 }
 
 fn generate_name(pod: &mut Value, prefix: &str) {
-    set(pod, &["metadata", "generateName"], prefix);
-    set(
-        pod,
-        &["metadata", "name"],
-        format!("{}{SUFFIX}", clip(prefix, LONGEST_PREFIX)),
-    );
+    let stem = clip(prefix, LONGEST_PREFIX);
+    set_metadata(pod, "generateName", prefix);
+    set_metadata(pod, "name", format!("{stem}{SUFFIX}"));
 }
 
 fn label(pod: &mut Value, key: &str, value: &str) {
@@ -74,7 +61,7 @@ fn label(pod: &mut Value, key: &str, value: &str) {
 fn stateful_set(pod: &mut Value, name: &str, spec: &Value) {
     let index = spec["ordinals"]["start"].as_u64().unwrap_or(0).to_string();
     let pod_name = format!("{name}-{index}");
-    set(pod, &["metadata", "name"], &*pod_name);
+    set_metadata(pod, "name", &*pod_name);
     set(pod, &["spec", "hostname"], &*pod_name);
     if let Some(service) = spec["serviceName"].as_str().filter(|name| !name.is_empty()) {
         set(pod, &["spec", "subdomain"], service);
@@ -99,14 +86,10 @@ fn stateful_set(pod: &mut Value, name: &str, spec: &Value) {
 }
 
 fn daemon_set(pod: &mut Value, workload: &Value) {
-    let generation =
-        &workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"];
+    let annotations = &workload["metadata"]["annotations"];
+    let generation = annotations["deprecated.daemonset.template.generation"].as_str();
     label(pod, "controller-revision-hash", HASH);
-    label(
-        pod,
-        "pod-template-generation",
-        generation.as_str().unwrap_or("1"),
-    );
+    label(pod, "pod-template-generation", generation.unwrap_or("1"));
 
     let spec = at(pod, &["spec"]);
     let on_host_network =
@@ -122,9 +105,8 @@ fn daemon_set(pod: &mut Value, workload: &Value) {
     for (taint, effect) in tolerated.into_iter().chain(on_host_network) {
         let wanted = json!({"key": format!("node.kubernetes.io/{taint}"), "operator": "Exists", "effect": effect});
         let is_same = |other: &Value| {
-            ["key", "operator", "effect", "value"]
-                .iter()
-                .all(|key| other[key] == wanted[key])
+            let keys = ["key", "operator", "effect", "value"];
+            keys.iter().all(|key| other[key] == wanted[key])
         };
         (items_mut(spec, "tolerations").filter(|other| is_same(other)))
             .for_each(|other| other.clone_from(&wanted));
@@ -133,36 +115,24 @@ fn daemon_set(pod: &mut Value, workload: &Value) {
     let own_node =
         json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [NODE]}]});
     let required = "requiredDuringSchedulingIgnoredDuringExecution";
-    set(
-        spec,
-        &["affinity", "nodeAffinity", required, "nodeSelectorTerms"],
-        vec![own_node],
-    );
+    let terms = ["affinity", "nodeAffinity", required, "nodeSelectorTerms"];
+    set(spec, &terms, vec![own_node]);
 }
 
 fn job(pod: &mut Value, name: &str, uid: &str, spec: &Value) {
     const INDEX: &str = "batch.kubernetes.io/job-completion-index";
     const TRACKING: &str = "batch.kubernetes.io/job-tracking";
+    const FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
+    let metadata = at(pod, &["metadata"]);
     if spec["manualSelector"] != true {
+        let labels = at(metadata, &["labels"]);
         for prefix in ["", "batch.kubernetes.io/"] {
-            set_default(
-                pod,
-                &["metadata", "labels", &format!("{prefix}job-name")],
-                name,
-            );
-            set_default(
-                pod,
-                &["metadata", "labels", &format!("{prefix}controller-uid")],
-                uid,
-            );
+            set_default(labels, &format!("{prefix}job-name"), name);
+            set_default(labels, &format!("{prefix}controller-uid"), uid);
         }
     }
-    add_unless(
-        at(pod, &["metadata"]),
-        "finalizers",
-        TRACKING.into(),
-        |other| other == TRACKING,
-    );
+    let is_tracking = |other: &Value| other == TRACKING;
+    add_unless(metadata, "finalizers", TRACKING.into(), is_tracking);
     if spec["completionMode"] != "Indexed" {
         return;
     }
@@ -170,15 +140,7 @@ fn job(pod: &mut Value, name: &str, uid: &str, spec: &Value) {
     label(pod, INDEX, "0");
     set(pod, &["metadata", "annotations", INDEX], "0");
     if !spec["backoffLimitPerIndex"].is_null() {
-        set(
-            pod,
-            &[
-                "metadata",
-                "annotations",
-                "batch.kubernetes.io/job-index-failure-count",
-            ],
-            "0",
-        );
+        set(pod, &["metadata", "annotations", FAILURES], "0");
     }
     set(pod, &["spec", "hostname"], format!("{name}-0"));
     let variable = json!({
