@@ -8,8 +8,6 @@ mod notes;
 mod outage;
 mod secrets;
 
-use std::collections::HashSet;
-
 use admission_gateway_config::{Backend, Config, Fault, HazardName, Route};
 
 pub(crate) use self::accepted::Report;
@@ -36,20 +34,16 @@ impl ResolvedRoute<'_> {
 }
 
 fn of(config: &Config) -> Vec<(HazardName, Fault)> {
-    use HazardName::{Bypass, Exempt, Lockout, NoEffect, Secrets, Version, WiderOutage};
+    use HazardName::{Bypass, Exempt, Forgery, Lockout, NoEffect, Secrets, Version, WiderOutage};
     let (routes, plan) = (resolve(config), Plan::new(config));
+    let forgotten = config.registration.exempt.forgotten_defaults();
     let mut found = of_settings(config);
+    found.extend(named(NoEffect, no_effect::unused_backends(config)));
     found.extend(named(WiderOutage, outage::widened(config, &plan)));
     found.extend(named(Version, gaps::unconverted(config, &plan)));
     found.extend(named(Bypass, gaps::uncovered_subresources(&routes)));
-    found.extend(named(
-        Lockout,
-        config.registration.exempt.forgotten_defaults(),
-    ));
-    found.extend(named(
-        HazardName::Forgery,
-        secrets::borrowed_credentials(config),
-    ));
+    found.extend(named(Lockout, forgotten));
+    found.extend(named(Forgery, secrets::borrowed_credentials(config)));
     found.extend(named(Exempt, gaps::exempted_teams(config)));
     for route in &routes {
         found.extend(named(Lockout, outage::lockouts(config, route)));
@@ -96,46 +90,20 @@ fn resolve(config: &Config) -> Vec<ResolvedRoute<'_>> {
 fn of_settings(config: &Config) -> Vec<(HazardName, Fault)> {
     let events = &config.events;
     let mut found = Vec::new();
-    for (holds, name, place, message) in [
-        (
-            config.routes.is_empty()
-                && config.include.is_empty()
-                && events.probe_rules().is_empty(),
-            HazardName::NoEffect,
-            "routes",
-            "there are no routes, so every request is allowed; add a route to a backend",
-        ),
-        (
-            events.enabled && config.server.tls.client_ca_file.is_none(),
-            HazardName::Forgery,
-            "events.enabled",
-            "whoever reaches the port can forge a review, and with it an Event in any namespace; \
-             set server.tls.clientCaFile, so that only the API server can call",
-        ),
-        (
-            !events.enabled && !events.probe.rules.is_empty(),
-            HazardName::NoEffect,
-            "events.probe",
-            "the probe does nothing while Events are off; set `events.enabled: true`, or remove it",
-        ),
-    ] {
-        found.extend(holds.then(|| (name, Fault::new(place, message))));
+    let mut add = |name, place, message| found.push((name, Fault::new(place, message)));
+    if config.routes.is_empty() && config.include.is_empty() && events.probe_rules().is_empty() {
+        let message = "there are no routes, so every request is allowed; add a route to a backend";
+        add(HazardName::NoEffect, "routes", message);
     }
-    let used: HashSet<_> = config.routes.iter().flat_map(|r| &r.backends).collect();
-    for (
-        index,
-        Backend {
-            name, shadow_of, ..
-        },
-    ) in config.backends.iter().enumerate()
-    {
-        let unused = (!used.contains(name) && shadow_of.is_none()).then(|| {
-            Fault::new(
-                format!("backends[{index}].name"),
-                format!("{name} is unused: no route leads to it; add it to a route, or remove it"),
-            )
-        });
-        found.extend(named(HazardName::NoEffect, unused));
+    if events.enabled && config.server.tls.client_ca_file.is_none() {
+        let message = "whoever reaches the port can forge a review, and with it an Event in any \
+                       namespace; set server.tls.clientCaFile, so that only the API server can call";
+        add(HazardName::Forgery, "events.enabled", message);
+    }
+    if !events.enabled && !events.probe.rules.is_empty() {
+        let message =
+            "the probe does nothing while Events are off; set `events.enabled: true`, or remove it";
+        add(HazardName::NoEffect, "events.probe", message);
     }
     found
 }

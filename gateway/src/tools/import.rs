@@ -13,7 +13,7 @@ mod webhook;
 
 use std::path::Path;
 
-use admission_gateway_config::{Backend, Config, Overrides, Problem, Problems, Route};
+use admission_gateway_config::{Config, Overrides, Problem, Problems};
 
 pub(crate) use self::manifests::Manifests;
 use self::manifests::Origin;
@@ -26,60 +26,42 @@ pub(crate) struct Imported {
     pub(crate) notes: Vec<String>,
 }
 
-/// One webhook, as one backend with one route.
-struct Translated<'a> {
-    origin: Origin<'a>,
-    backend: Backend,
-    route: Route,
-}
-
 /// Fails with everything in the webhooks that the API server would refuse too.
 pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
-    let (mut notes, mut errors, mut webhooks) = (Notes::default(), Vec::new(), Vec::new());
+    let (mut notes, mut errors) = (Notes::default(), Vec::new());
+    // Each webhook has the same index among the origins, the backends and the routes.
+    let (mut origins, mut config) = (Vec::new(), Config::default());
     for configuration in manifests.in_order(&mut notes) {
-        let before = webhooks.len();
+        let before = origins.len();
         for origin in configuration.webhooks(&mut notes) {
             match translate::webhook(origin, &mut notes) {
-                Ok(translated) => webhooks.extend(translated),
+                Ok(Some((backend, route))) => {
+                    origins.push(origin);
+                    config.backends.push(backend);
+                    config.routes.push(route);
+                }
+                Ok(None) => {}
                 Err(problems) => errors.extend(problems),
             }
         }
-        if let Some(note) = managers::note(configuration).filter(|_| webhooks.len() > before) {
+        if let Some(note) = managers::note(configuration).filter(|_| origins.len() > before) {
             notes.add(note);
         }
     }
-    names::make_unique(&mut webhooks, &mut notes);
-    let (mut origins, mut config) = (Vec::new(), Config::default());
-    for Translated {
-        origin,
-        backend,
-        route,
-    } in webhooks
-    {
-        origins.push(origin);
-        config.backends.push(backend);
-        config.routes.push(route);
-    }
+    names::make_unique(&mut config, &origins, &mut notes);
     entries::dedicate(&mut config, &mut notes);
     entries::note_differences(&config, &mut notes);
 
-    let yaml = document::write(&config, &origins)
-        .map_err(|error| Problems::of_file("the result", None, error))?;
-    let checked = Checked::parse(
-        Path::new("the result"),
-        yaml.as_bytes(),
-        &Overrides::default(),
-    );
+    let file = "the result";
+    let yaml = document::write(&config, &origins).map_err(|e| Problems::of_file(file, None, e))?;
+    let checked = Checked::parse(Path::new(file), yaml.as_bytes(), &Overrides::default());
     let refused = checked.err().into_iter().flat_map(|problems| problems.0);
     errors.extend(refused.map(|problem| at_its_webhook(problem, &origins)));
-    if errors.is_empty() {
-        Ok(Imported {
-            yaml,
-            notes: notes.into_lines(),
-        })
-    } else {
-        Err(Problems(errors))
+    if !errors.is_empty() {
+        return Err(Problems(errors));
     }
+    let notes = notes.into_lines();
+    Ok(Imported { yaml, notes })
 }
 
 /// Points a problem of the result at the webhook that it came from.

@@ -7,6 +7,7 @@ use admission_gateway_config::{
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::{exempts_namespace, qualified};
 use crate::engine::routing::rule::coverage::NAME_LABEL;
 use crate::engine::routing::rule::{lists, split_resource};
 use crate::engine::routing::template_action;
@@ -39,36 +40,24 @@ pub(crate) fn in_namespace<'a>(
     labels: Option<Labels>,
     now: Timestamp,
 ) -> Vec<Policy<'a>> {
-    if config
-        .registration
-        .exempt_namespaces()
-        .iter()
-        .any(|name| name == namespace)
-    {
+    if exempts_namespace(config, namespace) {
         return Vec::new();
     }
-    let (are_known, mut labels) = (labels.is_some(), labels.unwrap_or_default());
-    labels.insert(NAME_LABEL.into(), namespace.into());
     let positions = config.backend_positions();
     let mut policies = Vec::new();
     for route in &config.routes {
-        let (decidable, open) = split(&route.matcher.namespace_selector, are_known);
+        let selector = &route.matcher.namespace_selector;
+        let Some(open) = open_terms(selector, namespace, labels.as_ref()) else {
+            continue;
+        };
         let resources: Vec<_> = route.matcher.rules.iter().filter_map(namespaced).collect();
-        if resources.is_empty()
-            || !decidable.matches(&labels)
-            || route
-                .team
-                .as_ref()
-                .is_some_and(|team| !team.may_own(namespace))
-        {
+        let team = route.team.as_ref();
+        if resources.is_empty() || team.is_some_and(|team| !team.may_own(namespace)) {
             continue;
         }
-        for &position in route
-            .backends
-            .iter()
-            .filter_map(|name| positions.get(&**name))
-        {
+        for &position in route.backends.iter().filter_map(|b| positions.get(&**b)) {
             let backend = &config.backends[position];
+            let description = backend.description.as_deref();
             let exceptions = config.exceptions.iter().filter(|one| {
                 one.backends.contains(&backend.name)
                     && one.namespaces.iter().any(|name| name == namespace)
@@ -88,10 +77,7 @@ pub(crate) fn in_namespace<'a>(
                     .chain(conditions.map(|one| one.expression.clone()))
                     .collect(),
                 owner: backend.owner.as_deref().or(route.owner.as_deref()),
-                description: backend
-                    .description
-                    .as_deref()
-                    .or(route.description.as_deref()),
+                description: description.or(route.description.as_deref()),
                 exceptions: exceptions.collect(),
             });
         }
@@ -106,24 +92,28 @@ pub(crate) fn may_be_teams(
     namespace: &str,
     labels: Option<Labels>,
 ) -> bool {
-    let (are_known, mut labels) = (labels.is_some(), labels.unwrap_or_default());
-    labels.insert(NAME_LABEL.into(), namespace.into());
     let mut teams = config.include.iter().filter_map(|include| include.team());
     teams.any(|one| {
-        let (decidable, _) = split(&one.namespace_selector, are_known);
-        one.name == team && one.may_own(namespace) && decidable.matches(&labels)
+        let open = open_terms(&one.namespace_selector, namespace, labels.as_ref());
+        one.name == team && one.may_own(namespace) && open.is_some()
     })
 }
 
-/// The terms that can be decided, and those that can't.
-fn split(selector: &LabelSelector, labels_are_known: bool) -> (LabelSelector, LabelSelector) {
-    let is_known = |key: &String| labels_are_known || key == NAME_LABEL;
+/// The terms that can't be decided for lack of `labels`, or `None` if another term rules the namespace out.
+fn open_terms(
+    selector: &LabelSelector,
+    namespace: &str,
+    labels: Option<&Labels>,
+) -> Option<LabelSelector> {
+    let is_known = |key: &String| labels.is_some() || key == NAME_LABEL;
     let (mut decidable, mut open) = (LabelSelector::default(), LabelSelector::default());
     (decidable.match_labels, open.match_labels) =
         (selector.match_labels.clone().into_iter()).partition(|(key, _)| is_known(key));
     (decidable.match_expressions, open.match_expressions) =
         (selector.match_expressions.iter().cloned()).partition(|term| is_known(&term.key));
-    (decidable, open)
+    let mut labels = labels.cloned().unwrap_or_default();
+    labels.insert(NAME_LABEL.into(), namespace.into());
+    decidable.matches(&labels).then_some(open)
 }
 
 fn only_if<'a>(route: &'a Route, of_namespace: &'a LabelSelector) -> impl Iterator<Item = String> {
@@ -141,10 +131,8 @@ fn only_if<'a>(route: &'a Route, of_namespace: &'a LabelSelector) -> impl Iterat
 /// As `kubectl --selector` takes it.
 pub(crate) fn written(selector: &LabelSelector) -> String {
     use admission_gateway_config::Operator::{DoesNotExist, Exists, In, NotIn};
-    let pairs = selector
-        .match_labels
-        .iter()
-        .map(|(key, value)| format!("{key}={value}"));
+    let pairs = selector.match_labels.iter();
+    let pairs = pairs.map(|(key, value)| format!("{key}={value}"));
     let terms = selector.match_expressions.iter().map(|term| {
         let (key, values) = (&term.key, term.values.join(","));
         match term.operator {
@@ -159,22 +147,18 @@ pub(crate) fn written(selector: &LabelSelector) -> String {
 
 /// The rule without its cluster-scoped resources, or `None` if that leaves nothing.
 fn namespaced(rule: &Rule) -> Option<String> {
+    if rule.scope == Scope::Cluster {
+        return None;
+    }
     let mut names = Vec::new();
-    for written in rule
-        .resources
-        .iter()
-        .filter(|_| rule.scope != Scope::Cluster)
-    {
+    for written in &rule.resources {
         let (name, subresource) = split_resource(written);
-        let mut known = builtin::all().iter();
-        if known
-            .any(|one| !one.namespaced && one.name == name && lists(&rule.api_groups, one.group))
-        {
+        let mut cluster_scoped = builtin::all().iter().filter(|one| !one.namespaced);
+        if cluster_scoped.any(|one| one.name == name && lists(&rule.api_groups, one.group)) {
             continue;
         }
         for group in &rule.api_groups {
-            let qualified = format!("{name}.{group}");
-            let whole = format!("{}/{subresource}", qualified.trim_end_matches('.'));
+            let whole = format!("{}/{subresource}", qualified(name, group));
             names.push(whole.trim_end_matches('/').to_owned());
         }
     }

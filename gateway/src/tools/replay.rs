@@ -19,8 +19,7 @@ use self::writes::{Replayed, Write};
 use super::manifests::namespaces::KnownNamespaces;
 use super::review::offline::{Simulation, concurrency};
 use crate::engine::snapshot::Snapshot;
-use crate::record::Logs;
-use crate::record::{About, Joiner, Record, Redaction};
+use crate::record::{About, Joiner, Logs, Record, Redaction};
 
 pub(crate) struct Replay {
     pub(crate) snapshot: Arc<Snapshot>,
@@ -104,10 +103,8 @@ impl Replay {
                 // More has been read than replayed, since writes wait for their other records.
                 records_done += write.parts().count() as u64;
                 let read = (counts.records - counts.redacted - counts.without_request) as u64;
-                progress(
-                    summary.replayed,
-                    logs.percent_read().map(|p| p * records_done / read),
-                );
+                let percent = logs.percent_read().map(|p| p * records_done / read);
+                progress(summary.replayed, percent);
             }
         }
     }
@@ -177,10 +174,8 @@ impl RecordCounts {
             self.redacted += 1;
             return None;
         }
-        let review = record
-            .review
-            .take()
-            .and_then(|raw| Review::parse(raw.into_bytes()).ok());
+        let raw = record.review.take();
+        let review = raw.and_then(|raw| Review::parse(raw.into_bytes()).ok());
         let review = review.and_then(|review| review.as_dry_run().ok());
         self.without_request += usize::from(review.is_none());
         Some(Replayed::new(record, review?))

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use admission_gateway_backends::{Cause, Review};
-use admission_gateway_config::{Problem, Registration};
+use admission_gateway_config::{Config, Problem};
 use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
@@ -18,6 +18,7 @@ use super::hazards::pod_routes_without_workloads;
 use super::manifests::namespaces::KnownNamespaces;
 use super::manifests::requests::Request;
 use super::manifests::server_fields;
+use super::{exempts_namespace, exempts_resource};
 use crate::engine::admit::{WHOLE, admit};
 use crate::engine::decision::Decision;
 use crate::engine::snapshot::Snapshot;
@@ -84,13 +85,10 @@ impl Reviewer {
             };
             Ok(Some(simulation.question(shown, labels)))
         });
-        let admission = admitted
-            .await
-            .map_err(|error: anyhow::Error| origin.problem(error))?;
-        let (mutation, last) = (
-            &admission.decisions[0],
-            &admission.decisions[admission.decisions.len() - 1],
-        );
+        let admission: anyhow::Result<_> = admitted.await;
+        let admission = admission.map_err(|error| origin.problem(error))?;
+        let decisions = &admission.decisions;
+        let (mutation, last) = (&decisions[0], &decisions[decisions.len() - 1]);
         let (mut calls, mut shadows, mut patch) = (Vec::new(), Vec::new(), None);
         for record in admission.records(self.shows_secrets) {
             calls.extend(record.calls.into_iter().map(|call| CallRecord {
@@ -105,11 +103,8 @@ impl Reviewer {
             (call.backend.split_once('.'))
                 .is_some_and(|(team, _)| snapshot.unloaded.contains_key(team))
         };
-        let stand_in = calls
-            .iter()
-            .filter(is_stand_in)
-            .find(|call| call.cause != Some(Cause::Labels));
-        if let Some(call) = stand_in {
+        let mut stand_ins = calls.iter().filter(is_stand_in);
+        if let Some(call) = stand_ins.find(|call| call.cause != Some(Cause::Labels)) {
             return Err(origin.problem(format_args!("can't review {about}: {}", call.message)));
         }
         let unlabelled = calls.iter().find(|call| call.cause == Some(Cause::Labels));
@@ -124,18 +119,12 @@ impl Reviewer {
         }
         let mut routes = Vec::new();
         if self.explains {
-            routes = explain::routes(
-                snapshot,
-                [review, &admission.review],
-                last.predicted_pod.clone(),
-                labels,
-                &calls,
-            )
-            .await;
+            let (reviews, pod) = ([review, &admission.review], last.predicted_pod.clone());
+            routes = explain::routes(snapshot, reviews, pod, labels, &calls).await;
         }
         let is_patch_withheld =
             patch.as_ref().map(RecordedPatch::bytes) != mutation.answer.patch.as_deref();
-        let mut notes = Vec::from_iter(exemption(&snapshot.config.registration, review));
+        let mut notes = Vec::from_iter(exemption(&snapshot.config, review));
         if WorkloadKind::written_by(&snapshot.config, review).is_some() {
             let silent = pod_routes_without_workloads(&snapshot.config);
             notes.extend(silent.into_iter().map(|note| note.message));
@@ -164,11 +153,11 @@ impl Reviewer {
 
 fn owners_of(decision: &Decision) -> BTreeMap<String, String> {
     let refusing = decision.calls.iter().filter(|call| call.effect().refuses());
-    let owned = refusing
-        .filter_map(|call| Some((&call.backend, call.owner(&decision.snapshot.config.routes)?)));
-    owned
-        .map(|(backend, owner)| (backend.to_string(), owner.into()))
-        .collect()
+    let owned = refusing.filter_map(|call| {
+        let owner = call.owner(&decision.snapshot.config.routes)?;
+        Some((call.backend.to_string(), owner.into()))
+    });
+    owned.collect()
 }
 
 fn has_withheld_text(call: &CallRecord) -> bool {
@@ -176,13 +165,13 @@ fn has_withheld_text(call: &CallRecord) -> bool {
     texts.any(|text| text.is_withheld())
 }
 
-fn exemption(registration: &Registration, review: &Review) -> Option<String> {
-    let resource = (&*review.resource.group, &*review.resource.resource);
-    let exempt = if registration.exempt_namespaces().contains(&review.namespace) {
+fn exemption(config: &Config, review: &Review) -> Option<String> {
+    let (group, resource) = (&review.resource.group, &review.resource.resource);
+    let exempt = if exempts_namespace(config, &review.namespace) {
         format!("the namespace {}", review.namespace)
-    } else if registration.exempt.group_resources().any(|r| r == resource) {
-        resource.1.to_owned()
-    } else if resource.1.ends_with("webhookconfigurations") && resource.0.ends_with(".k8s.io") {
+    } else if exempts_resource(config, group, resource) {
+        resource.clone()
+    } else if resource.ends_with("webhookconfigurations") && group.ends_with(".k8s.io") {
         return Some("a cluster never sends webhook configurations to a webhook".into());
     } else {
         return None;

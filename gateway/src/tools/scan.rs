@@ -33,7 +33,7 @@ use crate::engine::snapshot::Snapshot;
 
 pub(crate) struct Scan {
     pub(crate) client: kube::Client,
-    /// Of a configuration that the scope has narrowed.
+    /// It is compiled from the configuration that the scope has narrowed.
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) scope: Scope,
     pub(crate) now: Timestamp,
@@ -108,12 +108,12 @@ impl Scan {
         Ok(findings)
     }
 
-    /// Without those that are exempt, or have had their day.
+    /// The listing's objects, without those that are exempt, finished or being deleted.
     fn objects<'a>(
         &'a self,
         listing: &'a Listing,
     ) -> impl Stream<Item = anyhow::Result<Stored<'a>>> {
-        let paths = (self.scope.places()).map(|namespace| listing.path(namespace));
+        let paths = (self.scope.places()).map(|namespace| listing.listed.path(namespace));
         let items = stream::iter(paths).flat_map(|path| api::items(&self.client, path));
         let objects = items.map(|item| Stored::parse(listing, &item?).context("an object"));
         objects.try_filter(|object| {

@@ -5,6 +5,8 @@ mod expectations;
 mod expected_object;
 mod input;
 
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +17,6 @@ use tokio::time::Instant;
 
 use self::cases::Case;
 pub(crate) use self::expectations::Mismatch;
-use self::expected_object::ExpectedObjects;
 use super::manifests::namespaces::KnownNamespaces;
 use super::review::Reviewer;
 use super::review::offline::Simulation;
@@ -26,7 +27,9 @@ pub(crate) struct Runner {
     snapshot: Arc<Snapshot>,
     now: Timestamp,
     shows_secrets: bool,
-    expected_objects: ExpectedObjects,
+    updates: bool,
+    /// Files that a case of this run agrees with, which a later case must not rewrite.
+    settled: HashSet<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -59,10 +62,8 @@ pub(crate) struct CaseResult {
 /// Lets a backend that cases stub do without its credentials, which often exist only in a cluster.
 pub(crate) fn forget_missing_files(config: &mut Config, cases: &[Case]) {
     for backend in &mut config.backends {
-        if !cases
-            .iter()
-            .any(|case| case.stubs.contains_key(&*backend.name))
-        {
+        let name = &*backend.name;
+        if !cases.iter().any(|case| case.stubs.contains_key(name)) {
             continue;
         }
         let connections = [
@@ -95,7 +96,8 @@ impl Runner {
             snapshot,
             now,
             shows_secrets,
-            expected_objects: ExpectedObjects::new(updates),
+            updates,
+            settled: HashSet::new(),
         }
     }
 
@@ -112,9 +114,8 @@ impl Runner {
             notes: Vec::new(),
         };
         if let Err(Problems(problems)) = self.judge(case, &mut result).await {
-            result
-                .errors
-                .extend(problems.iter().map(Problem::to_string));
+            let errors = problems.iter().map(Problem::to_string);
+            result.errors.extend(errors);
         }
         if !result.errors.is_empty() {
             result.status = CaseStatus::Error;
@@ -142,8 +143,7 @@ impl Runner {
         };
         let (review, mut builder) = (input.request.review.clone(), input.builder);
         let reviewed = reviewer.review(input.request).await?;
-        let shows_secrets = self.shows_secrets;
-        let filter = Filter::new(&review, shows_secrets);
+        let filter = Filter::new(&review, self.shows_secrets);
         let show = |text: &str| filter.text(text).to_string();
         for call in &reviewed.calls {
             if let Some(cause) = call.cause {
@@ -154,8 +154,7 @@ impl Runner {
         }
         if result.errors.is_empty() {
             result.mismatches = expectations::compare(&case.expect, &reviewed, show);
-            let objects = &mut self.expected_objects;
-            objects.check(case, &review, &reviewed, &mut builder, result, show)?;
+            self.check_patched(case, &review, &reviewed, &mut builder, result, show)?;
         }
         // A wrong verdict says this itself, and `routes: []` shows that it is meant.
         let is_unexplained = result.mismatches.is_empty() && case.expect.routes.is_none();

@@ -98,30 +98,26 @@ pub(crate) async fn run(
     if let Some(failure) = unreachable.filter(|_| !reached) {
         bail!("{} answered no request: {failure}", backend.name);
     }
+    let mut report = tester.report;
     let requests = pointers::targets(&samples.known);
     for pointer in backend.view.only.as_ref().unwrap_or(&backend.view.omit) {
-        tester
-            .report
-            .record(Check::ViewPointers, pointers::check(pointer, &requests));
+        report.record(Check::ViewPointers, pointers::check(pointer, &requests));
     }
-    let (slowest, timeout) = (tester.report.slowest, backend.timeout);
+    let (slowest, timeout) = (report.slowest, backend.timeout);
     if slowest > timeout.0 / 2 && slowest < timeout.0 {
         let message = format!("an answer took {slowest:.0?}, over half the timeout of {timeout}");
         let grade = Grade::Warn;
-        tester
-            .report
-            .record(Check::Latency, Some(Finding { grade, message }));
+        report.record(Check::Latency, Some(Finding { grade, message }));
     }
-    Ok(tester.report)
+    Ok(report)
 }
 
 impl Report {
     /// Records a finding, or a pass if there is none.
     fn record(&mut self, check: Check, finding: Option<Finding>) {
         if let Some(outcome) = self.checks.get_mut(&check) {
-            outcome.grade = outcome
-                .grade
-                .max(finding.as_ref().map_or(Grade::Pass, |f| f.grade));
+            let grade = finding.as_ref().map_or(Grade::Pass, |f| f.grade);
+            outcome.grade = outcome.grade.max(grade);
             outcome.findings.extend(finding);
         }
     }
@@ -193,23 +189,16 @@ impl<'a> Tester<'a> {
     }
 
     fn record(&mut self, check: Check, sample: &Sample, fault: Option<String>) {
+        const UNROUTED: &str = " (no route sends this yet)";
         let finding = fault.map(|fault| {
-            let aside = if sample.is_routed {
-                ""
-            } else {
-                " (no route sends this yet)"
+            let (grade, aside) = match sample.review.operation {
+                _ if sample.is_routed => (Grade::Fail, ""),
+                // A policy for some kind need not understand an exec that it is never sent.
+                Operation::Connect => (Grade::Warn, UNROUTED),
+                _ => (Grade::Fail, UNROUTED),
             };
-            // A policy for some kind need not understand an exec that it is never sent.
-            let is_unrouted_connect =
-                !sample.is_routed && sample.review.operation == Operation::Connect;
-            Finding {
-                grade: if is_unrouted_connect {
-                    Grade::Warn
-                } else {
-                    Grade::Fail
-                },
-                message: format!("{}{aside}: {fault}", sample.name),
-            }
+            let message = format!("{}{aside}: {fault}", sample.name);
+            Finding { grade, message }
         });
         self.report.record(check, finding);
     }
@@ -260,11 +249,8 @@ impl<'a> Tester<'a> {
         let Some(once) = once.ok().filter(|once| *once != object) else {
             return Ok(());
         };
-        let (caller, review) = (
-            self.caller.clone(),
-            Arc::new(sample.review.with_object(&once)?),
-        );
-        let fault = match self.call(&caller, &review).await {
+        let review = Arc::new(sample.review.with_object(&once)?);
+        let fault = match self.call(&self.caller.clone(), &review).await {
             Err(failure) => Some(format!("given its own output, {failure}")),
             Ok(again) => match (&again.denial, self.apply(&again, &once)) {
                 (Some(denial), _) => Some(format!(
@@ -273,10 +259,8 @@ impl<'a> Tester<'a> {
                 )),
                 (None, Err(fault)) => Some(format!("given its own output, {fault}")),
                 (None, Ok(twice)) => (twice != once).then(|| {
-                    format!(
-                        "given its own output, it changes {} again",
-                        changed_paths(&once, &twice)
-                    )
+                    let paths = changed_paths(&once, &twice);
+                    format!("given its own output, it changes {paths} again")
                 }),
             },
         };

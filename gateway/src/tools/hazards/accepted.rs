@@ -58,16 +58,12 @@ impl Report {
             let message = "there is no such hazard to accept; remove this";
             Fault::new(format!("acceptedHazards[{index}]"), message)
         });
+        let notes = notes.chain(super::notes::of(config));
+        let notes = source.locate(notes.chain(source.unread.clone())).0;
         Self {
             hazards,
             accepted,
-            notes: source
-                .locate(
-                    notes
-                        .chain(super::notes::of(config))
-                        .chain(source.unread.clone()),
-                )
-                .0,
+            notes,
         }
     }
 }

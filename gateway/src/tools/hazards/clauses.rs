@@ -39,53 +39,36 @@ pub(super) fn of(resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
 }
 
 fn miscased(expression: &str) -> Option<String> {
-    COMPARISON
-        .as_ref()?
-        .captures_iter(expression)
-        .find_map(|found| {
-            let (field, literals) = (&found[1], found.get(2).or(found.get(3))?.as_str());
-            let (is_wrong, spelling): (fn(&str) -> bool, _) = if field == "request.operation" {
-                (
-                    |text| !["CREATE", "UPDATE", "DELETE", "CONNECT"].contains(&text),
-                    "CREATE, UPDATE, DELETE or CONNECT",
-                )
-            } else if field.ends_with("kind") {
-                (
-                    |text| text.starts_with(char::is_lowercase),
-                    "a Kind, such as Pod",
-                )
-            } else {
-                (
-                    |text| text.contains(char::is_uppercase),
-                    "lower case, as in `rules`",
-                )
-            };
-            let wrong = literals
-                .split(['\'', '"'])
-                .skip(1)
-                .step_by(2)
-                .find(|text| is_wrong(text))?;
-            Some(format!("{field} is never {wrong:?}; write {spelling}"))
-        })
+    let mut comparisons = COMPARISON.as_ref()?.captures_iter(expression);
+    comparisons.find_map(|found| {
+        let (field, literals) = (&found[1], found.get(2).or(found.get(3))?.as_str());
+        let mut texts = literals.split(['\'', '"']).skip(1).step_by(2);
+        let (wrong, spelling) = if field == "request.operation" {
+            let wrong =
+                texts.find(|text| !["CREATE", "UPDATE", "DELETE", "CONNECT"].contains(text));
+            (wrong?, "CREATE, UPDATE, DELETE or CONNECT")
+        } else if field.ends_with("kind") {
+            let wrong = texts.find(|text| text.starts_with(char::is_lowercase));
+            (wrong?, "a Kind, such as Pod")
+        } else {
+            let wrong = texts.find(|text| text.contains(char::is_uppercase));
+            (wrong?, "lower case, as in `rules`")
+        };
+        Some(format!("{field} is never {wrong:?}; write {spelling}"))
+    })
 }
 
 /// Only a label that some term pins to listed values, or wants absent, can be contradicted.
 fn contradicted_label(selector: &LabelSelector) -> Option<&str> {
     let terms = &selector.match_expressions;
     let possible = |key: &String, value: Option<&String>| {
-        selector
-            .match_labels
-            .get(key)
-            .is_none_or(|wanted| value == Some(wanted))
-            && terms
-                .iter()
-                .all(|term| term.key != *key || term.admits(value))
+        let wanted = selector.match_labels.get(key);
+        let mut own_terms = terms.iter().filter(|term| term.key == *key);
+        wanted.is_none_or(|wanted| value == Some(wanted))
+            && own_terms.all(|term| term.admits(value))
     };
     let contradicted = terms.iter().find(|term| match term.operator {
-        Operator::In => !term
-            .values
-            .iter()
-            .any(|value| possible(&term.key, Some(value))),
+        Operator::In => !term.values.iter().any(|v| possible(&term.key, Some(v))),
         Operator::DoesNotExist => !possible(&term.key, None),
         Operator::NotIn | Operator::Exists => {
             (selector.match_labels.get(&term.key)).is_some_and(|value| !term.admits(Some(value)))

@@ -44,27 +44,15 @@ const BYPASSES: [Bypass; 6] = [
 pub(super) fn uncovered_subresources(routes: &[ResolvedRoute<'_>]) -> Vec<Fault> {
     let enforced = || routes.iter().filter(|r| r.route.action == Action::Deny);
     let mut found = Vec::new();
-    for Bypass {
-        group,
-        resource,
-        command,
-        field,
-    } in BYPASSES
-    {
+    for bypass in BYPASSES {
+        let (group, resource, command) = (bypass.group, bypass.resource, bypass.command);
         let parent = split_resource(resource).0;
         let missing = match parent == resource {
             true => "their updates are".into(),
             false => format!("{resource} is"),
         };
         let guarded: HashSet<_> = enforced()
-            .filter(|resolved| {
-                covers(
-                    &resolved.route.matcher,
-                    group,
-                    resource,
-                    &[Operation::Update],
-                )
-            })
+            .filter(|r| covers(&r.route.matcher, group, resource, &[Operation::Update]))
             .flat_map(|resolved| &resolved.route.backends)
             .collect();
         for resolved in enforced().filter(|r| covers(&r.route.matcher, group, parent, WRITES)) {
@@ -72,18 +60,16 @@ pub(super) fn uncovered_subresources(routes: &[ResolvedRoute<'_>]) -> Vec<Fault>
                 !backend.mutating && backend.ownership.is_none() && !guarded.contains(&backend.name)
             });
             let bypassed = validators.find(|backend| {
-                field.is_none_or(|field| {
+                bypass.field.is_none_or(|field| {
                     mentions(&resolved.route.matcher, field) || reads(backend, field)
                 })
             });
             found.extend(bypassed.map(|Backend { name, .. }| {
-                resolved.hazard(
-                    "match.rules",
-                    format!(
-                        "{parent} are covered but {missing} not, so `kubectl {command}` gets \
-                         round {name}; add UPDATE of `{resource}` to the rules"
-                    ),
-                )
+                let message = format!(
+                    "{parent} are covered but {missing} not, so `kubectl {command}` gets \
+                     round {name}; add UPDATE of `{resource}` to the rules"
+                );
+                resolved.hazard("match.rules", message)
             }));
         }
     }
@@ -122,13 +108,11 @@ pub(super) fn unlabelled_subresources(resolved: &ResolvedRoute<'_>) -> Option<Fa
     }
     let mut resources = matcher.rules.iter().flat_map(|rule| &rule.resources);
     let resource = resources.find(|resource| UNLABELLED.contains(&split_resource(resource).1))?;
-    Some(resolved.hazard(
-        "match.objectSelector",
-        format!(
-            "a request for {resource} does not carry the labels of its parent, so this selector \
-             can't tell which to take; give {resource} a route without an objectSelector"
-        ),
-    ))
+    let message = format!(
+        "a request for {resource} does not carry the labels of its parent, so this selector \
+         can't tell which to take; give {resource} a route without an objectSelector"
+    );
+    Some(resolved.hazard("match.objectSelector", message))
 }
 
 /// The resources and namespaces that the route names, but that are exempt from the registration.
@@ -141,13 +125,11 @@ pub(super) fn exempted(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fau
             lists(&rule.api_groups, group) && named.any(|named| named == *name)
         });
         found.extend(hidden.map(|(_, name)| {
-            resolved.hazard(
-                &format!("match.rules[{index}]"),
-                format!(
-                    "{name} are exempt, so the API server never sends them here; set \
-                     registration.exempt.resources to a list without them, or drop them from the rule"
-                ),
-            )
+            let message = format!(
+                "{name} are exempt, so the API server never sends them here; set \
+                 registration.exempt.resources to a list without them, or drop them from the rule"
+            );
+            resolved.hazard(&format!("match.rules[{index}]"), message)
         }));
     }
     let selector = &matcher.namespace_selector;
@@ -161,13 +143,11 @@ pub(super) fn exempted(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fau
         } else {
             "set `registration.exempt.ownNamespace: false`"
         };
-        found.push(resolved.hazard(
-            "match.namespaceSelector",
-            format!(
-                "namespace {name} is exempt, so the API server never sends its requests here; \
-                 {remedy}, or drop it from the selector"
-            ),
-        ));
+        let message = format!(
+            "namespace {name} is exempt, so the API server never sends its requests here; \
+             {remedy}, or drop it from the selector"
+        );
+        found.push(resolved.hazard("match.namespaceSelector", message));
     }
     found
 }
@@ -176,13 +156,11 @@ pub(super) fn exempted_workloads(config: &Config, resolved: &ResolvedRoute<'_>) 
     resolved.route.workloads?;
     let mut exempt = config.registration.exempt.group_resources();
     let (_, name) = exempt.find(|one| workloads::resources(config).any(|other| other == *one))?;
-    Some(resolved.hazard(
-        "workloads",
-        format!(
-            "{name} are exempt, so their Pod templates are never judged; set \
-             registration.exempt.resources to a list without them"
-        ),
-    ))
+    let message = format!(
+        "{name} are exempt, so their Pod templates are never judged; set \
+         registration.exempt.resources to a list without them"
+    );
+    Some(resolved.hazard("workloads", message))
 }
 
 pub(super) fn unconverted(config: &Config, plan: &Plan) -> Vec<Fault> {
@@ -193,14 +171,12 @@ pub(super) fn unconverted(config: &Config, plan: &Plan) -> Vec<Fault> {
         } else {
             "set `dedicated: true` on"
         };
-        Fault::new(
-            format!("routes[{}].match.rules", found.route),
-            format!(
-                "this route pins a version of {}, and another rule of its entry stops the API \
-                 server converting to it, so calls for other versions would fail; {remedy} {}",
-                found.resource, backend.name
-            ),
-        )
+        let message = format!(
+            "this route pins a version of {}, and another rule of its entry stops the API \
+             server converting to it, so calls for other versions would fail; {remedy} {}",
+            found.resource, backend.name
+        );
+        Fault::new(format!("routes[{}].match.rules", found.route), message)
     });
     hazards.collect()
 }

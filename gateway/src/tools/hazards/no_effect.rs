@@ -1,6 +1,8 @@
 //! Routes that probably match nothing, which turns a policy off without a sign.
 
-use admission_gateway_config::{Fault, Operation, Rule, builtin};
+use std::collections::HashSet;
+
+use admission_gateway_config::{Config, Fault, Operation, Rule, builtin};
 
 use super::ResolvedRoute;
 use crate::engine::routing::rule::coverage::{WRITES, covers};
@@ -26,6 +28,18 @@ pub(super) fn of(resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
         }
     }
     found
+}
+
+pub(super) fn unused_backends(config: &Config) -> impl Iterator<Item = Fault> {
+    let used: HashSet<_> = config.routes.iter().flat_map(|r| &r.backends).collect();
+    let backends = config.backends.iter().enumerate();
+    let unused = backends.filter(move |(_, b)| !used.contains(&b.name) && b.shadow_of.is_none());
+    unused.map(|(index, backend)| {
+        let name = &backend.name;
+        let message =
+            format!("{name} is unused: no route leads to it; add it to a route, or remove it");
+        Fault::new(format!("backends[{index}].name"), message)
+    })
 }
 
 /// An old version listed beside a current one is harmless.
@@ -76,22 +90,16 @@ fn image_policy_without_pods(resolved: &ResolvedRoute<'_>) -> Option<Fault> {
     const REVIEWED: [&str; 2] = ["pods", "pods/ephemeralcontainers"];
     let (matcher, backends) = (&resolved.route.matcher, &resolved.backends);
     let backend = backends.iter().find(|b| b.image_policy.is_some())?;
-    let has_pods = REVIEWED
-        .iter()
-        .any(|pods| covers(matcher, "", pods, WRITES));
+    let has_pods = REVIEWED.iter().any(|r| covers(matcher, "", r, WRITES));
     let mut named = matcher.rules.iter().flat_map(|rule| &rule.resources);
     let names_others = named.any(|written| !["pods", "*"].contains(&split_resource(written).0));
     // Beside another kind of backend, the other resources may be meant for that one.
     let alone = backends.iter().all(|b| b.image_policy.is_some());
-    (!has_pods || (names_others && alone)).then(|| {
-        resolved.hazard(
-            "match.rules",
-            format!(
-                "{} is an imagePolicy backend, which is asked only about new and changed Pods, so \
-                 anything else passes unchecked; route CREATE and UPDATE of `pods` and \
-                 `pods/ephemeralcontainers` to it instead",
-                backend.name
-            ),
-        )
-    })
+    let message = format!(
+        "{} is an imagePolicy backend, which is asked only about new and changed Pods, so \
+         anything else passes unchecked; route CREATE and UPDATE of `pods` and \
+         `pods/ephemeralcontainers` to it instead",
+        backend.name
+    );
+    (!has_pods || (names_others && alone)).then(|| resolved.hazard("match.rules", message))
 }

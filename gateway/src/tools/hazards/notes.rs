@@ -22,10 +22,8 @@ pub(super) fn of(config: &Config) -> Vec<Fault> {
     }
     let known = config.backend_positions();
     for (index, exception) in config.exceptions.iter().enumerate() {
-        let unknown = exception
-            .backends
-            .iter()
-            .find(|name| !known.contains_key(&***name));
+        let mut named = exception.backends.iter();
+        let unknown = named.find(|name| !known.contains_key(&***name));
         notes.extend(unknown.map(|name| {
             let message = format!("no included file has a backend named {name}");
             Fault::new(format!("exceptions[{index}].backends"), message)

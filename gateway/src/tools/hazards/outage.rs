@@ -9,6 +9,7 @@ use crate::engine::routing::rule::coverage::{
     NAME_LABEL, WRITES, covers, covers_namespace, covers_unlabelled, mentions,
 };
 use crate::engine::routing::template_action;
+use crate::tools::{exempts_namespace, exempts_resource, qualified};
 
 /// What the cluster needs in order to run at all: group, resource, and what stops without it.
 const CRITICAL_RESOURCES: [(&str, &str, &str); 3] = [
@@ -35,26 +36,21 @@ pub(super) fn lockouts(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fau
     if blocking.is_empty() || !covers_unlabelled(matcher) {
         return Vec::new();
     }
-    let is_exempt = |group, name| {
-        let mut exempt = registration.exempt.group_resources();
-        exempt.any(|exempt| exempt == (group, name))
-    };
     let mut messages = Vec::new();
     for (group, name, consequence) in CRITICAL_RESOURCES {
         if route.team.is_none()
             && covers(matcher, group, name, WRITES)
-            && !is_exempt(group, name)
+            && !exempts_resource(config, group, name)
             && !mentions(matcher, name)
         {
-            let written = format!("{name}.{group}");
             messages.push(format!(
                 "this route fails closed on {name}, so in an outage {consequence}; narrow its \
                  rules, add `{}` to registration.exempt.resources, or use `failurePolicy: Ignore`",
-                written.trim_end_matches('.')
+                qualified(name, group)
             ));
         }
     }
-    if covers(matcher, "", "pods", &[Operation::Create]) && !is_exempt("", "pods") {
+    if covers(matcher, "", "pods", &[Operation::Create]) && !exempts_resource(config, "", "pods") {
         let own = registration.service.iter();
         let own = own.map(|service| (service.namespace.clone(), "the gateway"));
         let of_backends = blocking.iter().flat_map(|backend| {
@@ -92,11 +88,8 @@ fn blocks_workloads(resolved: &ResolvedRoute<'_>) -> bool {
 
 /// Finds the workloads that could not be mended in an outage, although the route leaves their Pods out.
 pub(super) fn workload_lockouts(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
-    let (matcher, registration) = (&resolved.route.matcher, &config.registration);
-    let own = registration
-        .service
-        .iter()
-        .map(|service| &*service.namespace);
+    let (matcher, service) = (&resolved.route.matcher, &config.registration.service);
+    let own = service.iter().map(|service| &*service.namespace);
     let locked = own.chain(["kube-system"]).filter(|&namespace| {
         let labels = [(NAME_LABEL.to_owned(), namespace.to_owned())].into();
         let has_pod_lockout = covers_unlabelled(matcher) && covers_namespace(matcher, namespace);
@@ -104,10 +97,7 @@ pub(super) fn workload_lockouts(config: &Config, resolved: &ResolvedRoute<'_>) -
             && !has_pod_lockout
             && resolved.may_reach(namespace)
             && matcher.namespace_selector.matches(&labels)
-            && !registration
-                .exempt_namespaces()
-                .iter()
-                .any(|exempt| exempt == namespace)
+            && !exempts_namespace(config, namespace)
     });
     let hazards = locked.map(|namespace| {
         let message = format!(
@@ -157,37 +147,31 @@ pub(super) fn widened(config: &Config, plan: &Plan) -> Vec<Fault> {
     found.retain(|widened| config.routes[widened.route].team.is_none());
     let hazards = found.into_iter().map(|widened| {
         let place = format!("routes[{}]", widened.route);
-        let (wider, too) = (
-            "so the registration is wider than the route, and an outage of the gateway blocks",
-            "requests that the route would leave out",
-        );
-        match widened.clause {
-            None => Fault::new(
+        let Some(key) = widened.clause else {
+            return Fault::new(
                 format!("{place}.backends"),
                 "this route's mutators fail open, but share an entry with one that fails closed, \
                  so an outage of the gateway blocks this route's requests too; set \
                  `dedicated: true` on them, or on the other",
-            ),
+            );
+        };
+        let cause = match key {
+            "matchConditions" => "the gateway evaluates the",
+            _ => "the other routes of its entry lack this",
+        };
+        let remedy = if key != "matchConditions" {
+            "give them the same selector, or set `dedicated: true` on this route's backends"
+        } else if config.routes[widened.route].workloads.is_some() {
             // `apiServerConditions` can't be combined with `workloads`.
-            Some(key @ "matchConditions") if config.routes[widened.route].workloads.is_some() => Fault::new(
-                format!("{place}.match.{key}"),
-                format!("the gateway evaluates the {key}, {wider} {too}; select by namespace instead"),
-            ),
-            Some(key @ "matchConditions") => Fault::new(
-                format!("{place}.match.{key}"),
-                format!(
-                    "the gateway evaluates the {key}, {wider} {too}; list them under \
-                     the backend's `apiServerConditions` too, with `dedicated: true`"
-                ),
-            ),
-            Some(key) => Fault::new(
-                format!("{place}.match.{key}"),
-                format!(
-                    "the other routes of its entry lack this {key}, {wider} {too}; give them \
-                     the same selector, or set `dedicated: true` on this route's backends"
-                ),
-            ),
-        }
+            "select by namespace instead"
+        } else {
+            "list them under the backend's `apiServerConditions` too, with `dedicated: true`"
+        };
+        let message = format!(
+            "{cause} {key}, so the registration is wider than the route, and an outage of the \
+             gateway blocks requests that the route would leave out; {remedy}"
+        );
+        Fault::new(format!("{place}.match.{key}"), message)
     });
     hazards.collect()
 }

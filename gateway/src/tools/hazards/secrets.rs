@@ -4,14 +4,14 @@ use admission_gateway_config::{Config, Fault, Operation, View};
 
 use super::ResolvedRoute;
 use crate::engine::routing::rule::coverage::{mentions, takes};
+use crate::tools::exempts_resource;
 
 pub(super) fn sent_by_wildcard(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
     use Operation::{Create, Delete, Update};
     let matcher = &resolved.route.matcher;
     let mut named = matcher.rules.iter().flat_map(|rule| &rule.resources);
-    let mut exempt = config.registration.exempt.group_resources();
     let is_deliberate = named.any(|written| written == "secrets")
-        || exempt.any(|exempt| exempt == ("", "secrets"))
+        || exempts_resource(config, "", "secrets")
         || mentions(matcher, "secret")
         || (resolved.route.team.as_ref()).is_some_and(|team| !team.allow.secrets);
     let mut rules = matcher.rules.iter();
@@ -22,24 +22,18 @@ pub(super) fn sent_by_wildcard(config: &Config, resolved: &ResolvedRoute<'_>) ->
     let shadows = config.backends.iter().filter(|backend| {
         (backend.shadow_of.as_ref()).is_some_and(|name| resolved.route.backends.contains(name))
     });
-    let receivers = resolved
-        .backends
-        .iter()
-        .copied()
-        .chain(shadows)
-        .filter(|backend| {
-            (backend.http.is_some() || backend.grpc.is_some())
-                && backend.view.shows_secrets(&View::SECRET_PLACES[..2])
-        });
+    let called = resolved.backends.iter().copied().chain(shadows);
+    let receivers = called.filter(|backend| {
+        (backend.http.is_some() || backend.grpc.is_some())
+            && backend.view.shows_secrets(&View::SECRET_PLACES[..2])
+    });
     let hazards = receivers.map(|backend| {
-        resolved.hazard(
-            &format!("match.rules[{index}].resources"),
-            format!(
-                "this wildcard sends the values of Secrets to {}; set `view: {{redactSecrets: \
-                 true}}` on it, or add a rule that names `secrets` if it needs them",
-                backend.name
-            ),
-        )
+        let message = format!(
+            "this wildcard sends the values of Secrets to {}; set `view: {{redactSecrets: \
+             true}}` on it, or add a rule that names `secrets` if it needs them",
+            backend.name
+        );
+        resolved.hazard(&format!("match.rules[{index}].resources"), message)
     });
     hazards.collect()
 }

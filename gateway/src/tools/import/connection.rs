@@ -78,11 +78,9 @@ fn certificates_in(bundle: &str, notes: &mut Vec<String>) -> String {
         );
     }
     let block = |text: &str| Some(format!("{}\n", &text[text.rfind("-----BEGIN ")?..]));
-    let blocks = bundle
-        .split_inclusive(END)
-        .filter(|text| text.ends_with(END));
+    let blocks = bundle.split_inclusive(END);
     let mut kept = String::new();
-    for block in blocks.filter_map(block) {
+    for block in blocks.filter(|text| text.ends_with(END)).filter_map(block) {
         for certificate in tls::certificates(block.as_bytes()).unwrap_or_default() {
             let Ok(objection) = tls::objection(&certificate) else {
                 continue;
@@ -109,14 +107,10 @@ fn url(written: &ClientConfig) -> Result<Url, (&'static str, String)> {
         }
         (None, Some(service)) => {
             let port = service.port.unwrap_or(443);
-            let Service {
-                namespace,
-                name,
-                port,
-            } = format!("{}/{}:{port}", service.namespace, service.name)
-                .parse()
-                .map_err(|why| (".service", why))?;
-            let url = Url::parse(&format!("https://{name}.{namespace}.svc:{port}"));
+            let whole = format!("{}/{}:{port}", service.namespace, service.name);
+            let parsed: Service = whole.parse().map_err(|why| (".service", why))?;
+            let host = format!("{}.{}.svc", parsed.name, parsed.namespace);
+            let url = Url::parse(&format!("https://{host}:{}", parsed.port));
             let url = url.map_err(|error| (".service", error.to_string()))?;
             (url, service.path.clone().unwrap_or_default())
         }

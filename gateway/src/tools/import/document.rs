@@ -15,10 +15,8 @@ pub(super) fn write(config: &Config, origins: &[Origin<'_>]) -> anyhow::Result<S
     }
     let mut text = String::from("backends:\n");
     for (backend, origin) in config.backends.iter().zip(origins) {
-        text += &format!(
-            "  # From {}\n",
-            origin.configuration.to_string().escape_default()
-        );
+        let source = origin.configuration.to_string();
+        text += &format!("  # From {}\n", source.escape_default());
         text += &item(&WrittenBackend::of(backend))?;
     }
     text += "\nroutes:\n";

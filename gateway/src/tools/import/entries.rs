@@ -50,11 +50,8 @@ pub(super) fn note_differences(config: &Config, notes: &mut Notes) {
         }
     }
     note_exemptions(config, notes);
-    for backend in config
-        .backends
-        .iter()
-        .filter(|b| b.timeout.0 > LONGEST_ENFORCED_WAIT)
-    {
+    let backends = config.backends.iter();
+    for backend in backends.filter(|b| b.timeout.0 > LONGEST_ENFORCED_WAIT) {
         let remark =
             format!("cut off after {LONGEST_ENFORCED_WAIT:?}, to answer the API server in time");
         notes.about(&backend.name, remark);
@@ -78,10 +75,8 @@ fn note_exemptions(config: &Config, notes: &mut Notes) {
     for route in &config.routes {
         let matcher = &route.matcher;
         let mut namespaces = exempt.namespaces.iter();
-        if matcher
-            .rules
-            .iter()
-            .any(|rule| rule.scope != Scope::Cluster)
+        let mut rules = matcher.rules.iter();
+        if rules.any(|rule| rule.scope != Scope::Cluster)
             && namespaces.any(|name| covers_namespace(matcher, name))
         {
             let remark = format!(

@@ -31,11 +31,8 @@ pub(super) fn note(configuration: &Configuration) -> Option<String> {
     };
     let text = |node: &Node, key| Some(node.get(key)?.as_text()?.to_owned());
     let owner = listed("ownerReferences").find_map(|owner| {
-        Some(format!(
-            "its owner {}/{}",
-            text(owner, "kind")?,
-            text(owner, "name")?
-        ))
+        let (kind, name) = (text(owner, "kind")?, text(owner, "name")?);
+        Some(format!("its owner {kind}/{name}"))
     });
     let marked = || {
         MARKS.iter().find_map(|(key, whose)| {

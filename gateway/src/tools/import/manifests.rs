@@ -125,10 +125,9 @@ pub(super) const FILLED_IN_LATER: &str =
 
 impl Display for Configuration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let phase = if self.mutating {
-            "Mutating"
-        } else {
-            "Validating"
+        let phase = match self.mutating {
+            true => "Mutating",
+            false => "Validating",
         };
         write!(f, "{phase}WebhookConfiguration/{}", self.name())
     }

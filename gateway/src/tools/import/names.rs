@@ -2,24 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Notes, Translated};
+use admission_gateway_config::Config;
+
+use super::{Notes, Origin};
 
 /// Leaves room for a suffix within the 253 characters of a name.
 const MAX_STEM: usize = 230;
 
 /// Validators get the names without a suffix, since people read them in denials.
-pub(super) fn make_unique(webhooks: &mut [Translated<'_>], notes: &mut Notes) {
-    let mut taken: HashSet<_> = webhooks.iter().map(|w| w.backend.name.clone()).collect();
+pub(super) fn make_unique(config: &mut Config, origins: &[Origin<'_>], notes: &mut Notes) {
+    let mut taken: HashSet<_> = config.backends.iter().map(|b| b.name.clone()).collect();
     // For each name, whether a mutator has it, and the last suffix given to a duplicate.
     let mut holders = HashMap::new();
-    let mut in_turn: Vec<_> = webhooks.iter_mut().collect();
-    in_turn.sort_by_key(|webhook| webhook.backend.mutating);
-    for Translated {
-        origin,
-        backend,
-        route,
-    } in in_turn
-    {
+    let mut in_turn: Vec<_> = config.backends.iter_mut().enumerate().collect();
+    in_turn.sort_by_key(|(_, backend)| backend.mutating);
+    for (index, backend) in in_turn {
         let Some((holder_mutates, number)) = holders.get_mut(&backend.name) else {
             holders.insert(backend.name.clone(), (backend.mutating, 1));
             continue;
@@ -35,10 +32,10 @@ pub(super) fn make_unique(webhooks: &mut [Translated<'_>], notes: &mut Notes) {
         };
         notes.add(format_args!(
             "{} of {}: named {name}, since another webhook has its name",
-            backend.name, origin.configuration
+            backend.name, origins[index].configuration
         ));
-        route.name.clone_from(&name);
-        route.backends = vec![name.clone()];
+        config.routes[index].name.clone_from(&name);
+        config.routes[index].backends = vec![name.clone()];
         backend.name = name;
     }
 }

@@ -7,23 +7,20 @@ use admission_gateway_config::{
 
 use super::manifests::{FILLED_IN_LATER, Origin};
 use super::webhook::{self, Webhook};
-use super::{Notes, Translated, connection, rules};
+use super::{Notes, connection, rules};
 use crate::engine::conditions::Condition;
 
 /// `None` for a webhook that is left out, with a note that says why.
-pub(super) fn webhook<'a>(
-    origin: Origin<'a>,
+pub(super) fn webhook(
+    origin: Origin<'_>,
     notes: &mut Notes,
-) -> Result<Option<Translated<'a>>, Vec<Problem>> {
+) -> Result<Option<(Backend, Route)>, Vec<Problem>> {
     // The API server drops an unknown key too, so released manifests have some.
     let is_harmless = |problem: &Problem| problem.message.starts_with("unknown key");
     let written = match origin.node.decode::<Webhook>("") {
         (Some(written), problems) if problems.iter().all(is_harmless) => {
             for problem in problems {
-                notes.about(
-                    &written.name,
-                    format_args!("ignoring the {}", problem.message),
-                );
+                notes.about(&written.name, format!("ignoring the {}", problem.message));
             }
             written
         }
@@ -43,11 +40,11 @@ pub(super) fn webhook<'a>(
     translated.map_err(|problem| vec![problem])
 }
 
-fn translate<'a>(
-    origin: Origin<'a>,
+fn translate(
+    origin: Origin<'_>,
     written: Webhook,
     notes: &mut Vec<String>,
-) -> Result<Option<Translated<'a>>, Problem> {
+) -> Result<Option<(Backend, Route)>, Problem> {
     if written.name.ends_with(".admission-gateway.internal") {
         notes.push("left out, since it is a gateway's own registration".into());
         return Ok(None);
@@ -111,14 +108,10 @@ fn translate<'a>(
         backends: vec![written.name],
         ..Route::default()
     };
-    Ok(Some(Translated {
-        origin,
-        backend,
-        route,
-    }))
+    Ok(Some((backend, route)))
 }
 
-/// The first that the API server knows.
+/// The first listed version that the API server knows.
 fn review_version(listed: Option<Vec<String>>, v1beta1: bool) -> Option<ReviewVersion> {
     match listed.filter(|listed| !listed.is_empty()) {
         None if v1beta1 => Some(ReviewVersion::V1beta1),
@@ -155,10 +148,8 @@ fn split_conditions(
             }
         }
     }
-    let theirs = if ours.len() < conditions.len() {
-        conditions
-    } else {
-        Vec::new()
-    };
-    Ok((theirs, ours))
+    match ours.len() < conditions.len() {
+        true => Ok((conditions, ours)),
+        false => Ok((Vec::new(), ours)),
+    }
 }

@@ -59,18 +59,11 @@ impl Documents {
     pub(crate) fn of_file(path: &Path) -> Result<Self, Problems> {
         let mut documents = Self::default();
         documents.add_file(path);
-        match documents.problems.is_empty() {
-            true => Ok(documents),
-            false => Err(Problems(documents.problems)),
-        }
+        unless_problems(std::mem::take(&mut documents.problems), documents)
     }
 
     pub(crate) fn into_result(self) -> Result<Vec<Document>, Problems> {
-        if self.problems.is_empty() {
-            Ok(self.found)
-        } else {
-            Err(Problems(self.problems))
-        }
+        unless_problems(self.problems, self.found)
     }
 
     fn add_directory(&mut self, directory: &Path, config: Option<&Path>) {
@@ -121,6 +114,14 @@ impl Documents {
 
     fn fail(&mut self, file: &str, cause: impl Display) {
         self.problems.extend(Problems::of_file(file, None, cause).0);
+    }
+}
+
+/// The value, unless there are problems.
+pub(crate) fn unless_problems<T>(problems: Vec<Problem>, value: T) -> Result<T, Problems> {
+    match problems.is_empty() {
+        true => Ok(value),
+        false => Err(Problems(problems)),
     }
 }
 

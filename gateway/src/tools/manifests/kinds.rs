@@ -21,6 +21,7 @@ const PRERELEASE_KINDS: [&str; 8] = [
     "VolumeAttributesClass",
 ];
 
+#[derive(Default)]
 pub(super) struct Discovery {
     /// The input's CustomResourceDefinitions, by group and then kind.
     defined: BTreeMap<String, BTreeMap<String, Definition>>,
@@ -59,21 +60,13 @@ pub(super) fn kind_of(object: &Value) -> Result<Kind, String> {
 
 impl Discovery {
     pub(super) fn new(config: &Config, documents: &[Document]) -> Self {
-        let mut kinds = Self {
-            defined: BTreeMap::new(),
-            routed: BTreeMap::new(),
-            scoped: Vec::new(),
-            notes: BTreeSet::new(),
-        };
+        let mut kinds = Self::default();
         for rule in config.routes.iter().flat_map(|route| &route.matcher.rules) {
-            kinds
-                .scoped
-                .extend((rule.scope != Scope::Any).then(|| rule.clone()));
+            if rule.scope != Scope::Any {
+                kinds.scoped.push(rule.clone());
+            }
             for group in &rule.api_groups {
-                let names = rule
-                    .resources
-                    .iter()
-                    .map(|r| rule::split_resource(r).0.into());
+                let names = resource_names(rule).map(String::from);
                 kinds.routed.entry(group.clone()).or_default().extend(names);
             }
         }
@@ -128,19 +121,15 @@ impl Discovery {
     }
 
     fn refuse_typo(&self, written: &Kind) -> Result<(), String> {
-        let Kind {
-            group,
-            version,
-            kind,
-        } = written;
+        let (group, version, kind) = (&written.group, &written.version, &written.kind);
         let unknown = format!(
             "there is no kind {kind:?} in {:?}",
             api_version(group, version)
         );
-        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
         // Only Kubernetes' own groups may lack a dot.
         let impossible = !group.contains('.')
-            || !group.chars().chain(version.chars()).all(plain)
+            || !is_plain(group)
+            || !is_plain(version)
             || version.is_empty()
             || !kind.starts_with(|c: char| c.is_ascii_uppercase())
             || !kind.chars().all(|c| c.is_ascii_alphanumeric());
@@ -150,28 +139,25 @@ impl Discovery {
                 || ((known.group == group || impossible)
                     && did_you_mean(kind, [known.kind]).is_some())
         });
-        if let Some(known) =
-            near.min_by_key(|k| (strsim::osa_distance(kind, k.kind), k.group != group))
-        {
-            let meant = api_version(known.group, served(known)[0]);
-            return Err(format!(
-                "{unknown}; did you mean {} in {meant}?",
-                known.kind
-            ));
+        match near.min_by_key(|k| (strsim::osa_distance(kind, k.kind), k.group != group)) {
+            Some(known) => {
+                let (kind, meant) = (known.kind, api_version(known.group, served(known)[0]));
+                Err(format!("{unknown}; did you mean {kind} in {meant}?"))
+            }
+            None if impossible => Err(unknown),
+            None => Ok(()),
         }
-        if impossible { Err(unknown) } else { Ok(()) }
     }
 
     /// Whether the rules that name the resource take it to be namespaced, if they say and agree.
     fn scope_in_rules(&self, group: &str, resource: &str) -> Option<bool> {
         let naming = self.scoped.iter().filter(|scoped| {
-            let mut names = scoped.resources.iter().map(|r| rule::split_resource(r).0);
-            rule::lists(&scoped.api_groups, group) && names.any(|name| name == resource)
+            rule::lists(&scoped.api_groups, group)
+                && resource_names(scoped).any(|name| name == resource)
         });
         let mut scopes = naming.map(|rule| rule.scope == Scope::Namespaced);
-        scopes
-            .next()
-            .filter(|first| scopes.all(|other| other == *first))
+        let first = scopes.next()?;
+        scopes.all(|other| other == first).then_some(first)
     }
 
     fn guess(&mut self, written: &Kind, has_namespace: bool) -> (String, bool) {
@@ -180,23 +166,13 @@ impl Discovery {
         let routed = || routed.into_iter().flatten().flatten().map(String::as_str);
         let singular = kind.to_lowercase();
         let usual = plural(&singular);
-        let spellings = [
-            usual.clone(),
-            format!("{singular}s"),
-            format!("{singular}es"),
-            singular,
-        ];
-        let named = spellings
-            .into_iter()
-            .find(|s| routed().any(|name| name == s));
+        let others = ["s", "es", ""].map(|ending| format!("{singular}{ending}"));
+        let mut spellings = [usual.clone()].into_iter().chain(others);
+        let named = spellings.find(|spelling| routed().any(|name| name == spelling));
         let resource = named.unwrap_or(usual);
         let guessed = has_namespace || !kind.starts_with("Cluster");
         let namespaced = self.scope_in_rules(group, &resource).unwrap_or(guessed);
-        let scope = if namespaced {
-            "namespaced"
-        } else {
-            "cluster-scoped"
-        };
+        let scope = scope_name(namespaced);
         let near = |written, names: &mut dyn Iterator<Item = &str>| {
             let meant = did_you_mean(written, names).filter(|meant| *meant != written);
             meant.map(|meant| format!(" (the routes name {meant})"))
@@ -210,6 +186,23 @@ impl Discovery {
         ));
         (resource, namespaced)
     }
+}
+
+pub(crate) fn scope_name(is_namespaced: bool) -> &'static str {
+    match is_namespaced {
+        true => "namespaced",
+        false => "cluster-scoped",
+    }
+}
+
+/// Whether the name has only the characters that a DNS name may have.
+pub(super) fn is_plain(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    name.chars().all(plain)
+}
+
+fn resource_names(rule: &Rule) -> impl Iterator<Item = &str> {
+    rule.resources.iter().map(|r| rule::split_resource(r).0)
 }
 
 fn api_version(group: &str, version: &str) -> String {
@@ -239,12 +232,10 @@ fn check_version(known: &builtin::Resource, version: &str) -> Result<(), String>
 }
 
 fn plural(singular: &str) -> String {
+    let ends_in = |end| singular.ends_with(end);
     match singular.strip_suffix('y') {
         Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
-        _ if ["s", "x", "z", "ch", "sh"]
-            .iter()
-            .any(|end| singular.ends_with(end)) =>
-        {
+        _ if ["s", "x", "z", "ch", "sh"].into_iter().any(ends_in) => {
             format!("{singular}es")
         }
         _ => format!("{singular}s"),

@@ -65,13 +65,20 @@ impl RequestBuilder {
 
     /// A manifest of one of these objects becomes an UPDATE.
     pub(crate) fn store(&mut self, documents: Vec<Document>) -> Result<(), Problems> {
-        for Document { origin, mut value } in documents {
-            let identity = self.as_sent(&mut value);
-            let identity = identity.map_err(|cause| Problems(vec![origin.problem(cause)]))?;
-            mark_stored(&mut value, self.defaults.now);
-            self.stored.insert(identity, (value, false));
+        for mut document in documents {
+            let identity = self.as_stored(&mut document)?;
+            self.stored.insert(identity, (document.value, false));
         }
         Ok(())
+    }
+
+    fn as_stored(
+        &mut self,
+        Document { origin, value }: &mut Document,
+    ) -> Result<Identity, Problem> {
+        let identity = self.as_sent(value).map_err(|cause| origin.problem(cause))?;
+        mark_stored(value, self.defaults.now);
+        Ok(identity)
     }
 
     pub(crate) fn build(&mut self, document: Document) -> Result<Request, Problem> {
@@ -97,13 +104,10 @@ impl RequestBuilder {
         Ok(request)
     }
 
-    pub(crate) fn delete(&mut self, old: Document) -> Result<Request, Problem> {
-        let Document { origin, mut value } = old;
-        self.as_sent(&mut value)
-            .map_err(|cause| origin.problem(cause))?;
-        mark_stored(&mut value, self.defaults.now);
-        let value = json!({"request": {"oldObject": value}});
-        self.build(Document { origin, value })
+    pub(crate) fn delete(&mut self, mut old: Document) -> Result<Request, Problem> {
+        self.as_stored(&mut old)?;
+        let value = json!({"request": {"oldObject": old.value}});
+        self.build(Document { value, ..old })
     }
 
     /// Notes on the guesses made so far.
@@ -162,13 +166,10 @@ impl RequestBuilder {
         let kind = match &request["kind"] {
             Value::Null if has == [false; 2] => return Err("`request.object` is missing".into()),
             Value::Null => kind_of(subject)?,
-            written => {
-                let mut kind: Kind = typed(written, "kind")?;
-                if kind.version.is_empty() {
-                    kind = kind_of(subject)?;
-                }
-                kind
-            }
+            written => match typed::<Kind>(written, "kind")? {
+                kind if kind.version.is_empty() => kind_of(subject)?,
+                kind => kind,
+            },
         };
         let mut namespace = text(&metadata["namespace"]);
         let (resource, namespaced) = if request["resource"].is_null() {
@@ -272,9 +273,8 @@ fn fold_string_data(secret: &mut Value) -> Result<(), String> {
         let value = value.as_str().or(value.is_null().then_some(""));
         let value = value.ok_or_else(|| format!("`stringData.{key}` must be text; quote it"))?;
         fill(secret, "data", json!({}));
-        let data = secret["data"]
-            .as_object_mut()
-            .ok_or("`data` must be a map")?;
+        let data = secret["data"].as_object_mut();
+        let data = data.ok_or("`data` must be a map")?;
         data.insert(key.clone(), BASE64_STANDARD.encode(value).into());
     }
     Ok(())

@@ -9,8 +9,7 @@ use serde::Serialize;
 
 use super::rerun::Rerun;
 use super::writes::Write;
-use crate::record::CallRecord;
-use crate::record::{Agreement, OVERRIDE, Outcome};
+use crate::record::{Agreement, CallRecord, OVERRIDE, Outcome};
 use crate::tools::review::offline::changed_paths;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -41,16 +40,11 @@ pub(super) fn compare(write: &Write, rerun: &Rerun) -> Comparison {
     let mut left_out = write.unrecorded();
     // An override is not part of any configuration.
     let is_overridden = |call: &&CallRecord| call.exception.as_deref() == Some(OVERRIDE);
-    left_out.extend(
-        write
-            .calls()
-            .filter(is_overridden)
-            .map(|call| &*call.backend),
-    );
+    let overridden = write.calls().filter(is_overridden);
+    left_out.extend(overridden.map(|call| &*call.backend));
     for now in &rerun.calls {
-        let then = write
-            .calls()
-            .find(|then| then.backend == now.backend && then.template == now.template);
+        let mut earlier = write.calls().filter(|then| then.backend == now.backend);
+        let then = earlier.find(|then| then.template == now.template);
         match (then.is_some_and(is_outage), is_outage(now)) {
             // The backend has recovered, which the configuration did not cause.
             (true, false) if then.is_some_and(|then| then.action == now.action) => {
@@ -122,15 +116,9 @@ impl Comparison {
         for call in these {
             let own = others.iter().filter(|other| other.backend == call.backend);
             let own: Vec<_> = own.flat_map(|other| &other.warnings).collect();
-            let is_redacted = own
-                .iter()
-                .copied()
-                .chain(&call.warnings)
-                .any(|w| w.is_withheld());
-            let missing = call
-                .warnings
-                .iter()
-                .find(|warning| !known.contains(warning));
+            let mut both = own.iter().copied().chain(&call.warnings);
+            let is_redacted = both.any(|warning| warning.is_withheld());
+            let missing = call.warnings.iter().find(|w| !known.contains(w));
             if let Some(warning) = missing.filter(|_| own.is_empty() || !is_redacted) {
                 self.note(change, call, warning);
             }
@@ -141,38 +129,27 @@ impl Comparison {
         let Some((before, after)) = rerun.differences.first() else {
             return;
         };
-        fn applied<'a>(calls: &[&'a CallRecord]) -> impl Iterator<Item = &'a CallRecord> {
-            calls
-                .iter()
-                .copied()
-                .filter(|call| call.effect == Outcome::Patched)
-        }
+        let is_applied = |call: &&&CallRecord| call.effect == Outcome::Patched;
         let patches = |calls: &[&CallRecord], backend: &str| -> Vec<serde_json::Value> {
-            let own = applied(calls).filter(|call| *call.backend == *backend);
-            own.flat_map(|call| &call.patch)
-                .map(|patch| patch.to_value())
-                .collect()
+            let own = calls.iter().filter(|call| *call.backend == *backend);
+            let patches = own.filter(is_applied).flat_map(|call| &call.patch);
+            patches.map(|patch| patch.to_value()).collect()
         };
-        let all: Vec<_> = applied(then).chain(applied(now)).collect();
+        let all: Vec<_> = then.iter().chain(now).filter(is_applied).collect();
         let differs =
             |call: &CallRecord| patches(then, &call.backend) != patches(now, &call.backend);
         // The same patches in another order can give another object.
         let reordered = !all.iter().any(|call| differs(call));
         for call in all.into_iter().filter(|call| reordered || differs(call)) {
-            self.note(
-                Change::PatchedDifferently,
-                call,
-                &changed_paths(before, after),
-            );
+            let paths = changed_paths(before, after);
+            self.note(Change::PatchedDifferently, call, &paths);
         }
     }
 
     fn note_flags(&mut self, then: &[&CallRecord], now: &[&CallRecord]) {
         let would_deny = |call: &CallRecord| call.effect == Outcome::WouldDeny;
-        for call in now
-            .iter()
-            .filter(|c| c.action == Action::Audit && would_deny(c))
-        {
+        let audits = now.iter().filter(|call| call.action == Action::Audit);
+        for call in audits.filter(|call| would_deny(call)) {
             let mut earlier = then.iter().filter(|old| old.backend == call.backend);
             if !earlier.any(|old| would_deny(old)) {
                 self.note(Change::NewlyFlagged, call, &call.describe());

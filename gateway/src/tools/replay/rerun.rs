@@ -28,15 +28,11 @@ pub(super) struct Rerun {
 
 pub(super) async fn run(replay: &Replay, write: &Write) -> Rerun {
     let snapshot = &replay.snapshot;
-    let mut recorded = write
-        .parts()
-        .filter_map(|p| p.record.namespace_labels.clone());
-    let labels = recorded.next().map(Arc::new);
+    let mut records = write.parts().map(|part| &part.record);
+    let labels = records.find_map(|record| record.namespace_labels.clone().map(Arc::new));
     let labels = labels.or_else(|| replay.namespaces.labels(&write.last().review));
-    let (mut mutations, validations) = (
-        write.in_phase(Phase::Mutate),
-        write.in_phase(Phase::Validate),
-    );
+    let mut mutations = write.in_phase(Phase::Mutate);
+    let validations = write.in_phase(Phase::Validate);
     if mutations.is_empty() {
         // No mutator was asked, so the validators saw the object as it came.
         mutations.push(write.last());
@@ -46,14 +42,8 @@ pub(super) async fn run(replay: &Replay, write: &Write) -> Rerun {
     let mutating = steps.len();
     steps.extend(assign(snapshot, Phase::Validate, &validations));
     let differences = |so_far: &Admission| {
-        differences(
-            write,
-            &mutations,
-            steps[..mutating]
-                .iter()
-                .map(|step| step.1)
-                .zip(&so_far.decisions),
-        )
+        let parts = steps[..mutating].iter().map(|step| step.1);
+        differences(write, &mutations, parts.zip(&so_far.decisions))
     };
     let entries = Vec::from_iter(steps.iter().map(|step| step.0));
     let mut mutated = write.last().review.clone();
@@ -78,11 +68,9 @@ pub(super) async fn run(replay: &Replay, write: &Write) -> Rerun {
         ..Rerun::default()
     };
     for record in admission.records(replay.shows_secrets) {
-        rerun.mutator_calls += if record.phase == Phase::Mutate {
-            record.calls.len()
-        } else {
-            0
-        };
+        if record.phase == Phase::Mutate {
+            rerun.mutator_calls += record.calls.len();
+        }
         rerun.calls.extend(record.calls);
         rerun.shadows.extend(record.shadows);
     }
@@ -97,16 +85,11 @@ fn differences<'a>(
 ) -> Vec<(Value, Value)> {
     let (decisions, unrecorded) = (Vec::from_iter(decisions), write.unrecorded());
     let compared = mutations.iter().enumerate().filter_map(|(number, part)| {
-        let own = || {
-            decisions
-                .iter()
-                .filter(|one| one.0 == number)
-                .map(|one| one.1)
-        };
-        let review = own().next_back().map_or(&part.review, Decision::result);
-        let mut patching = own()
-            .flat_map(|one| &one.calls)
-            .filter(|call| call.effect() == Outcome::Patched);
+        let own = decisions.iter().filter(|one| one.0 == number);
+        let own = Vec::from_iter(own.map(|one| one.1));
+        let review = own.last().map_or(&part.review, |last| last.result());
+        let calls = own.iter().flat_map(|one| &one.calls);
+        let mut patching = calls.filter(|call| call.effect() == Outcome::Patched);
         let is_untouched = part.record.patch.is_none() && Arc::ptr_eq(review, &part.review);
         let is_comparable =
             !is_untouched && !patching.any(|call| unrecorded.contains(&*call.backend));
@@ -123,10 +106,8 @@ fn carry_over(differences: &[(Value, Value)], validated: &Arc<Review>) -> Option
     }
     let mut object = object_of(validated);
     for (then, now) in differences {
-        object = Patch::decode(&patch::diff(then, now)?)
-            .ok()?
-            .apply(&object)
-            .ok()?;
+        let patch = Patch::decode(&patch::diff(then, now)?).ok()?;
+        object = patch.apply(&object).ok()?;
     }
     validated.with_object(&object).ok().map(Arc::new)
 }
@@ -152,17 +133,12 @@ fn assign(
     }
     let entries = snapshot.plan.entries.iter().enumerate();
     let in_phase = entries.filter(|(_, entry)| entry.phase == phase);
-    in_phase
-        .map(|(number, entry)| {
-            let names = || entry.backends.iter().map(|&b| &*snapshot.callers[b].name);
-            let is_ours = |call: &CallRecord| names().any(|name| *name == *call.backend);
-            let seen = parts
-                .iter()
-                .position(|part| part.record.calls.iter().any(is_ours));
-            (
-                (phase, Selection::Entry(number)),
-                seen.unwrap_or(parts.len() - 1),
-            )
-        })
-        .collect()
+    let steps = in_phase.map(|(number, entry)| {
+        let names = || entry.backends.iter().map(|&b| &*snapshot.callers[b].name);
+        let is_ours = |call: &CallRecord| names().any(|name| *name == *call.backend);
+        let was_seen = |part: &&Replayed| part.record.calls.iter().any(is_ours);
+        let seen = parts.iter().position(was_seen).unwrap_or(parts.len() - 1);
+        ((phase, Selection::Entry(number)), seen)
+    });
+    steps.collect()
 }

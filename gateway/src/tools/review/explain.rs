@@ -12,8 +12,8 @@ use crate::engine::memory::ReviewMemory;
 use crate::engine::routing::{Clause, Fit, NamespaceLabels, Subject, rule, template_action};
 use crate::engine::snapshot::Snapshot;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
-use crate::record::CallRecord;
-use crate::record::Filter;
+use crate::record::{CallRecord, Filter};
+use crate::tools::manifests::kinds::scope_name;
 
 #[derive(Serialize)]
 pub(crate) struct RouteFit {
@@ -46,30 +46,25 @@ pub(super) async fn routes(
     let pod = pod.map(|pod| Subject::new(pod, &source, &memory, deadline));
     let config = &snapshot.config;
     let positions = config.backend_positions();
+    let filter = Filter::new(original, false);
     let mut fits = Vec::new();
     for (number, route) in config.routes.iter().enumerate() {
-        let backends = route.backends.iter().filter_map(|b| positions.get(&**b));
-        let validates = backends.into_iter().any(|&b| !config.backends[b].mutating);
+        let mut backends = route.backends.iter().filter_map(|b| positions.get(&**b));
+        let validates = backends.any(|&b| !config.backends[b].mutating);
         let own = (&subjects[usize::from(validates)], route.action, false);
         let of_pod = pod.as_ref().zip(template_action(route));
         let of_pod = of_pod.map(|(pod, action)| (pod, action, true));
         for (subject, action, template) in [own].into_iter().chain(of_pod) {
-            let mut calls = calls.iter().filter(|call| call.template == template);
+            let calls = calls.iter().filter(|call| call.template == template);
+            let mut called = calls.flat_map(|call| &call.routes);
             let fit = match snapshot.router.fit(number, subject).await {
                 // It matched the object as it was between two mutators.
-                Fit::Misses(_)
-                    if calls.any(|c| c.routes.iter().any(|name| **name == *route.name)) =>
-                {
-                    Fit::Matches
-                }
+                Fit::Misses(_) if called.any(|name| **name == *route.name) => Fit::Matches,
                 fit => fit,
             };
             let (clause, reason) = match &fit {
                 Fit::Matches => (None, clauses(&route.matcher)),
-                Fit::Obstructed(failure) => (
-                    None,
-                    Filter::new(original, false).failure(failure).to_string(),
-                ),
+                Fit::Obstructed(failure) => (None, filter.failure(failure).to_string()),
                 Fit::Misses(clause) => {
                     let (name, reason) = miss(*clause, &route.matcher, subject, labels).await;
                     (Some(name), reason)
@@ -109,32 +104,27 @@ async fn miss(
     let metadata = [review.metadata(), review.old_metadata()];
     let own_labels = metadata.into_iter().flatten().flatten().next();
     let own_labels = own_labels.map(|metadata| &metadata.labels);
+    let namespace = &review.namespace;
     match clause {
         Clause::Team => ("include", "its team may not see this request".into()),
         Clause::Rules => ("rules", missed_rules(&matcher.rules, review)),
-        Clause::ObjectSelector => (
-            "objectSelector",
-            format!("the object has {}", listed(own_labels)),
-        ),
+        Clause::ObjectSelector => ("objectSelector", listed("the object", own_labels)),
         Clause::NamespaceSelector => {
             let labels = own_labels.filter(|_| review.is_namespace());
-            let labels = listed(labels.or(namespace_labels.map(|labels| &**labels)));
-            (
-                "namespaceSelector",
-                format!("{} has {labels}", review.namespace),
-            )
+            let labels = labels.or(namespace_labels.map(|labels| &**labels));
+            ("namespaceSelector", listed(namespace, labels))
         }
         Clause::MatchConditions => ("matchConditions", false_condition(matcher, subject).await),
     }
 }
 
-fn listed(labels: Option<&Labels>) -> String {
+fn listed(holder: &str, labels: Option<&Labels>) -> String {
     let pairs = labels.into_iter().flatten();
     let pairs: Vec<_> = pairs.map(|(key, value)| format!("{key}={value}")).collect();
     if pairs.is_empty() {
-        return "no labels".into();
+        return format!("{holder} has no labels");
     }
-    format!("the labels {}", pairs.join(","))
+    format!("{holder} has the labels {}", pairs.join(","))
 }
 
 fn missed_rules(rules: &[Rule], review: &Review) -> String {
@@ -149,17 +139,9 @@ fn missed_rules(rules: &[Rule], review: &Review) -> String {
     if !near.any(|rule| rule::lists(&rule.api_groups, &resource.group)) {
         return format!("none names {name} in the group {:?}", resource.group);
     }
-    let cluster_scoped = review.namespace.is_empty() || review.is_namespace();
-    let scope = if cluster_scoped {
-        "cluster-scoped"
-    } else {
-        "namespaced"
-    };
-    let operation = review.operation.as_str();
-    format!(
-        "none takes {operation} of {scope} {name} in {}",
-        resource.version
-    )
+    let scope = scope_name(!review.namespace.is_empty() && !review.is_namespace());
+    let (operation, version) = (review.operation.as_str(), &resource.version);
+    format!("none takes {operation} of {scope} {name} in {version}")
 }
 
 async fn false_condition(matcher: &Match, subject: &Subject<'_>) -> String {

@@ -46,8 +46,9 @@ struct ListMetadata {
     token: String,
 }
 
-pub(super) fn status(error: &anyhow::Error) -> Option<StatusCode> {
-    error.downcast_ref().map(|refusal: &Refusal| refusal.status)
+pub(super) fn is_not_found(error: &anyhow::Error) -> bool {
+    let refusal = error.downcast_ref::<Refusal>();
+    refusal.is_some_and(|refusal| refusal.status == StatusCode::NOT_FOUND)
 }
 
 pub(super) async fn get<T: DeserializeOwned>(

@@ -6,7 +6,6 @@ use admission_gateway_config::{Config, Until};
 use serde_json::Value;
 
 use super::findings::Findings;
-use crate::engine::workloads::ObjectName;
 use crate::text::{clip, is_terminal_control};
 
 /// Leaves room for a number, within the 253 characters of a name.
@@ -14,37 +13,11 @@ const LONGEST_STEM: usize = 240;
 
 /// An entry in one of an exception's lists.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Cover {
-    list: &'static str,
-    name: String,
+pub(super) enum Cover {
+    Workload(String),
+    Object(String),
     /// A Pod that some operator will replace under another name.
-    is_passing: bool,
-}
-
-impl Cover {
-    pub(super) fn workload(name: ObjectName) -> Self {
-        let list = "workloads";
-        Self {
-            list,
-            ..Self::object(name)
-        }
-    }
-
-    pub(super) fn passing_pod(name: ObjectName) -> Self {
-        let is_passing = true;
-        Self {
-            is_passing,
-            ..Self::object(name)
-        }
-    }
-
-    pub(super) fn object(name: ObjectName) -> Self {
-        Self {
-            list: "objects",
-            name: name.to_string(),
-            is_passing: false,
-        }
-    }
+    PassingPod(String),
 }
 
 pub(crate) struct Section {
@@ -63,11 +36,15 @@ pub(crate) fn covering(
     let mut wanted: BTreeMap<_, BTreeMap<_, BTreeSet<_>>> = BTreeMap::new();
     for ((target, backend), finding) in &findings.all {
         for cover in &finding.covers {
-            if cover.name.contains('*') {
+            let (list, name) = match cover {
+                Cover::Workload(name) => ("workloads", name),
+                Cover::Object(name) | Cover::PassingPod(name) => ("objects", name),
+            };
+            if name.contains('*') {
                 notes.insert(format!("no exception can name {target}, for its `*`"));
                 continue;
             }
-            if cover.is_passing {
+            if matches!(cover, Cover::PassingPod(_)) {
                 notes.insert(format!(
                     "in {}, some Pods are not made by Kubernetes' own controllers, so they are listed \
                      by name; cover their successors with `users` or `objectSelector`",
@@ -75,7 +52,7 @@ pub(crate) fn covering(
                 ));
             }
             let lists = wanted.entry((&*target.namespace, backend)).or_default();
-            lists.entry(cover.list).or_default().insert(&cover.name);
+            lists.entry(list).or_default().insert(name);
         }
     }
     if !wanted.is_empty() && !config.exceptions.is_empty() {
@@ -95,11 +72,9 @@ pub(crate) fn covering(
         yaml += &format!("  - name: {name}\n    backends: [{backend}]\n    {scope}\n");
         for (list, names) in lists {
             yaml += &format!("    {list}:\n");
-            yaml.extend(
-                names
-                    .iter()
-                    .map(|name| format!("      - {}\n", quoted(name))),
-            );
+            for name in names {
+                yaml += &format!("      - {}\n", quoted(name));
+            }
         }
         yaml += &format!("    until: \"{until}\"\n    reason: {}\n", quoted(reason));
     }
@@ -110,9 +85,8 @@ fn free_name(wish: &str, taken: &mut BTreeSet<String>) -> String {
     let stem = clip(wish, LONGEST_STEM).trim_end_matches(['.', '_', '-']);
     let numbered = (2..).map(|number| format!("{stem}-{number}"));
     let mut names = [stem.to_owned()].into_iter().chain(numbered);
-    names
-        .find(|name| taken.insert(name.clone()))
-        .unwrap_or_default()
+    let free = names.find(|name| taken.insert(name.clone()));
+    free.unwrap_or_default()
 }
 
 /// Always in quotes, since Helm and kubectl read a namespace such as `no` or `007` as something else.

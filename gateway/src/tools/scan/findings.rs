@@ -101,13 +101,8 @@ impl Gaps {
 impl Finding {
     /// The order in which objects are read must not decide which denial is shown.
     fn rank(&self) -> impl Ord {
-        let is_covered = (self.exception.is_some(), Reverse(self.action));
-        (
-            is_covered,
-            self.about_template,
-            &self.message,
-            &self.exception,
-        )
+        let gravity = (self.exception.is_some(), Reverse(self.action));
+        (gravity, self.about_template, &self.message, &self.exception)
     }
 }
 
@@ -122,9 +117,8 @@ impl Findings {
     ) {
         let routes = scan.snapshot.config.routes.iter();
         let routes = routes.filter(|route| route.matcher.rules.iter().any(&takes));
-        self.unseen
-            .backends
-            .extend(routes.flat_map(|route| route.backends.clone()));
+        let backends = routes.flat_map(|route| route.backends.clone());
+        self.unseen.backends.extend(backends);
         self.gaps.add(what, why);
     }
 
@@ -139,12 +133,8 @@ impl Findings {
         let mut is_in_scope = scan.scope.namespaces.is_empty();
         for namespace in &scan.scope.namespaces {
             let labels = namespaces::get(&scan.client, namespace).await.ok();
-            is_in_scope |= may_be_teams(
-                &scan.snapshot.config,
-                team,
-                namespace,
-                labels.map(Arc::unwrap_or_clone),
-            );
+            let labels = labels.map(Arc::unwrap_or_clone);
+            is_in_scope |= may_be_teams(&scan.snapshot.config, team, namespace, labels);
         }
         for problem in problems.0.iter().filter(|_| is_in_scope) {
             self.gaps.add(format!("team {team}"), problem.to_string());
@@ -155,34 +145,26 @@ impl Findings {
         let mut was_routed = false;
         for record in records {
             // A route that wants another version gets the object from another listing.
-            for call in record
-                .calls
-                .iter()
-                .filter(|call| call.cause != Some(Cause::Version))
-            {
+            let calls = record.calls.iter();
+            for call in calls.filter(|call| call.cause != Some(Cause::Version)) {
                 was_routed |= record.phase == Phase::Validate;
                 self.add_call(scan, case, record.phase, call);
             }
-            record
-                .shadows
-                .iter()
-                .for_each(|one| self.add_comparison(case, one));
+            for comparison in &record.shadows {
+                self.add_comparison(case, comparison);
+            }
         }
         self.objects += usize::from(was_routed && !case.is_predicted);
         self.templates += usize::from(was_routed && case.is_predicted);
     }
 
     fn add_call(&mut self, scan: &Scan, case: &Case, phase: Phase, call: &CallRecord) {
-        let failure = call
-            .cause
-            .map(|_| &*call.message)
-            .or((call.effect == Outcome::Skipped).then_some("it stopped answering"));
-        if let Some(why) = failure {
+        let skipped = (call.effect == Outcome::Skipped).then_some("it stopped answering");
+        if let Some(why) = call.cause.map(|_| &*call.message).or(skipped) {
             // After a mutator's failure, no validator is asked.
             let backend = (phase == Phase::Validate).then(|| call.backend.to_string());
-            self.unseen
-                .verdicts
-                .insert((case.top.namespace.to_string(), backend));
+            let namespace = case.top.namespace.to_string();
+            self.unseen.verdicts.insert((namespace, backend));
             let what = format!("no verdict from {}", call.backend);
             return self.gaps.add(what, format!("{}: {why}", case.top));
         }
@@ -222,10 +204,8 @@ impl Findings {
             failure: None,
             differences: BTreeMap::new(),
         });
-        if call.cause.is_some() {
-            shadow
-                .failure
-                .get_or_insert_with(|| call.message.to_string());
+        if call.cause.is_some() && shadow.failure.is_none() {
+            shadow.failure = Some(call.message.to_string());
         }
         let result = match call.effect {
             Outcome::Skipped => Agreement::Failed,

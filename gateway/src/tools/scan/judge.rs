@@ -16,8 +16,7 @@ use crate::engine::decision::Origin;
 use crate::engine::dispatch::Question;
 use crate::engine::routing::NamespaceLabels;
 use crate::engine::workloads::with_defaults;
-use crate::record::Override;
-use crate::record::{BackendId, Outcome, Record};
+use crate::record::{BackendId, Outcome, Override, Record};
 
 /// After so many calls in a row without an answer, a backend is asked no more. One that hangs
 /// would otherwise cost its timeout for every object in the cluster.
@@ -41,29 +40,25 @@ impl<'a> Judge<'a> {
     /// A stored object has been through the mutators, and a predicted Pod has not.
     pub(super) async fn decide(&self, case: &Case) -> Vec<Record> {
         let entries = &WHOLE[usize::from(!case.is_predicted)..];
-        let admitted = admit(
-            &self.scan.snapshot,
-            case.review.clone(),
-            entries,
-            |_, so_far| {
-                let mut calls = so_far.decisions.iter().flat_map(|mutation| &mutation.calls);
-                // Without a mutator's patch, validators would find faults that no real Pod has.
-                let is_whole =
-                    calls.all(|call| call.result.is_ok() && call.effect() != Outcome::Skipped);
-                let is_mutated = !Arc::ptr_eq(&so_far.review, &case.review);
-                let completed = is_mutated
-                    .then(|| with_defaults(&so_far.review).ok())
-                    .flatten();
-                let review = completed.map_or_else(|| so_far.review.clone(), Arc::new);
-                Ok::<_, Infallible>(is_whole.then(|| Question {
-                    origin: Origin::Scan,
-                    now: self.scan.now.into(),
-                    owners: Some(case.owners.clone()),
-                    overrides: Some(self.given_up()),
-                    ..Question::offline(review, self.labels.clone())
-                }))
-            },
-        );
+        let snapshot = &self.scan.snapshot;
+        let admitted = admit(snapshot, case.review.clone(), entries, |_, so_far| {
+            let mut calls = so_far.decisions.iter().flat_map(|mutation| &mutation.calls);
+            // Without a mutator's patch, validators would find faults that no real Pod has.
+            let is_whole =
+                calls.all(|call| call.result.is_ok() && call.effect() != Outcome::Skipped);
+            let is_mutated = !Arc::ptr_eq(&so_far.review, &case.review);
+            let review = match is_mutated.then(|| with_defaults(&so_far.review)) {
+                Some(Ok(completed)) => Arc::new(completed),
+                _ => so_far.review.clone(),
+            };
+            Ok::<_, Infallible>(is_whole.then(|| Question {
+                origin: Origin::Scan,
+                now: self.scan.now.into(),
+                owners: Some(case.owners.clone()),
+                overrides: Some(self.given_up()),
+                ..Question::offline(review, self.labels.clone())
+            }))
+        });
         let Ok(admission) = admitted.await;
         let records = Vec::from_iter(admission.records(self.scan.shows_secrets));
         let mut unanswered = self.unanswered.lock();

@@ -13,6 +13,7 @@ use super::scope::{NotScannable, Part};
 use super::{Scan, api};
 use crate::engine::routing::rule::{lists, lists_operation, lists_resource};
 use crate::engine::workloads::{self, WorkloadKind};
+use crate::tools::{exempts_resource, qualified};
 
 /// A kind, in one version.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,9 +58,9 @@ impl ServedKind {
 
 /// One collection to read.
 pub(super) struct Listing {
-    /// In its preferred version, by which findings are told apart.
+    /// The kind in its preferred version, by which findings are told apart.
     pub(super) kind: Arc<ServedKind>,
-    /// In the version to read.
+    /// The kind in the version to read.
     pub(super) listed: ServedKind,
     pub(super) is_routed: bool,
     pub(super) workload: Option<WorkloadKind>,
@@ -67,23 +68,14 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn path(&self, namespace: &str) -> String {
-        self.listed.path(namespace)
-    }
-
     /// Notes that some of it could not be read. A workload's findings come from its Pods' routes too.
     pub(super) fn failed(&self, scan: &Scan, findings: &mut Findings, error: &anyhow::Error) {
-        let ServedKind {
-            group, resource, ..
-        } = &*self.kind;
+        let (group, resource) = (&self.kind.group, &self.kind.resource);
         let takes = |rule: &Rule| {
             lists(&rule.api_groups, group) && lists_resource(rule, resource, "")
                 || self.holds_owners
         };
-        let what = format!(
-            "can't read {}",
-            format!("{resource}.{group}").trim_end_matches('.')
-        );
+        let what = format!("can't read {}", qualified(resource, group));
         findings.add_unread(scan, takes, what, format!("{error:#}"));
     }
 }
@@ -100,10 +92,8 @@ pub(super) async fn discover(scan: &Scan, findings: &mut Findings) -> anyhow::Re
     let config = &scan.snapshot.config;
     let validates =
         |name: &String| (config.backends.iter()).any(|b| b.name == *name && !b.mutating);
-    let routes = config.routes.iter();
-    let routes: Vec<_> = routes
-        .filter(|r| r.backends.iter().any(validates))
-        .collect();
+    let mut routes = Vec::from_iter(&config.routes);
+    routes.retain(|route| route.backends.iter().any(validates));
     let served = served_kinds(scan, &routes, findings).await?;
 
     findings.not_scannable.clone_from(&scan.scope.left_out);
@@ -120,21 +110,17 @@ pub(super) async fn discover(scan: &Scan, findings: &mut Findings) -> anyhow::Re
             ([], _) => None,
             _ => Some("its Secrets are read only with --secrets"),
         };
-        findings
-            .not_scannable
-            .extend(reason.map(|reason| NotScannable {
-                part: Part::Route(route.name.clone()),
-                reason,
-            }));
+        if let Some(reason) = reason {
+            let part = Part::Route(route.name.clone());
+            findings.not_scannable.push(NotScannable { part, reason });
+        }
         if !taken.is_empty() {
             let asked = route.backends.iter().filter(|name| validates(name));
             findings.asked.extend(asked.cloned());
         }
-        chosen.extend(
-            taken
-                .into_iter()
-                .map(|(kind, preferred)| (kind, (preferred, true))),
-        );
+        for (kind, preferred) in taken {
+            chosen.insert(kind, (preferred, true));
+        }
     }
     if chosen.is_empty() {
         let why = "no route takes the CREATE of a kind that can be scanned";
@@ -212,12 +198,8 @@ async fn served_kinds(
         let listed = listed.unwrap_or_else(|error| {
             let holds_workloads = workloads::resources(config).any(|(other, _)| other == group);
             let takes = |rule: &Rule| holds_workloads || lists(&rule.api_groups, group);
-            findings.add_unread(
-                scan,
-                takes,
-                format!("can't read {path}"),
-                format!("{error:#}"),
-            );
+            let what = format!("can't read {path}");
+            findings.add_unread(scan, takes, what, format!("{error:#}"));
             APIResourceList::default()
         });
         for resource in listed.resources {
@@ -242,7 +224,6 @@ async fn served_kinds(
 
 /// The API server sends no webhook its own admission settings, and Reports about Reports would never end.
 fn is_exempt(config: &Config, kind: &ServedKind) -> bool {
-    let mut exempt = config.registration.exempt.group_resources();
     ["admissionregistration.k8s.io", builtin::REPORTS_GROUP].contains(&&*kind.group)
-        || exempt.any(|exempt| exempt == (&kind.group, &kind.resource))
+        || exempts_resource(config, &kind.group, &kind.resource)
 }

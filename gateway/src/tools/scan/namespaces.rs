@@ -7,7 +7,6 @@ use std::sync::Arc;
 use admission_gateway_backends::Labels;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
-use http::StatusCode;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -40,7 +39,7 @@ impl Namespaces {
         let (client, mut known) = (scan.client.clone(), HashMap::new());
         for name in &scan.scope.namespaces {
             if let Err(error) = get(&client, name).await
-                && api::status(&error) == Some(StatusCode::NOT_FOUND)
+                && api::is_not_found(&error)
             {
                 return Err(error);
             }
@@ -71,10 +70,10 @@ impl NamespaceReader for Namespaces {
     fn read<'a>(&'a self, name: &'a str, _: Instant) -> BoxFuture<'a, Result<Arc<Labels>, String>> {
         let known = self.known.lock().get(name).cloned();
         let reading = async move {
-            let labels = match known {
-                Some(known) => return known,
-                None => get(&self.client, name).await.map_err(|e| format!("{e:#}")),
-            };
+            if let Some(known) = known {
+                return known;
+            }
+            let labels = get(&self.client, name).await.map_err(|e| format!("{e:#}"));
             self.known.lock().insert(name.into(), labels.clone());
             labels
         };

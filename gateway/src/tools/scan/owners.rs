@@ -132,6 +132,7 @@ fn is_plain(text: &str) -> bool {
 fn cases(mut object: Stored, above: &[&Target], predicts: bool) -> anyhow::Result<Vec<Case>> {
     let top = above.last().map_or(&object.target, |top| *top).clone();
     let (review, name) = (object.strip()?, object.target.object_name());
+    let as_workload = |name: &ObjectName| Cover::Workload(name.to_string());
     let mut cases = Vec::new();
     let workload = object.listing.workload.as_ref();
     if let Some(workload) = workload.filter(|_| predicts)
@@ -143,7 +144,7 @@ fn cases(mut object: Stored, above: &[&Target], predicts: bool) -> anyhow::Resul
         cases.push(Case {
             review: Arc::new(pod),
             is_predicted: true,
-            covers: [highest, top.object_name()].map(Cover::workload).into(),
+            covers: [&highest, &top.object_name()].map(as_workload).into(),
             top: top.clone(),
             owners,
         });
@@ -152,13 +153,13 @@ fn cases(mut object: Stored, above: &[&Target], predicts: bool) -> anyhow::Resul
         let owners = known_at_admission(&object, above)?;
         let is_pod = object.target.kind.is_pod();
         let mut covers = vec![match owners.last() {
-            Some(owner) => Cover::workload(owner.clone()),
-            None if workload.is_some() => Cover::workload(name),
-            None if is_pod && object.controller().is_some() => Cover::passing_pod(name),
-            None => Cover::object(name),
+            Some(owner) => as_workload(owner),
+            None if workload.is_some() => as_workload(&name),
+            None if is_pod && object.controller().is_some() => Cover::PassingPod(name.to_string()),
+            None => Cover::Object(name.to_string()),
         }];
         // A route with `workloads` judges the top owner's template too.
-        covers.extend((is_pod && !above.is_empty()).then(|| Cover::workload(top.object_name())));
+        covers.extend((is_pod && !above.is_empty()).then(|| as_workload(&top.object_name())));
         cases.push(Case {
             review: Arc::new(review),
             is_predicted: false,

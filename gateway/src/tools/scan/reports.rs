@@ -5,7 +5,7 @@ use std::pin::pin;
 
 use anyhow::{Context, bail};
 use futures_util::TryStreamExt;
-use http::{Method, StatusCode};
+use http::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -50,9 +50,9 @@ pub(crate) async fn publish(
         published: Published::default(),
     };
     if let Err(error) = publisher.run(findings).await {
-        let why = match api::status(&error) {
-            Some(StatusCode::NOT_FOUND) => format!("install the CRDs of {API_VERSION}"),
-            _ => format!("{error:#}"),
+        let why = match api::is_not_found(&error) {
+            true => format!("install the CRDs of {API_VERSION}"),
+            false => format!("{error:#}"),
         };
         (publisher.published.failures).add("can't publish".into(), why);
     }
@@ -63,7 +63,7 @@ struct Publisher<'a, Tell> {
     scan: &'a Scan,
     unseen: &'a Unseen,
     tell: Tell,
-    /// By namespace.
+    /// How many writes have failed in each namespace.
     failed_writes: HashMap<String, usize>,
     published: Published,
 }
@@ -72,7 +72,9 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
     async fn run(&mut self, findings: &Findings) -> anyhow::Result<()> {
         let mut wanted = BTreeMap::new();
         for ((target, backend), finding) in &findings.all {
-            let key = (target.namespace.to_string(), report_name(target));
+            // Other producers name their Reports by the bare uid.
+            let name = format!("{SOURCE}-{}", target.uid);
+            let key = (target.namespace.to_string(), name);
             let (_, found) = wanted.entry(key).or_insert((target, Vec::new()));
             found.push((&**backend, finding));
         }
@@ -95,13 +97,11 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
         let room = MAX_REPORTS.saturating_sub(kept);
         // Namespaces take turns, so one with many findings does not take all the room.
         let mut counts = HashMap::new();
-        let turns = wanted.iter().map(|new| {
-            (
-                *counts.entry(&new.0.0).and_modify(|n| *n += 1).or_insert(0),
-                new,
-            )
-        });
-        let mut turns: Vec<_> = turns.collect();
+        let mut turns = Vec::new();
+        for report @ ((namespace, _), _) in &wanted {
+            let turn = counts.entry(namespace).and_modify(|n| *n += 1).or_insert(0);
+            turns.push((*turn, report));
+        }
         turns.sort_by_key(|(turn, _)| *turn);
         for (_, (key, (target, found))) in turns.into_iter().take(room) {
             self.settle(key, &Value::Null, Some(target), found).await?;
@@ -157,10 +157,8 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
             "" => ("ClusterReport", "clusterreports"),
             _ => ("Report", "reports"),
         };
-        let (client, at) = (
-            &self.scan.client,
-            format!("{}/{name}", path(resource, namespace)),
-        );
+        let client = &self.scan.client;
+        let at = format!("{}/{name}", path(resource, namespace));
         let written = if remains {
             let about = target.map_or_else(|| old["scope"].clone(), reference);
             let at = format!("{at}?fieldManager={SOURCE}&force=true");
@@ -173,7 +171,7 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
             Ok(_) if remains => self.published.written += 1,
             Ok(_) => self.published.deleted += 1,
             // The Report or its namespace has gone meanwhile.
-            Err(error) if api::status(&error) == Some(StatusCode::NOT_FOUND) => return Ok(false),
+            Err(error) if api::is_not_found(&error) => return Ok(false),
             Err(error) => {
                 (self.published.failures).add("can't write a Report".into(), format!("{error:#}"));
                 *self.failed_writes.entry(namespace.clone()).or_default() += 1;
@@ -191,13 +189,10 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
 
     async fn tell_owner(&mut self, target: &Target, news: &[String]) -> anyhow::Result<()> {
         let name: String = url::form_urlencoded::byte_serialize(target.name.as_bytes()).collect();
-        let at = format!(
-            "{}/{}",
-            target.kind.path(&target.namespace),
-            name.replace('+', "%20")
-        );
+        let collection = target.kind.path(&target.namespace);
+        let at = format!("{collection}/{}", name.replace('+', "%20"));
         let object = match api::get(&self.scan.client, &at).await {
-            Err(error) if api::status(&error) == Some(StatusCode::NOT_FOUND) => return Ok(()),
+            Err(error) if api::is_not_found(&error) => return Ok(()),
             object => object?,
         };
         for text in news {
@@ -212,11 +207,6 @@ fn path(resource: &str, namespace: &str) -> String {
         "" => format!("/apis/{API_VERSION}/{resource}"),
         _ => format!("/apis/{API_VERSION}/namespaces/{namespace}/{resource}"),
     }
-}
-
-/// Other producers name their Reports by the bare uid.
-fn report_name(target: &Target) -> String {
-    format!("{SOURCE}-{}", target.uid)
 }
 
 fn reference(target: &Target) -> Value {

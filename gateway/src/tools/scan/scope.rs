@@ -51,11 +51,8 @@ impl Scope {
             exempt_namespaces: config.registration.exempt_namespaces(),
             left_out: Vec::new(),
         };
-        for backend in config
-            .backends
-            .iter()
-            .filter(|b| backends.contains(&b.name))
-        {
+        let all = config.backends.iter();
+        for backend in all.filter(|backend| backends.contains(&backend.name)) {
             let reason = obstacle(backend).or(backend.mutating.then_some("it is a mutator"));
             let (name, why) = (&backend.name, reason.unwrap_or_default());
             ensure!(reason.is_none(), "{name} is not scannable: {why}");

@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 
 use super::expectations::{Expect, ExpectedVerdict};
 use crate::files::read_file;
-use crate::tools::manifests::documents::{Origin, files_below, is_cases_file};
+use crate::tools::manifests::documents::{Origin, files_below, is_cases_file, unless_problems};
 use crate::tools::review::offline::{Stubs, parse_time};
 
 pub(crate) struct Case {
@@ -86,10 +86,7 @@ pub(crate) fn read(paths: &[PathBuf], config: &Config) -> Result<Vec<Case>, Prob
             }
         }
     }
-    match problems.is_empty() {
-        true => Ok(cases),
-        false => Err(Problems(problems)),
-    }
+    unless_problems(problems, cases)
 }
 
 fn read_cases(path: &Path, config: &Config) -> Result<Vec<Case>, Problems> {
@@ -116,11 +113,10 @@ fn read_cases(path: &Path, config: &Config) -> Result<Vec<Case>, Problems> {
             }));
         }
     }
-    match (problems.is_empty(), cases.is_empty()) {
-        (false, _) => Err(Problems(problems)),
-        (true, true) => Err(Problems::of_file(&file, None, "it has no cases")),
-        (true, false) => Ok(cases),
+    if cases.is_empty() {
+        return Err(Problems::of_file(&file, None, "it has no cases"));
     }
+    unless_problems(problems, cases)
 }
 
 fn case(
@@ -135,13 +131,10 @@ fn case(
     faults.extend(now.clone().err().map(|cause| Fault::new("now", cause)));
     // A shadow changes no verdict, so no case needs it to be running.
     let shadows = config.backends.iter().filter(|b| b.shadow_of.is_some());
-    let mut stubs: Stubs = shadows
-        .map(|b| (b.name[..].into(), Arc::default()))
-        .collect();
+    let mut stubs = Stubs::from_iter(shadows.map(|b| (b.name[..].into(), Arc::default())));
     for (name, stub) in written.stubs {
-        let patch = node
-            .get("stubs")
-            .and_then(|all| all.get(&name)?.get("patch"));
+        let stub_node = node.get("stubs").and_then(|all| all.get(&name));
+        let patch = stub_node.and_then(|stub| stub.get("patch"));
         match verdict(&name, stub, patch, config) {
             Ok(verdict) => _ = stubs.insert(name.into(), Arc::new(verdict)),
             Err(cause) => faults.push(Fault::new(format!("stubs.{name}"), cause)),
@@ -201,10 +194,8 @@ fn check_expectations(expect: &Expect, case: &Node, config: &Config, faults: &mu
     for key in Expect::OPTIONAL {
         let node = case.get("expect").and_then(|expect| expect.get(key));
         if node.is_some_and(Node::is_null) {
-            refuse(
-                key,
-                "it is empty, so it would check nothing; fill or remove it",
-            );
+            let cause = "it is empty, so it would check nothing; fill or remove it";
+            refuse(key, cause);
         }
     }
     let backends: Vec<_> = config.backends.iter().map(|b| &*b.name).collect();

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::record::CallRecord;
-use crate::record::Outcome;
+use crate::record::{CallRecord, Outcome};
 use crate::tools::review::Reviewed;
 
 #[derive(Deserialize)]
@@ -124,10 +123,8 @@ fn names<'a>(
     expected: &'a Option<Vec<String>>,
     found: impl Iterator<Item = &'a Arc<str>>,
 ) -> Option<Mismatch> {
-    let (expected, found): (BTreeSet<_>, _) = (
-        expected.as_ref()?.iter().map(String::as_str).collect(),
-        found.map(|name| &**name).collect(),
-    );
+    let expected: BTreeSet<_> = expected.as_ref()?.iter().map(String::as_str).collect();
+    let found: BTreeSet<_> = found.map(|name| &**name).collect();
     mismatch(field, &expected - &found, &found - &expected)
 }
 

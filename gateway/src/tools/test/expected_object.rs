@@ -1,35 +1,21 @@
 //! Compares the patched object with a case's `patched` file, or writes that file.
 
-use std::collections::HashSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use admission_gateway_backends::Review;
 use admission_gateway_config::Problems;
 use serde_json::Value;
 
 use super::cases::Case;
-use super::{CaseResult, Mismatch};
+use super::{CaseResult, Mismatch, Runner};
 use crate::tools::manifests::documents::{Document, Documents};
 use crate::tools::manifests::requests::RequestBuilder;
 use crate::tools::review::offline::object_of;
 use crate::tools::review::{Reviewed, diff};
 
-pub(super) struct ExpectedObjects {
-    updates: bool,
-    /// Files that a case of this run agrees with, which a later case must not rewrite.
-    settled: HashSet<PathBuf>,
-}
-
-impl ExpectedObjects {
-    pub(super) fn new(updates: bool) -> Self {
-        Self {
-            updates,
-            settled: HashSet::new(),
-        }
-    }
-
-    pub(super) fn check(
+impl Runner {
+    pub(super) fn check_patched(
         &mut self,
         case: &Case,
         review: &Review,

@@ -22,16 +22,10 @@ pub(super) fn targets(reviews: &[Arc<Review>]) -> Vec<Value> {
 pub(super) fn check(pointer: &Pointer, requests: &[Value]) -> Option<Finding> {
     let mut reached: Vec<&Value> = requests.iter().collect();
     for step in &pointer.0 {
-        let next: Vec<_> = reached
-            .iter()
-            .flat_map(|value| children(value, step))
-            .collect();
+        let next = Vec::from_iter(reached.iter().flat_map(|value| children(value, step)));
         if next.is_empty() {
-            let keys = reached
-                .iter()
-                .filter_map(|value| value.as_object())
-                .flatten();
-            let meant = did_you_mean(step, keys.map(|(key, _)| key.as_str()));
+            let maps = reached.iter().filter_map(|value| value.as_object());
+            let meant = did_you_mean(step, maps.flatten().map(|(key, _)| key.as_str()));
             let in_list = reached.iter().all(|v| v.is_array()) && step.parse::<usize>().is_err();
             let (grade, hint) = match meant {
                 Some(meant) => (Grade::Fail, format!("did you mean {meant:?} for {step:?}?")),

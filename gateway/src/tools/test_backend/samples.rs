@@ -27,21 +27,15 @@ pub(super) struct Samples {
 /// The given documents, or else the built-in objects that the backend's routes take, each under
 /// every operation; and a CONNECT.
 pub(super) fn of(config: &Config, backend: &str, given: Vec<Document>) -> anyhow::Result<Samples> {
-    let routes = config.routes.iter();
-    let routes: Vec<_> = routes
-        .filter(|r| r.backends.iter().any(|b| b == backend))
-        .collect();
+    let mut routes = Vec::from_iter(&config.routes);
+    routes.retain(|route| route.backends.iter().any(|name| name == backend));
     let sample = |(remark, review): (&str, Arc<Review>)| {
         let mut matchers = routes.iter().map(|route| &route.matcher);
         let is_routed =
             matchers.any(|m| rule::fit(&m.rules, m.match_policy, &review) == RuleFit::Matches);
-        let name = [
-            &About::new(&review).to_string(),
-            &*review.sub_resource,
-            remark,
-        ];
-        let name: Vec<_> = name.into_iter().filter(|part| !part.is_empty()).collect();
-        let name = name.join(", ");
+        let about = About::new(&review).to_string();
+        let parts = [&about, &*review.sub_resource, remark].into_iter();
+        let name = Vec::from_iter(parts.filter(|part| !part.is_empty())).join(", ");
         Sample {
             name,
             review,
@@ -53,7 +47,7 @@ pub(super) fn of(config: &Config, backend: &str, given: Vec<Document>) -> anyhow
     let mut requests = RequestBuilder::new(config, &given, RequestDefaults::default());
     let mut variants_of = |documents: Vec<Document>| -> anyhow::Result<Vec<Vec<Sample>>> {
         let variants = |document| {
-            let request = requests.build(document).map_err(|p| Problems(vec![p]))?;
+            let request = requests.build(document).map_err(Problems::from)?;
             Ok(shapes(request.review)?.into_iter().map(sample).collect())
         };
         documents.into_iter().map(variants).collect()
@@ -64,20 +58,14 @@ pub(super) fn of(config: &Config, backend: &str, given: Vec<Document>) -> anyhow
 
     let is_routed = |variants: &[Sample]| variants.iter().any(|sample| sample.is_routed);
     let (own, any_routed) = (given.is_empty(), built_in.iter().any(|f| is_routed(f)));
-    let wanted = built_in
-        .into_iter()
-        .enumerate()
-        .filter(|(number, variants)| {
-            let is_connect = variants[0].review.operation == Operation::Connect;
-            is_connect || (own && (is_routed(variants) || (!any_routed && *number == 0)))
-        });
-    let sent = given
-        .into_iter()
-        .chain(wanted.map(|(_, variants)| variants));
-    Ok(Samples {
-        sent: sent.flatten().collect(),
-        known,
-    })
+    let mut sent = Vec::from_iter(given.into_iter().flatten());
+    for (number, variants) in built_in.into_iter().enumerate() {
+        let is_connect = variants[0].review.operation == Operation::Connect;
+        if is_connect || (own && (is_routed(&variants) || (!any_routed && number == 0))) {
+            sent.extend(variants);
+        }
+    }
+    Ok(Samples { sent, known })
 }
 
 /// A CREATE, and what else the API server can send about its object.
@@ -92,12 +80,9 @@ fn shapes(review: Arc<Review>) -> anyhow::Result<Vec<(&'static str, Arc<Review>)
     let delete =
         json!({"operation": "DELETE", "oldObject": object, "options": {"kind": "DeleteOptions"}});
     let prefix = json!({"name": null, "generateName": format!("{}-", review.object_name())});
+    let nameless = json!({"object": {"metadata": prefix}});
     let changes = [
-        (
-            "no name yet",
-            json!({"object": {"metadata": prefix}}),
-            &["name"][..],
-        ),
+        ("no name yet", nameless, &["name"][..]),
         ("", update, &[]),
         ("null object", delete.clone(), &["object"]),
         ("as part of a collection", delete, &["object", "name"]),
@@ -122,9 +107,8 @@ pub(super) fn changed(
     if removed.contains(&"object") {
         request["object"] = Value::Null;
     }
-    if let Some(fields) = request
-        .as_object_mut()
-        .filter(|_| removed.contains(&"name"))
+    if removed.contains(&"name")
+        && let Some(fields) = request.as_object_mut()
     {
         fields.remove("name");
     }

@@ -4,7 +4,7 @@ use admission_gateway_backends::Resource;
 use admission_gateway_config::{View, builtin, did_you_mean};
 use serde_json::Value;
 
-use crate::tools::manifests::kinds::text;
+use crate::tools::manifests::kinds::{is_plain, text};
 
 const RESOURCE: [&str; 3] = ["group", "version", "resource"];
 const METADATA: [&str; 6] = [
@@ -44,11 +44,7 @@ pub(super) fn check_request(request: &Value) -> Result<(), String> {
 }
 
 pub(super) fn check_resource(written: &Resource) -> Result<(), String> {
-    let Resource {
-        group,
-        version,
-        resource,
-    } = written;
+    let (group, version, resource) = (&written.group, &written.version, &written.resource);
     for (key, name) in RESOURCE.into_iter().zip([group, version, resource]) {
         check_name(&name.as_str().into(), &format!("request.resource.{key}"))?;
     }
@@ -87,10 +83,9 @@ fn check_metadata(metadata: &Value, place: &str) -> Result<(), String> {
 }
 
 fn check_name(name: &Value, place: &str) -> Result<(), String> {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
     match name {
         Value::Null => Ok(()),
-        Value::String(name) if name.chars().all(plain) => Ok(()),
+        Value::String(name) if is_plain(name) => Ok(()),
         Value::String(name) => Err(format!(
             "`{place}` is {name:?}, but may hold only lower-case letters, digits and dashes"
         )),
