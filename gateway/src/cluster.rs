@@ -25,7 +25,7 @@ use crate::engine::workloads::StoredWorkloads;
 #[derive(Default)]
 pub(crate) struct Cluster {
     client: OnceLock<kube::Client>,
-    /// The gateway's own, once the Events probe has asked for it.
+    /// The gateway's own username, which is known once the Events probe has asked for it.
     pub(crate) username: OnceCell<String>,
     namespaces: ArcSwapOption<Namespaces>,
     workloads: OnceLock<Arc<Workloads>>,
@@ -65,7 +65,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// Ends the watch if the configuration that now serves has no use for it, nor perhaps the right.
+    /// Ends the watch if the configuration that now serves has no use for it. It may also lack
+    /// the right to watch.
     pub(crate) fn settle_on(&self, config: &Config) {
         if !config.selects_namespaces() {
             self.namespaces.store(None);
@@ -89,7 +90,7 @@ impl Cluster {
     }
 }
 
-/// Never `~/.kube/config` unasked: trying a configuration must not register it on whichever
+/// This never reads `~/.kube/config` unasked: trying a configuration must not register it on whichever
 /// cluster kubectl last pointed at.
 async fn connect() -> anyhow::Result<kube::Client> {
     let config = if std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) {

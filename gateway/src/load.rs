@@ -43,7 +43,7 @@ pub(crate) fn snapshot(
     Ok(connect(checked, previous)?)
 }
 
-/// The same, telling whose backends are at fault.
+/// This is [`snapshot`] with an error that tells whose backends are at fault.
 pub(crate) fn connect(
     checked: Checked,
     previous: Option<&Snapshot>,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use admission_gateway_config::{
-    Backend, Config, Match, MatchCondition, MatchPolicy, Operation, Operator, Registration,
+    Config, Match, MatchCondition, MatchPolicy, Operation, Operator, Registration,
     ReinvocationPolicy, Requirement, Rule, Service, SideEffects,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -66,17 +66,9 @@ pub(crate) fn manifest(
     ca_pem: Option<&[u8]>,
 ) -> Option<Value> {
     let mut names = HashSet::new();
-    let is_stand_in = |entry: &Entry| {
-        entry
-            .team
-            .as_ref()
-            .is_some_and(|team| team.unloaded.is_some())
-    };
-    let entries = plan
-        .entries
-        .iter()
-        .filter(|entry| entry.phase == phase && !is_stand_in(entry));
-    let entries: Vec<_> = entries.collect();
+    let is_stand_in = |entry: &Entry| entry.team.iter().any(|team| team.unloaded.is_some());
+    let entries = plan.entries.iter().filter(|entry| entry.phase == phase);
+    let entries: Vec<_> = entries.filter(|entry| !is_stand_in(entry)).collect();
     let webhooks: Vec<_> = (fitted(config, &entries).into_iter().zip(entries))
         .enumerate()
         .map(|(number, (mut webhook, entry))| {
@@ -108,7 +100,7 @@ pub(crate) fn manifest(
 /// The entry through which the gateway judges its own ConfigMap, and learns that it can be reached.
 /// It fails open, so that a gateway that is down never stands in the way of mending its file.
 pub(crate) fn own_entry(target: &Target, namespace: &str, config_map: &str) -> Value {
-    let is_probe = format!(
+    let is_reachability_check = format!(
         "has(object.metadata.annotations) && '{PROBE_ANNOTATION}' in object.metadata.annotations"
     );
     json!({
@@ -122,7 +114,7 @@ pub(crate) fn own_entry(target: &Target, namespace: &str, config_map: &str) -> V
         "namespaceSelector": {"matchLabels": {NAME_LABEL: namespace}},
         "matchConditions": [{
             "name": "admission-gateway.internal/own-configuration",
-            "expression": format!("request.name == {} || {is_probe}", json!(config_map)),
+            "expression": format!("request.name == {} || {is_reachability_check}", json!(config_map)),
         }],
     })
 }
@@ -164,20 +156,17 @@ fn fitted(config: &Config, entries: &[&Entry]) -> Vec<Value> {
     {
         let entry = entries[index];
         let Some(team) = &entry.team else { continue };
-        let rules = || {
-            entry
-                .matchers(config)
-                .flat_map(|(_, matcher)| &matcher.rules)
-        };
         let operations = [
             Operation::Create,
             Operation::Update,
             Operation::Delete,
             Operation::Connect,
         ];
-        let operations = operations
-            .into_iter()
-            .filter(|&one| rules().any(|rule| rule::lists_operation(rule, one)));
+        let operations = operations.into_iter().filter(|&one| {
+            entry
+                .rules(config)
+                .any(|rule| rule::lists_operation(rule, one))
+        });
         let everything = Match {
             rules: vec![Rule::namespaced_wildcard(operations.collect())],
             namespace_selector: team.namespace_selector.clone(),
@@ -257,28 +246,19 @@ fn webhook(config: &Config, entry: &Entry, matchers: &[&Match]) -> Value {
     }
     if entry.phase == Phase::Mutate {
         // A review does not say which pass it is, so a repeat of the entry repeats all its backends.
-        let repeatable = backends.iter().all(|backend| is_reinvoked(backend));
+        let mut policies = backends.iter().map(|backend| backend.reinvocation_policy);
+        let repeatable = policies.all(|policy| policy == ReinvocationPolicy::IfNeeded);
         webhook["reinvocationPolicy"] = if repeatable { "IfNeeded" } else { "Never" }.into();
     }
     webhook
 }
 
-fn is_reinvoked(backend: &Backend) -> bool {
-    backend.reinvocation_policy == ReinvocationPolicy::IfNeeded
-}
-
 /// Keeps the ReplicaSets and Jobs of Kubernetes' own controllers away, unless something else wants them.
 fn without_intermediates(config: &Config, entry: &Entry) -> Option<MatchCondition> {
-    let probe = config
-        .events
-        .probe_rules()
-        .iter()
-        .filter(|_| entry.covers_probe);
-    let mut others = (entry
-        .routes
-        .iter()
-        .flat_map(|&route| &config.routes[route].matcher.rules))
-    .chain(probe);
+    let routes = entry.routes.iter().map(|&route| &config.routes[route]);
+    let mut others = routes
+        .flat_map(|route| &route.matcher.rules)
+        .chain(entry.probe_rules(config));
     // The condition would keep their deletes and subresources away too.
     let wants_them = |rule| reaches(rule, "apps", "replicasets") || reaches(rule, "batch", "jobs");
     let are_judged = entry.team.is_none() && config.distrusts_mutators();

@@ -66,9 +66,11 @@ impl Namespaces {
     pub(crate) fn age(&self) -> Duration {
         self.store.confirmed.lock().elapsed()
     }
+}
 
+impl NamespaceReader for Namespaces {
     /// `None` for labels that are too old to trust, too.
-    pub(crate) fn cached(&self, name: &str) -> Option<Arc<Labels>> {
+    fn cached(&self, name: &str) -> Option<Arc<Labels>> {
         if self.age() >= MAX_AGE {
             return None;
         }
@@ -76,47 +78,34 @@ impl Namespaces {
     }
 
     /// A live read is not kept: it could outlast the watch's news of a deletion.
-    pub(crate) async fn labels(
-        &self,
-        name: &str,
-        deadline: Instant,
-    ) -> Result<Arc<Labels>, String> {
-        if let Some(labels) = self.cached(name) {
-            return Ok(labels);
-        }
-        // The name becomes part of a URL.
-        if !name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-            || name.is_empty()
-        {
-            return Err("no namespace can have that name".into());
-        }
-        let read = async {
-            let _turn = self.live_reads.acquire().await;
-            self.api.get_opt(name).await
-        };
-        match timeout_at(deadline, Box::pin(read)).await {
-            Ok(Ok(Some(namespace))) => Ok(Arc::new(namespace.metadata.labels.unwrap_or_default())),
-            Ok(Ok(None)) => Err("it does not exist".into()),
-            Ok(Err(kube::Error::Api(status))) => Err(status.message),
-            Ok(Err(error)) => Err(error.to_string()),
-            Err(_) => Err("the API server did not answer in time".into()),
-        }
-    }
-}
-
-impl NamespaceReader for Namespaces {
-    fn cached(&self, name: &str) -> Option<Arc<Labels>> {
-        Self::cached(self, name)
-    }
-
     fn read<'a>(
         &'a self,
         name: &'a str,
         deadline: Instant,
     ) -> BoxFuture<'a, Result<Arc<Labels>, String>> {
-        Box::pin(self.labels(name, deadline))
+        Box::pin(async move {
+            if let Some(labels) = self.cached(name) {
+                return Ok(labels);
+            }
+            // The name becomes part of a URL.
+            let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
+            if name.is_empty() || !name.bytes().all(is_plain) {
+                return Err("no namespace can have that name".into());
+            }
+            let read = async {
+                let _turn = self.live_reads.acquire().await;
+                self.api.get_opt(name).await
+            };
+            match timeout_at(deadline, Box::pin(read)).await {
+                Ok(Ok(Some(namespace))) => {
+                    Ok(Arc::new(namespace.metadata.labels.unwrap_or_default()))
+                }
+                Ok(Ok(None)) => Err("it does not exist".into()),
+                Ok(Err(kube::Error::Api(status))) => Err(status.message),
+                Ok(Err(error)) => Err(error.to_string()),
+                Err(_) => Err("the API server did not answer in time".into()),
+            }
+        })
     }
 }
 

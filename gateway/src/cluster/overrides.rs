@@ -28,7 +28,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const FORBIDDEN: u16 = 403;
 
 pub(crate) struct OverrideStore {
-    /// In force where no cluster keeps any.
+    /// These are in force where no cluster keeps overrides.
     fixed: Arc<[Override]>,
     state: ArcSwap<State>,
     was_read: SetOnce<()>,
@@ -116,13 +116,9 @@ impl OverrideStore {
         review: &Review,
         snapshot: &Snapshot,
     ) -> Option<Arc<[Override]>> {
-        let State {
-            place, overrides, ..
-        } = &**self.state.load();
-        if !place
-            .as_ref()
-            .is_some_and(|place| place.is_written_by(review))
-        {
+        let state = self.state.load();
+        let (place, overrides) = (state.place.as_ref(), &state.overrides);
+        if !place.is_some_and(|place| place.is_written_by(review)) {
             return (!overrides.is_empty()).then(|| overrides.clone());
         }
         let audited = snapshot.callers.iter().map(|caller| Override {
@@ -162,14 +158,11 @@ impl OverrideStore {
         let (cause, is_forbidden) = match timeout(TIMEOUT, api.get_opt(&place.name)).await {
             Ok(Ok(found)) => {
                 let backends: Vec<_> = config.backends.iter().map(|one| &*one.name).collect();
-                let Stored {
-                    overrides,
-                    problems,
-                } = Stored::read(found, Some(&backends), Timestamp::now());
+                let stored = Stored::read(found, Some(&backends), Timestamp::now());
                 let state = State {
                     place: Some(place),
-                    overrides: overrides.into(),
-                    problems,
+                    overrides: stored.overrides.into(),
+                    problems: stored.problems,
                 };
                 return (state, true);
             }

@@ -38,7 +38,7 @@ pub(crate) enum Registered {
     #[default]
     Unmanaged,
     Current,
-    /// With the cause.
+    /// The registration is not what the routes need, for this reason.
     Stale(String),
 }
 

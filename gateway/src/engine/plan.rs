@@ -5,11 +5,12 @@ mod paths;
 mod width;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admission_gateway_config::{Action, Config, FailurePolicy, Match, ReinvocationPolicy, Team};
+use admission_gateway_config::{
+    Action, Config, FailurePolicy, Match, ReinvocationPolicy, Rule, Team,
+};
 
 pub(crate) use self::paths::team_in;
 use crate::engine::failures::fails_closed;
@@ -77,19 +78,15 @@ enum Author {
 
 /// Calls with the same key share an entry. The order of keys is the order of entries.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
+struct Key {
+    /// This comes first, so that all mutating entries sort before the validating ones.
+    validates: bool,
+    author: Author,
     /// Mutators must keep their order, so a dedicated one ends a run of shared ones.
-    Mutators {
-        author: Author,
-        run: usize,
-        dedicated: Option<usize>,
-    },
-    Validators {
-        author: Author,
-        dedicated: Option<usize>,
-        fails_open: bool,
-        templates_only: bool,
-    },
+    run: usize,
+    dedicated: Option<usize>,
+    fails_open: bool,
+    templates_only: bool,
 }
 
 impl Plan {
@@ -113,19 +110,14 @@ impl Plan {
         let new_entry = |key: &Key| Entry::new(config, key);
         let key = |position: usize, closed: bool| {
             let backend = &config.backends[position];
-            let dedicated = backend.dedicated.then_some(position);
-            match Phase::of(backend) {
-                Phase::Mutate => Key::Mutators {
-                    author: authors[position],
-                    run: runs[position],
-                    dedicated,
-                },
-                Phase::Validate => Key::Validators {
-                    author: authors[position],
-                    dedicated,
-                    fails_open: !closed,
-                    templates_only: false,
-                },
+            let validates = Phase::of(backend) == Phase::Validate;
+            Key {
+                validates,
+                author: authors[position],
+                run: if validates { 0 } else { runs[position] },
+                dedicated: backend.dedicated.then_some(position),
+                fails_open: validates && !closed,
+                templates_only: false,
             }
         };
 
@@ -139,8 +131,10 @@ impl Plan {
             .collect();
         let template_key = |position: usize, closed: bool| {
             let (backend, author) = (&config.backends[position], authors[position]);
-            Key::Validators {
+            Key {
+                validates: true,
                 author,
+                run: 0,
                 dedicated: (backend.dedicated && !backend.mutating).then_some(position),
                 fails_open: !closed,
                 templates_only: selects_objects.contains(&author),
@@ -184,8 +178,10 @@ impl Plan {
             }
         }
         if !config.events.probe_rules().is_empty() {
-            let fail_open = Key::Validators {
+            let fail_open = Key {
+                validates: true,
                 author: Author::Admin,
+                run: 0,
                 dedicated: None,
                 fails_open: true,
                 templates_only: false,
@@ -197,8 +193,7 @@ impl Plan {
         }
 
         let (keys, mut entries): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
-        for (key, entry) in keys.iter().zip(&mut entries) {
-            let (Key::Mutators { author, .. } | Key::Validators { author, .. }) = *key;
+        for (&Key { author, .. }, entry) in keys.iter().zip(&mut entries) {
             let template_timeout = template_timeouts.get(&author).copied().unwrap_or_default();
             entry.template_timeout = template_timeout;
             let mutators = enforced_pod_mutators.iter();
@@ -225,22 +220,14 @@ impl Plan {
             entry.time_needed = essential.max(wanted.min(LONGEST_NEEDED));
         }
         paths::assign(config, &mut entries);
-        let backends = config
-            .backends
-            .iter()
-            .enumerate()
-            .map(|(position, backend)| {
-                let entry = |key| keys.binary_search(&key).ok();
-                BackendEntries {
-                    policy: backend.failure_policy,
-                    is_stand_in: backend
-                        .team
-                        .as_ref()
-                        .is_some_and(|team| team.unloaded.is_some()),
-                    requests: [false, true].map(|closed| entry(key(position, closed))),
-                    templates: [false, true].map(|closed| entry(template_key(position, closed))),
-                }
-            });
+        let entry = |key| keys.binary_search(&key).ok();
+        let backends = config.backends.iter().enumerate();
+        let backends = backends.map(|(position, backend)| BackendEntries {
+            policy: backend.failure_policy,
+            is_stand_in: backend.team.iter().any(|team| team.unloaded.is_some()),
+            requests: [false, true].map(|closed| entry(key(position, closed))),
+            templates: [false, true].map(|closed| entry(template_key(position, closed))),
+        });
         Self {
             backends: backends.collect(),
             entries,
@@ -310,15 +297,11 @@ impl Plan {
     }
 
     fn selected(&self, phase: Phase, selection: Selection) -> impl Iterator<Item = &Entry> {
-        let entries = self.entries[self.range(selection)].iter();
-        entries.filter(move |entry| entry.phase == phase)
-    }
-
-    fn range(&self, selection: Selection) -> Range<usize> {
-        match selection {
-            Selection::Everything | Selection::Loaded => 0..self.entries.len(),
-            Selection::Entry(entry) => entry..entry + 1,
-        }
+        let entries = match selection {
+            Selection::Everything | Selection::Loaded => &self.entries[..],
+            Selection::Entry(entry) => &self.entries[entry..=entry],
+        };
+        entries.iter().filter(move |entry| entry.phase == phase)
     }
 
     pub(crate) fn covers_probe(&self, selection: Selection) -> bool {
@@ -343,35 +326,36 @@ impl Entry {
         &'a self,
         config: &'a Config,
     ) -> impl Iterator<Item = (usize, &'a Match)> {
-        let own = self
-            .routes
-            .iter()
-            .map(|&route| (route, &config.routes[route].matcher));
-        own.chain(
-            self.templates
-                .iter()
-                .map(|(&route, matcher)| (route, matcher)),
-        )
+        let own = self.routes.iter().map(|&r| (r, &config.routes[r].matcher));
+        own.chain(self.templates.iter().map(|(&r, matcher)| (r, matcher)))
+    }
+
+    /// The rules of all its [`Self::matchers`].
+    pub(crate) fn rules<'a>(&'a self, config: &'a Config) -> impl Iterator<Item = &'a Rule> {
+        self.matchers(config).flat_map(|(_, one)| &one.rules)
+    }
+
+    /// The rules that it has for the probe's sake.
+    pub(crate) fn probe_rules<'a>(&self, config: &'a Config) -> &'a [Rule] {
+        match self.covers_probe {
+            true => config.events.probe_rules(),
+            false => &[],
+        }
     }
 
     fn new(config: &Config, key: &Key) -> Self {
-        let (phase, author, dedicated) = match *key {
-            Key::Mutators {
-                author, dedicated, ..
-            } => (Phase::Mutate, author, dedicated),
-            Key::Validators {
-                author, dedicated, ..
-            } => (Phase::Validate, author, dedicated),
-        };
         Self {
-            phase,
+            phase: match key.validates {
+                true => Phase::Validate,
+                false => Phase::Mutate,
+            },
             path: String::new(),
-            team: match author {
+            team: match key.author {
                 Author::Team(backend) => config.backends[backend].team.clone(),
                 Author::Admin => None,
             },
             fails_closed: false,
-            dedicated,
+            dedicated: key.dedicated,
             backends: BTreeSet::new(),
             routes: BTreeSet::new(),
             templates: BTreeMap::new(),

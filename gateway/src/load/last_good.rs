@@ -14,7 +14,7 @@ const MAX_BYTES: usize = 1000 << 10;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct IncludedCopy {
-    /// Of the whole configuration.
+    /// The hash of the whole configuration.
     pub(crate) hash: String,
     pub(crate) included: Included,
 }

@@ -44,7 +44,8 @@ impl Lenient<'_> {
         without_invalid_teams(parse, finish)
     }
 
-    /// They go by the team's name, whatever its pattern has become. A renamed team goes by its pattern.
+    /// A team's files are found by its name, whatever its pattern has become. Those of a renamed
+    /// team are found by its pattern.
     fn last_good_of(&self, include: &Include) -> Option<&Vec<IncludedFile>> {
         let of_teams = || {
             let all = self.last_good.iter();
@@ -57,7 +58,7 @@ impl Lenient<'_> {
     }
 }
 
-/// The same for Helm values, for a release in `namespace`.
+/// Loads the Helm values of a release in `namespace`, leaving out the teams whose files are invalid.
 pub(crate) fn load_values(
     path: &Path,
     content: &[u8],

@@ -10,43 +10,36 @@ use admission_gateway_backends::ownership::{Marks, ObjectId, Owner, Tool};
 use admission_gateway_config::{Config, Operation};
 use http::StatusCode;
 use kube::Client;
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
 use serde_json::Value;
-use tokio::sync::Semaphore;
 
 use super::api::{self, ApiError, Verb};
 use super::notice::{self, Notice, Reason, Source};
-use super::publish::Publisher;
-use super::queue::{Item, OVERHEAD_BYTES, Queue};
-use super::{owners, trust};
+use super::queue::{Item, OVERHEAD_BYTES};
+use super::{Pipeline, owners, trust};
 use crate::background;
-use crate::cluster::Cluster;
-use crate::engine::snapshot::Snapshots;
 use crate::engine::workloads::{self, OwnerReference, WorkloadKind};
 use crate::observe::counters;
 use crate::record::CallRecord;
 use crate::throttle::Throttle;
 
-const QUEUE: &str = "workloads";
-const MAX_QUEUED_BYTES: usize = 4 << 20;
-const MAX_REMEMBERED: u64 = 50_000;
+pub(super) const QUEUE: &str = "workloads";
+pub(super) const MAX_QUEUED_BYTES: usize = 4 << 20;
 /// The Pods that come within this time of the first are left to its report.
-const BURST_WINDOW: Duration = Duration::from_secs(5);
+pub(super) const BURST_WINDOW: Duration = Duration::from_secs(5);
 /// An inventory lists a new workload only after its first Pod is made, so it is read again after these.
 const DELAYS: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(60)];
 /// Owner references can form a circle.
 const MAX_DEPTH: usize = 4;
 
 /// What backends said about an object that a controller made.
-struct Report {
+pub(super) struct Report {
     /// Equal for the Pods of one template that the same backends objected to.
     key: blake3::Hash,
     object: ObjectId,
     has_generated_name: bool,
     controller: OwnerReference,
     messages: Vec<(Reason, String)>,
-    /// Those that are left.
+    /// The waits that are left, each of which is followed by another look at the inventory.
     delays: &'static [Duration],
 }
 
@@ -57,18 +50,6 @@ impl Report {
         let texts = texts.chain([&owner.api_version, &owner.kind, &owner.name, &owner.uid]);
         texts.map(String::len).sum()
     }
-}
-
-pub(super) struct Follower {
-    queue: Arc<Queue<Report>>,
-    /// The keys of the reports that were just queued, and of those that need no other look.
-    tried: Cache<blake3::Hash, ()>,
-    settled: Cache<blake3::Hash, ()>,
-    /// Bounds the reports that wait for an inventory.
-    waiting_bytes: Arc<Semaphore>,
-    cluster: Arc<Cluster>,
-    snapshots: Snapshots,
-    publisher: Arc<Publisher>,
 }
 
 /// Whether this is a controller creating a Pod or a workload. Without `workloads` on any route, the
@@ -86,32 +67,8 @@ pub(super) fn is_followed(config: &Config, review: &Review) -> bool {
         && config.routes.iter().any(|route| route.workloads.is_some())
 }
 
-impl Follower {
-    pub(super) fn start(
-        cluster: Arc<Cluster>,
-        snapshots: Snapshots,
-        publisher: Arc<Publisher>,
-    ) -> Arc<Self> {
-        let remembering = |time| {
-            let cache = Cache::builder().max_capacity(MAX_REMEMBERED);
-            let cache = cache.eviction_policy(EvictionPolicy::lru());
-            cache.time_to_live(time).build()
-        };
-        let follower = Arc::new(Self {
-            queue: Queue::new(QUEUE, MAX_QUEUED_BYTES, Duration::from_millis(200)),
-            tried: remembering(BURST_WINDOW),
-            settled: remembering(super::REPORT_INTERVAL),
-            waiting_bytes: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)),
-            cluster,
-            snapshots,
-            publisher,
-        });
-        let worker = follower.clone();
-        (follower.queue).serve(move |report, _| worker.clone().deliver(report));
-        follower
-    }
-
-    pub(super) fn enqueue(&self, review: &Review, calls: &[&CallRecord]) {
+impl Pipeline {
+    pub(super) fn enqueue_report(&self, review: &Review, calls: &[&CallRecord]) {
         let ([Some(controller), _], Ok(Some(metadata))) =
             (OwnerReference::controllers_in(review), review.metadata())
         else {
@@ -126,7 +83,7 @@ impl Follower {
         if self.settled.contains_key(&key) || !self.tried.entry(key).or_insert(()).is_fresh() {
             return;
         }
-        self.push(Report {
+        self.push_report(Report {
             key,
             object: ObjectId::of(review),
             has_generated_name: !metadata.generate_name.is_empty(),
@@ -139,7 +96,7 @@ impl Follower {
         });
     }
 
-    fn push(&self, report: Report) {
+    fn push_report(&self, report: Report) {
         // The owner is not known yet, so a namespace has one quota.
         let quota_owner = Owner {
             tool: Tool::Helm,
@@ -152,11 +109,11 @@ impl Follower {
             tokens: 1,
             work: report,
         };
-        self.queue.push(&quota_owner, item);
+        self.reports.push(&quota_owner, item);
     }
 
     /// A Pod that was only warned of is not tried again, so its report has to wait.
-    fn push_later(self: Arc<Self>, mut report: Report) {
+    fn push_report_later(self: Arc<Self>, mut report: Report) {
         let bytes = u32::try_from(report.size() + OVERHEAD_BYTES).unwrap_or(u32::MAX);
         if let Some((&delay, rest)) = report.delays.split_first()
             && let Ok(permit) = self.waiting_bytes.clone().try_acquire_many_owned(bytes)
@@ -164,24 +121,20 @@ impl Follower {
             report.delays = rest;
             background::spawn(QUEUE, async move {
                 tokio::time::sleep(delay).await;
-                self.push(report);
+                self.push_report(report);
                 drop(permit);
             });
         }
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.queue.is_idle()
-    }
-
-    async fn deliver(self: Arc<Self>, report: Report) {
+    pub(super) async fn deliver_report(self: Arc<Self>, report: Report, _count: u32) {
         static FAILURES: Throttle = Throttle::new();
         if self.settled.contains_key(&report.key) {
             return;
         }
         match self.follow(&report).await {
             Ok(true) => self.settled.insert(report.key, ()),
-            Ok(false) => self.push_later(report),
+            Ok(false) => self.push_report_later(report),
             Err(error) => {
                 counters::dropped(QUEUE, "failed");
                 if let Some(left_out) = FAILURES.admit() {
@@ -195,7 +148,7 @@ impl Follower {
     /// Returns whether the report is settled: its owner is told, or it has none.
     async fn follow(&self, report: &Report) -> Result<bool, ApiError> {
         let (client, snapshot) = (api::client(&self.cluster)?, self.snapshots.borrow().clone());
-        let Some((workload, marks)) = top(client, &snapshot.config, report).await? else {
+        let Some((workload, marks)) = top_workload(client, &snapshot.config, report).await? else {
             return Ok(true);
         };
         let claims = trust::marked(&snapshot.config.events, &marks, &workload);
@@ -217,15 +170,14 @@ impl Follower {
             let text = format!("{kind} {shown}: {}", text.replace(name, &shown));
             let mut notice = Notice::new(claim.clone(), workload.clone(), *reason, &text);
             notice.is_about_pod = true;
-            self.publisher
-                .enqueue(&claim.owner, notice, Source::Backend);
+            self.enqueue_notice(&claim.owner, notice, Source::Backend);
         }
         Ok(true)
     }
 }
 
 /// The highest workload above the report's object, and its marks.
-async fn top(
+async fn top_workload(
     client: &Client,
     config: &Config,
     report: &Report,

@@ -4,15 +4,11 @@ use std::collections::BTreeMap;
 
 use admission_gateway_backends::Review;
 use admission_gateway_backends::ownership::ObjectId;
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::REPORT_INTERVAL;
+use super::Pipeline;
 use crate::record::CallRecord;
-
-const MAX_REMEMBERED: u64 = 50_000;
 
 /// A hash of an object's identity and desired state, without its status and server-set metadata.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,17 +45,7 @@ impl DesiredState {
     }
 }
 
-pub(super) struct DryRuns(Cache<blake3::Hash, ()>);
-
-impl DryRuns {
-    pub(super) fn new() -> Self {
-        let cache = Cache::builder()
-            .max_capacity(MAX_REMEMBERED)
-            .eviction_policy(EvictionPolicy::lru())
-            .time_to_live(REPORT_INTERVAL);
-        Self(cache.build())
-    }
-
+impl Pipeline {
     /// Runs `act` unless it lately succeeded for this content and call (`None` is the probe).
     /// A real write has no content here, and always acts.
     pub(super) fn once(
@@ -78,8 +64,8 @@ impl DryRuns {
             call.map(|call| (&call.backend, call.template, call.effect))
         );
         let key = blake3::keyed_hash(content.as_bytes(), source.as_bytes());
-        if self.0.entry(key).or_insert(()).is_fresh() && !act() {
-            self.0.invalidate(&key);
+        if self.dry_runs.entry(key).or_insert(()).is_fresh() && !act() {
+            self.dry_runs.invalidate(&key);
         }
     }
 }

@@ -1,53 +1,34 @@
 //! Passes notices to Flux's notification-controller. A Kubernetes Event triggers no Alert.
 
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use admission_gateway_backends::ownership::Tool;
 use anyhow::{anyhow, ensure};
 use http::StatusCode;
 use serde_json::{Value, json};
 
+use super::Pipeline;
 use super::api::REQUEST_TIMEOUT;
 use super::notice::{Notice, REPORTER, Reason};
 use super::owners::Reference;
-use super::queue::{Item, Queue};
-use crate::engine::snapshot::Snapshots;
+use super::queue::Item;
 use crate::observe::counters;
 use crate::throttle::Throttle;
 
-const QUEUE: &str = "notifications";
-const MAX_QUEUED_BYTES: usize = 4 << 20;
+pub(super) const QUEUE: &str = "notifications";
+pub(super) const MAX_QUEUED_BYTES: usize = 4 << 20;
 const MAX_MESSAGE_BYTES: usize = 39_000;
 /// Starts every message, so that an Alert can exclude them. The manual gives the pattern.
 const PREFIX: &str = "Admission warning: ";
 /// Given one of these, a Git provider would set the status of a commit.
 const COMMIT_KEYS: [&str; 4] = ["revision", "originRevision", "commit", "commit_status"];
 
-pub(super) struct Forwarder {
-    queue: Arc<Queue<Value>>,
-    snapshots: Snapshots,
-    /// Made at first use, since it reads the system's certificates.
-    client: OnceLock<reqwest::Result<reqwest::Client>>,
-}
-
-impl Forwarder {
-    pub(super) fn start(snapshots: Snapshots) -> Arc<Self> {
-        let forwarder = Arc::new(Self {
-            queue: Queue::new(QUEUE, MAX_QUEUED_BYTES, Duration::from_secs(1)),
-            snapshots,
-            client: OnceLock::new(),
-        });
-        let worker = forwarder.clone();
-        (forwarder.queue).serve(move |event, _| worker.clone().deliver(event));
-        forwarder
-    }
-
-    pub(super) fn enqueue(&self, owner: &Reference, notice: &Notice) {
+impl Pipeline {
+    pub(super) fn enqueue_notification(&self, owner: &Reference, notice: &Notice) {
         // An Alert can only have Flux's own kinds as sources, and Flux reports the denials of its own writes.
         let is_wanted = notice.to.owner.tool != Tool::ArgoCd
             && (notice.reason == Reason::Warning || notice.is_about_pod);
-        if !is_wanted || self.url().is_none() {
+        if !is_wanted || self.flux_url().is_none() {
             return;
         }
         let mut metadata = owner.annotations.as_object().cloned().unwrap_or_default();
@@ -78,23 +59,19 @@ impl Forwarder {
                 tokens: 1,
                 work: event,
             };
-            self.queue.push(&notice.to.owner, item);
+            self.notifications.push(&notice.to.owner, item);
         }
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.queue.is_idle()
-    }
-
-    fn url(&self) -> Option<String> {
+    fn flux_url(&self) -> Option<String> {
         let snapshot = self.snapshots.borrow();
         snapshot.config.events.flux.notification_url.clone()
     }
 
-    async fn deliver(self: Arc<Self>, event: Value) {
+    pub(super) async fn deliver_notification(self: Arc<Self>, event: Value, _count: u32) {
         static FAILURES: Throttle = Throttle::new();
-        let Some(url) = self.url() else { return };
-        let outcome = self.post(&url, &event).await;
+        let Some(url) = self.flux_url() else { return };
+        let outcome = self.post_to_flux(&url, &event).await;
         counters::delivered("notification", outcome.is_ok());
         if let Err(error) = outcome {
             counters::dropped(QUEUE, "failed");
@@ -105,8 +82,8 @@ impl Forwarder {
         }
     }
 
-    async fn post(&self, url: &str, event: &Value) -> anyhow::Result<()> {
-        let client = self.client.get_or_init(|| {
+    async fn post_to_flux(&self, url: &str, event: &Value) -> anyhow::Result<()> {
+        let client = self.flux_client.get_or_init(|| {
             let direct = reqwest::Client::builder()
                 .no_proxy()
                 .timeout(REQUEST_TIMEOUT);

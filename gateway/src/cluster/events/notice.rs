@@ -79,28 +79,17 @@ impl Notice {
 
     /// Equal for notices that would read the same to the same owner.
     pub(super) fn key(&self) -> blake3::Hash {
-        let Self {
-            to,
-            object,
-            reason,
-            text,
-            ..
-        } = self;
+        let (owner, object, reason) = (&self.to.owner, &self.object, self.reason);
         let all = format!(
-            "{}\0{}\0{object}\0{reason:?}\0{text}",
-            to.owner, object.group
+            "{owner}\0{}\0{object}\0{reason:?}\0{}",
+            object.group, self.text
         );
         blake3::hash(all.as_bytes())
     }
 
     pub(super) fn size(&self) -> usize {
-        let ObjectId {
-            group,
-            kind,
-            namespace,
-            name,
-        } = &self.object;
-        let texts = [group, kind, namespace, name, &self.text];
+        let id = &self.object;
+        let texts = [&id.group, &id.kind, &id.namespace, &id.name, &self.text];
         texts.into_iter().map(String::len).sum()
     }
 

@@ -10,64 +10,37 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use self::repeat::DryRunWrite;
+use super::Pipeline;
 use super::api::{self, ApiError, Verb};
 use super::notice::{Notice, Reason, Source};
-use super::publish::Publisher;
-use super::queue::{Item, Queue};
+use super::queue::Item;
 use super::trust::Claim;
-use crate::background;
-use crate::cluster::Cluster;
-use crate::engine::snapshot::Snapshots;
 use crate::observe::counters;
 use crate::throttle::Throttle;
 
-const QUEUE: &str = "probes";
-const MAX_QUEUED_BYTES: usize = 16 << 20;
+pub(super) const QUEUE: &str = "probes";
+pub(super) const MAX_QUEUED_BYTES: usize = 16 << 20;
 
-pub(super) struct Prober {
-    queue: Arc<Queue<(Claim, DryRunWrite)>>,
-    snapshots: Snapshots,
-    cluster: Arc<Cluster>,
-    publisher: Arc<Publisher>,
-}
+/// A write to repeat, and the owner to tell of its warnings.
+pub(super) struct Probe(Claim, DryRunWrite);
 
-impl Prober {
-    pub(super) fn start(
-        cluster: Arc<Cluster>,
-        snapshots: Snapshots,
-        publisher: Arc<Publisher>,
-    ) -> Arc<Self> {
-        let prober = Arc::new(Self {
-            queue: Queue::new(QUEUE, MAX_QUEUED_BYTES, Duration::from_millis(200)),
-            snapshots: snapshots.clone(),
-            cluster,
-            publisher,
-        });
-        let worker = prober.clone();
-        (prober.queue).serve(move |(claim, repeat), _| worker.clone().deliver(claim, repeat));
-        background::spawn(QUEUE, prober.clone().follow(snapshots));
-        prober
-    }
-
+impl Pipeline {
     /// Returns whether it was accepted.
-    pub(super) fn enqueue(&self, claim: &Claim, review: &Review) -> bool {
+    pub(super) fn enqueue_probe(&self, claim: &Claim, review: &Review) -> bool {
         let repeat = DryRunWrite::of(review);
         let quota_owner = claim.quota_owner(&repeat.object);
         let item = Item {
             key: repeat.key(),
             bytes: repeat.size(),
             tokens: 1,
-            work: (claim.clone(), repeat),
+            work: Probe(claim.clone(), repeat),
         };
-        self.queue.push(&quota_owner, item)
-    }
-
-    pub(super) fn is_idle(&self) -> bool {
-        self.queue.is_idle()
+        self.probes.push(&quota_owner, item)
     }
 
     /// Learns the username before any probe of its own, since another replica's may arrive here.
-    async fn follow(self: Arc<Self>, mut snapshots: Snapshots) {
+    pub(super) async fn learn_username(self: Arc<Self>) {
+        let mut snapshots = self.snapshots.clone();
         loop {
             let on = !(snapshots.borrow_and_update().config.events.probe_rules()).is_empty();
             if on && let Err(error) = self.username().await {
@@ -94,7 +67,7 @@ impl Prober {
         self.cluster.username.get_or_try_init(ask).await
     }
 
-    async fn deliver(self: Arc<Self>, claim: Claim, repeat: DryRunWrite) {
+    pub(super) async fn deliver_probe(self: Arc<Self>, Probe(claim, repeat): Probe, _count: u32) {
         static FAILURES: Throttle = Throttle::new();
         let outcome = self.probe(&claim, &repeat).await;
         counters::delivered("probe", outcome.is_ok());
@@ -117,7 +90,7 @@ impl Prober {
         let headers = reply.headers.get_all(http::header::WARNING).into_iter();
         for text in headers.flat_map(|header| warnings(header.as_bytes())) {
             let notice = Notice::new(claim.clone(), repeat.object.clone(), Reason::Warning, &text);
-            self.publisher.enqueue(&quota_owner, notice, Source::Probe);
+            self.enqueue_notice(&quota_owner, notice, Source::Probe);
         }
         // The object may exist by now, or be gone again. Admission comes before either is noticed.
         let overtaken = [StatusCode::CONFLICT, StatusCode::NOT_FOUND].contains(&reply.status);

@@ -5,59 +5,30 @@ use std::time::Duration;
 
 use admission_gateway_backends::ownership::Owner;
 use kube::Client;
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
 
+use super::Pipeline;
 use super::api::{self, ApiError};
 use super::event::Event;
-use super::flux::Forwarder;
 use super::notice::{Notice, REPORTER, Source};
 use super::owners::{self, Reference};
-use super::queue::{Item, Queue};
-use crate::cluster::Cluster;
-use crate::engine::snapshot::Snapshots;
+use super::queue::Item;
 use crate::observe::counters;
 use crate::throttle::Throttle;
 
-const QUEUE: &str = "events";
-const MAX_QUEUED_BYTES: usize = 8 << 20;
+pub(super) const QUEUE: &str = "events";
+pub(super) const MAX_QUEUED_BYTES: usize = 8 << 20;
 const MAX_NOTE_BYTES: usize = 1024;
 /// A backend and the probe may report the same warning about one write, up to this far apart.
-const DUPLICATE_WINDOW: Duration = Duration::from_secs(10);
+pub(super) const DUPLICATE_WINDOW: Duration = Duration::from_secs(10);
 
-pub(super) struct Publisher {
-    queue: Arc<Queue<Notice>>,
-    /// Which source reported each recent notice first. The other one's copy is dropped.
-    first_source: Cache<blake3::Hash, Source>,
-    cluster: Arc<Cluster>,
-    snapshots: Snapshots,
-    forwarder: Arc<Forwarder>,
-}
-
-impl Publisher {
-    pub(super) fn start(
-        cluster: Arc<Cluster>,
-        snapshots: Snapshots,
-        forwarder: Arc<Forwarder>,
-    ) -> Arc<Self> {
-        let first_source = Cache::builder()
-            .max_capacity(10_000)
-            .eviction_policy(EvictionPolicy::lru())
-            .time_to_live(DUPLICATE_WINDOW);
-        let publisher = Arc::new(Self {
-            queue: Queue::new(QUEUE, MAX_QUEUED_BYTES, Duration::from_secs(1)),
-            first_source: first_source.build(),
-            cluster,
-            snapshots,
-            forwarder,
-        });
-        let worker = publisher.clone();
-        (publisher.queue).serve(move |notice, count| worker.clone().deliver(notice, count));
-        publisher
-    }
-
+impl Pipeline {
     /// Returns whether it was accepted. It counts against the rate limit of `quota_owner`.
-    pub(super) fn enqueue(&self, quota_owner: &Owner, notice: Notice, source: Source) -> bool {
+    pub(super) fn enqueue_notice(
+        &self,
+        quota_owner: &Owner,
+        notice: Notice,
+        source: Source,
+    ) -> bool {
         let key = notice.key();
         if self.first_source.get_with(key, || source) != source {
             return true;
@@ -68,14 +39,10 @@ impl Publisher {
             tokens: 1 + (notice.size() / MAX_NOTE_BYTES) as u32,
             work: notice,
         };
-        self.queue.push(quota_owner, item)
+        self.notices.push(quota_owner, item)
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.queue.is_idle()
-    }
-
-    async fn deliver(self: Arc<Self>, notice: Notice, count: u32) {
+    pub(super) async fn deliver_notice(self: Arc<Self>, notice: Notice, count: u32) {
         static FAILURES: Throttle = Throttle::new();
         if !self.snapshots.borrow().config.events.enabled {
             return;
@@ -96,7 +63,7 @@ impl Publisher {
             counters::dropped(QUEUE, "no_owner");
             return Ok(());
         };
-        self.forwarder.enqueue(&owner, notice);
+        self.enqueue_notification(&owner, notice);
         write(client, &owner, notice, count).await
     }
 }

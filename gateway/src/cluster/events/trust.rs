@@ -15,8 +15,8 @@ pub(super) struct Claim {
     pub(super) owner: Owner,
     /// The mark may be forged, and counts only if the owner's inventory lists the object.
     pub(super) needs_inventory: bool,
-    /// Of an account that Argo CD may be impersonating. An Application with this destination
-    /// need not list the object: its inventory lacks hooks that are yet to run.
+    /// The namespace of an account that Argo CD may be impersonating. An Application with this
+    /// destination need not list the object: its inventory lacks hooks that are yet to run.
     pub(super) account_namespace: Option<String>,
 }
 

@@ -1,11 +1,16 @@
 //! How the registrar names, writes and hashes its objects.
 
+use std::fmt::{self, Debug, Display};
+
 use admission_gateway_config::Config;
 use anyhow::Context;
-use kube::Resource;
-use kube::api::PostParams;
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::{Api, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-pub(super) const CONFLICT: u16 = 409;
+const CONFLICT: u16 = 409;
 
 /// The names of the objects that the registrar manages.
 #[derive(Clone, PartialEq)]
@@ -54,40 +59,69 @@ pub(super) fn describe(error: &anyhow::Error) -> String {
     }
 }
 
-/// Creates an object that has no `resourceVersion`, and otherwise replaces exactly that version.
-pub(super) async fn save<K>(api: &kube::Api<K>, kind: &str, object: &K) -> anyhow::Result<()>
-where
-    K: Resource + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
-{
-    write(api, kind, object, false).await
+/// The way to one object in the cluster. It displays as its kind and its name.
+pub(super) struct Handle<K> {
+    pub(super) api: Api<K>,
+    kind: String,
+    pub(super) name: String,
 }
 
-pub(super) async fn write<K>(
-    api: &kube::Api<K>,
-    kind: &str,
-    object: &K,
-    dry_run: bool,
-) -> anyhow::Result<()>
-where
-    K: Resource + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned,
-{
-    let params = PostParams {
-        dry_run,
-        ..write_params()
-    };
-    let name = object.meta().name.as_deref().unwrap_or_default();
-    let saved = match object.meta().resource_version {
-        Some(_) => api.replace(name, &params, object).await,
-        None => api.create(&params, object).await,
-    };
-    saved.with_context(|| format!("can't write the {kind} {name}"))?;
-    Ok(())
+impl<K> Display for Handle<K> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.kind, self.name)
+    }
 }
 
-pub(super) fn write_params() -> PostParams {
-    PostParams {
-        field_manager: Some("admission-gateway".into()),
-        ..PostParams::default()
+impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Handle<K> {
+    pub(super) fn new(api: Api<K>, kind: &str, name: &str) -> Self {
+        let (kind, name) = (kind.to_owned(), name.to_owned());
+        Self { api, kind, name }
+    }
+
+    pub(super) fn namespaced(client: &kube::Client, namespace: &str, name: &str) -> Self
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        let api = Api::namespaced(client.clone(), namespace);
+        Self::new(api, &K::kind(&()), name)
+    }
+
+    /// Says in the error what could not be done to which object.
+    pub(super) fn explain<T>(&self, verb: &str, result: kube::Result<T>) -> anyhow::Result<T> {
+        result.with_context(|| format!("can't {verb} the {self}"))
+    }
+
+    pub(super) async fn read(&self) -> anyhow::Result<Option<K>> {
+        self.explain("read", self.api.get_opt(&self.name).await)
+    }
+
+    /// Creates an object that has no `resourceVersion`, and otherwise replaces exactly that version.
+    pub(super) async fn write(&self, object: &K, mode: Write) -> anyhow::Result<()> {
+        let saved = match object.meta().resource_version {
+            Some(_) => self.api.replace(&self.name, &mode.params(), object).await,
+            None => self.api.create(&mode.params(), object).await,
+        };
+        self.explain("write", saved.map(drop))
+    }
+
+    pub(super) async fn delete(&self, only_if: Preconditions) -> kube::Result<()> {
+        let params = DeleteParams::default().preconditions(only_if);
+        self.api.delete(&self.name, &params).await.map(drop)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Write {
+    Stored,
+    DryRun,
+}
+
+impl Write {
+    pub(super) fn params(self) -> PostParams {
+        PostParams {
+            dry_run: self == Self::DryRun,
+            field_manager: Some("admission-gateway".into()),
+        }
     }
 }
 

@@ -3,15 +3,18 @@
 //! The chart renders none of them, since an installer that replaces objects would empty them. The gateway
 //! makes each one, with an owner that the chart does render, so that an uninstall removes it too.
 
-use anyhow::Context;
+use std::fmt::Debug;
+
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::rbac::v1::{ClusterRole, Role};
-use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::api::{Names, digest};
+use super::api::{Handle, Names, digest};
 
 /// On an owner: the labels and annotations of what it owns, as JSON.
 const METADATA: &str = "admission-gateway.internal/metadata";
@@ -26,57 +29,50 @@ pub(super) struct Owner {
 
 impl Owner {
     /// `None` if there is no such object of the chart's, as in any other installation.
-    async fn read<K>(api: Api<K>, name: &str) -> anyhow::Result<Option<Self>>
-    where
-        K: Resource<DynamicType = ()> + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
-    {
-        let Some(object) = visible(&api, name).await? else {
-            return Ok(None);
-        };
-        let written = object.annotations().get(METADATA);
-        let metadata = written.and_then(|json| serde_json::from_str(json).ok());
-        Ok(metadata.map(Value::Object).map(|mut metadata| {
-            metadata["ownerReferences"] = json!([object.owner_ref(&())]);
-            let hash = digest(metadata.to_string());
-            Self { metadata, hash }
-        }))
+    fn of(object: Option<impl Resource<DynamicType = ()>>) -> Option<Self> {
+        let object = object?;
+        let written = object.annotations().get(METADATA)?;
+        let mut metadata = Value::Object(serde_json::from_str(written).ok()?);
+        metadata["ownerReferences"] = json!([object.owner_ref(&())]);
+        let hash = digest(metadata.to_string());
+        Some(Self { metadata, hash })
     }
 
     /// Makes the object if it was not `found`, and otherwise brings its metadata up to date.
     /// Returns whether it wrote. Unlike a POST, RBAC can limit this to one name.
     pub(super) async fn own(
         &self,
-        api: &Api<DynamicObject>,
+        object: &Handle<DynamicObject>,
         mut blank: DynamicObject,
-        found: Option<&DynamicObject>,
+        found: Option<&ObjectMeta>,
     ) -> anyhow::Result<bool> {
-        if found.is_some_and(|found| found.annotations().get(OWNED) == Some(&self.hash)) {
+        let applied = found.and_then(|found| found.annotations.as_ref()?.get(OWNED));
+        if applied == Some(&self.hash) {
             return Ok(false);
         }
-        let name = blank.name_any();
         blank.metadata = serde_json::from_value(self.metadata.clone())?;
-        blank.metadata.name = Some(name.clone());
+        blank.metadata.name = Some(object.name.clone());
         // With the uid, what someone has just deleted is not made again.
-        blank.metadata.uid = found.and_then(ResourceExt::uid);
+        blank.metadata.uid = found.and_then(|found| found.uid.clone());
         blank
             .annotations_mut()
             .insert(OWNED.into(), self.hash.clone());
         let params = PatchParams::apply("admission-gateway-owner").force();
-        let applied = api.patch(&name, &params, &Patch::Apply(&blank)).await;
-        let kind = blank.types.unwrap_or_default().kind;
-        applied.with_context(|| format!("can't write the {kind} {name}"))?;
+        let patch = Patch::Apply(&blank);
+        let patched = object.api.patch(&object.name, &params, &patch).await;
+        object.explain("write", patched)?;
         Ok(true)
     }
 }
 
 /// `None` if the object does not exist, or the gateway may not know.
-async fn visible<K>(api: &Api<K>, name: &str) -> anyhow::Result<Option<K>>
+async fn visible<K>(object: Handle<K>) -> anyhow::Result<Option<K>>
 where
-    K: Resource<DynamicType = ()> + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
+    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
 {
-    match api.get_opt(name).await {
+    match object.api.get_opt(&object.name).await {
         Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
-        found => found.with_context(|| format!("can't read the {} {name}", K::kind(&()))),
+        found => object.explain("read", found),
     }
 }
 
@@ -103,10 +99,10 @@ impl Chart {
         })
     }
 
-    fn api<K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>>(
-        &self,
-    ) -> Api<K> {
-        Api::namespaced(self.client.clone(), &self.names.namespace)
+    /// The ConfigMap that only applying the chart makes.
+    fn mark(&self) -> Handle<ConfigMap> {
+        let name = format!("{}-installed", self.name);
+        Handle::namespaced(&self.client, &self.names.namespace, &name)
     }
 
     /// The Secret's name, unless someone else's data is in it, which an uninstall must not remove.
@@ -114,44 +110,33 @@ impl Chart {
         let Some(name) = &self.names.secret else {
             return Ok(None);
         };
-        let data = visible(&self.api::<Secret>(), name)
-            .await?
-            .and_then(|secret| secret.data);
+        let secret = Handle::<Secret>::namespaced(&self.client, &self.names.namespace, name);
+        let data = visible(secret).await?.and_then(|secret| secret.data);
         let is_own = data.is_none_or(|data| data.is_empty() || data.contains_key("format"));
         Ok(is_own.then(|| name.clone()))
     }
 
     /// Makes sure of the Secret, the Lease and the last good copy.
     pub(super) async fn own_namespaced_objects(&self) -> anyhow::Result<()> {
-        let Some(role) = Owner::read(self.api::<Role>(), &self.name).await? else {
+        let (client, namespace) = (&self.client, &self.names.namespace);
+        let role = Handle::<Role>::namespaced(client, namespace, &self.name);
+        let Some(role) = Owner::of(visible(role).await?) else {
             return Ok(());
         };
+        let lease = self.names.registration.clone();
+        let last_good = format!("{}-last-good", self.name);
         for (resource, name) in [
             (ApiResource::erase::<Secret>(&()), self.own_secret().await?),
-            (
-                ApiResource::erase::<Lease>(&()),
-                Some(self.names.registration.clone()),
-            ),
-            (
-                ApiResource::erase::<ConfigMap>(&()),
-                Some(format!("{}-last-good", self.name)),
-            ),
+            (ApiResource::erase::<Lease>(&()), Some(lease)),
+            (ApiResource::erase::<ConfigMap>(&()), Some(last_good)),
         ] {
             let Some(name) = name else { continue };
-            let api = Api::<DynamicObject>::namespaced_with(
-                self.client.clone(),
-                &self.names.namespace,
-                &resource,
-            );
+            let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+            let object = Handle::new(api, &resource.kind, &name);
             let blank = DynamicObject::new(&name, &resource).data(json!({}));
-            let found = api.get_metadata_opt(&name).await;
-            let found =
-                found.with_context(|| format!("can't read the {} {name}", resource.kind))?;
-            let found = found.map(|found| DynamicObject {
-                metadata: found.metadata,
-                ..blank.clone()
-            });
-            role.own(&api, blank, found.as_ref()).await?;
+            let found = object.explain("read", object.api.get_metadata_opt(&name).await)?;
+            let found = found.map(|found| found.metadata);
+            role.own(&object, blank, found.as_ref()).await?;
         }
         Ok(())
     }
@@ -159,30 +144,24 @@ impl Chart {
     pub(super) async fn installation(&self) -> anyhow::Result<Option<Installation>> {
         let roles = Api::<ClusterRole>::all(self.client.clone());
         let name = format!("{}-registration", self.name);
-        let Some(owner) = Owner::read(roles, &name).await? else {
+        let role = visible(Handle::new(roles, "ClusterRole", &name)).await?;
+        let Some(owner) = Owner::of(role) else {
             return Ok(None);
         };
-        let mark = visible(&self.api::<ConfigMap>(), &mark_name(&self.name)).await?;
-        let mark = mark.and_then(|mark| mark.uid());
+        let mark = visible(self.mark()).await?.and_then(|mark| mark.uid());
         Ok(Some(Installation { owner, mark }))
     }
 
-    /// After a break glass. Applying the chart again then makes a new mark, which restores the registration.
+    /// This follows a break glass. Applying the chart again then makes a new mark, which restores the registration.
     pub(super) async fn remove_mark(&self, uid: &str) -> anyhow::Result<()> {
-        let (name, uid) = (mark_name(&self.name), Some(uid.to_owned()));
-        let only_that = DeleteParams::default().preconditions(Preconditions {
-            uid,
+        let only_that = Preconditions {
+            uid: Some(uid.to_owned()),
             resource_version: None,
-        });
-        match self.api::<ConfigMap>().delete(&name, &only_that).await {
+        };
+        let mark = self.mark();
+        match mark.delete(only_that).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-            deleted => {
-                (deleted.map(drop)).with_context(|| format!("can't delete the ConfigMap {name}"))
-            }
+            deleted => mark.explain("delete", deleted),
         }
     }
-}
-
-fn mark_name(service: &str) -> String {
-    format!("{service}-installed")
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Context;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use tokio::sync::watch;
 
-use super::api;
+use super::api::{Handle, Write};
 use crate::cluster::manifest::{CONFIG_KEY, PROBE_ANNOTATION, PROBE_ANSWER};
 
 /// The ConfigMap that the configuration is mounted from.
@@ -27,7 +26,7 @@ pub(crate) struct ConfigFiles {
 }
 
 pub(super) struct LastGood {
-    api: Api<ConfigMap>,
+    copy: Handle<ConfigMap>,
     own: OwnConfigMap,
     /// What this replica last found stored, or stored itself.
     saved: Option<Arc<ConfigFiles>>,
@@ -36,7 +35,7 @@ pub(super) struct LastGood {
 impl LastGood {
     pub(super) fn new(client: &kube::Client, namespace: &str, own: OwnConfigMap) -> Self {
         Self {
-            api: Api::namespaced(client.clone(), namespace),
+            copy: Handle::namespaced(client, namespace, &format!("{}-last-good", own.name)),
             own,
             saved: None,
         }
@@ -53,9 +52,8 @@ impl LastGood {
     }
 
     pub(super) async fn read(&self) -> anyhow::Result<ConfigMap> {
-        let name = format!("{}-last-good", self.own.name);
-        let found = self.api.get(&name).await;
-        found.with_context(|| format!("can't read the ConfigMap {name}"))
+        let found = self.copy.api.get(&self.copy.name).await;
+        self.copy.explain("read", found)
     }
 
     /// Stores the good files, if they belong to the configuration with this `hash`.
@@ -68,7 +66,7 @@ impl LastGood {
         let is_new = !self.saved.as_ref().is_some_and(|s| Arc::ptr_eq(s, &files));
         if *data != files.data && (is_new || data.get(CONFIG_KEY) != files.data.get(CONFIG_KEY)) {
             data.clone_from(&files.data);
-            api::save(&self.api, "ConfigMap", &copy).await?;
+            self.copy.write(&copy, Write::Stored).await?;
             tracing::info!(configuration = hash, "saved the last good configuration");
         }
         self.saved = Some(files);
@@ -77,18 +75,15 @@ impl LastGood {
 
     /// Whether the API server reaches a replica. This sends a dry run that any replica refuses. The
     /// entry fails open, so a dry run that succeeds did not arrive.
-    pub(super) async fn probe(&self, copy: &ConfigMap) -> anyhow::Result<bool> {
+    pub(super) async fn check_reachability(&self, copy: &ConfigMap) -> anyhow::Result<bool> {
         let (name, mut marked) = (copy.name_any(), copy.clone());
         marked.metadata.resource_version = None;
         (marked.annotations_mut()).insert(PROBE_ANNOTATION.into(), String::new());
-        let mut params = api::write_params();
-        params.dry_run = true;
-        match self.api.replace(&name, &params, &marked).await {
+        let params = Write::DryRun.params();
+        match self.copy.api.replace(&name, &params, &marked).await {
             Ok(_) => Ok(false),
             Err(kube::Error::Api(status)) if status.reason == PROBE_ANSWER => Ok(true),
-            Err(error) => {
-                Err(error).context(format!("can't make a dry run of the ConfigMap {name}"))
-            }
+            Err(error) => self.copy.explain("make a dry run of", Err(error)),
         }
     }
 }

@@ -4,12 +4,11 @@ mod agreement;
 #[cfg(test)]
 mod tests;
 
-use anyhow::Context;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 
 use self::agreement::{LeaseState, Replica};
-use super::api::{self, Names};
+use super::api::{Handle, Names, Write};
 use super::trust::Trust;
 use super::webhooks::{Desired, KINDS, Live, WritePolicy};
 
@@ -19,8 +18,7 @@ const MARK: &str = "admission-gateway.internal/mark";
 const QUESTIONS: &str = "admission-gateway.internal/questions";
 
 pub(super) struct Coordinator {
-    api: Api<Lease>,
-    name: String,
+    lease: Handle<Lease>,
     replica: Replica,
     /// The kinds that the Lease last listed and its mark, in case it is deleted along with the registration.
     registered: (Vec<String>, String),
@@ -30,8 +28,7 @@ pub(super) struct Coordinator {
 impl Coordinator {
     pub(super) fn new(client: &kube::Client, names: &Names) -> Self {
         Self {
-            api: Api::namespaced(client.clone(), &names.namespace),
-            name: names.registration.clone(),
+            lease: Handle::namespaced(client, &names.namespace, &names.registration),
             replica: Replica::default(),
             registered: Default::default(),
             was_deleted: false,
@@ -56,9 +53,8 @@ impl Coordinator {
         mark: Option<&str>,
     ) -> anyhow::Result<WritePolicy> {
         self.replica.set_configuration(&desired.id);
-        let found = self.api.get_opt(&self.name).await;
-        let found = found.inspect_err(|_| self.forget_questions());
-        let found = found.with_context(|| format!("can't read the Lease {}", self.name))?;
+        let found = self.lease.read().await;
+        let found = found.inspect_err(|_| self.forget_questions())?;
         let mut lease = found.unwrap_or_default();
         let before = read(&lease);
         let mut state = before.clone();
@@ -98,15 +94,15 @@ impl Coordinator {
         }
 
         if state != before {
-            lease.metadata.name = Some(self.name.clone());
+            lease.metadata.name = Some(self.lease.name.clone());
             write(&state, &mut lease);
-            api::save(&self.api, "Lease", &lease).await?;
+            self.lease.write(&lease, Write::Stored).await?;
         }
         self.replica.saved(serving);
         self.registered = (state.registered, state.mark);
         if !std::mem::replace(&mut self.was_deleted, deleted) && deleted {
             tracing::warn!(
-                registration = self.name,
+                registration = self.lease.name,
                 "the registration was deleted, so requests are not checked; to restore it, \
                  install again or apply the output of `admission-gateway registration`"
             );
@@ -120,33 +116,24 @@ impl Coordinator {
 }
 
 fn read(lease: &Lease) -> LeaseState {
-    let list = |key| {
-        let words = lease
-            .annotations()
-            .get(key)
-            .map(|text| text.split_whitespace());
-        words.into_iter().flatten().map(String::from).collect()
-    };
+    let text = |key: &str| lease.annotations().get(key).cloned().unwrap_or_default();
+    let list = |key| text(key).split_whitespace().map(String::from).collect();
     let holder = lease.spec.as_ref().and_then(|s| s.holder_identity.clone());
     LeaseState {
         holder: holder.unwrap_or_default(),
         superseded: list(SUPERSEDED),
         registered: list(REGISTERED),
-        mark: lease.annotations().get(MARK).cloned().unwrap_or_default(),
+        mark: text(MARK),
         questions: list(QUESTIONS),
     }
 }
 
 fn write(state: &LeaseState, lease: &mut Lease) {
     lease.spec.get_or_insert_default().holder_identity = Some(state.holder.clone());
-    for (key, words) in [
-        (SUPERSEDED, &state.superseded),
-        (REGISTERED, &state.registered),
-        (QUESTIONS, &state.questions),
-    ] {
-        lease.annotations_mut().insert(key.into(), words.join(" "));
-    }
-    lease
-        .annotations_mut()
-        .insert(MARK.into(), state.mark.clone());
+    lease.annotations_mut().extend([
+        (SUPERSEDED.into(), state.superseded.join(" ")),
+        (REGISTERED.into(), state.registered.join(" ")),
+        (QUESTIONS.into(), state.questions.join(" ")),
+        (MARK.into(), state.mark.clone()),
+    ]);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use tokio::time::Instant;
 
-/// A probe goes through one API server. The nodes of the others get this long to route the Service.
+/// A check goes through one API server. The nodes of the others get this long to route the Service.
 const PROPAGATION_DELAY: Duration = Duration::from_secs(2);
 /// A new Service usually takes a few seconds, which is not worth a warning.
 const WARN_AFTER: Duration = Duration::from_secs(15);
@@ -13,16 +13,16 @@ const WARN_AFTER: Duration = Duration::from_secs(15);
 pub(super) const UNREACHABLE: &str = "the API server does not reach the gateway through its Service; \
     check firewalls, networkPolicy.reviewsFrom, the caBundle and server.tls.clientCaFile";
 
-/// Whether the last probe arrived, and since when probes have had that result.
+/// Whether the last check arrived, and since when checks have had that result.
 #[derive(Default)]
 pub(super) struct Reachability(Option<(bool, Instant)>);
 
 impl Reachability {
-    pub(super) fn note(&mut self, probe: anyhow::Result<bool>) -> anyhow::Result<()> {
-        let arrived = probe.as_ref().is_ok_and(|arrived| *arrived);
+    pub(super) fn note(&mut self, check: anyhow::Result<bool>) -> anyhow::Result<()> {
+        let arrived = check.as_ref().is_ok_and(|arrived| *arrived);
         self.0.take_if(|(before, _)| *before != arrived);
         let (_, since) = self.0.get_or_insert((arrived, Instant::now()));
-        ensure!(probe? || since.elapsed() < WARN_AFTER, UNREACHABLE);
+        ensure!(check? || since.elapsed() < WARN_AFTER, UNREACHABLE);
         Ok(())
     }
 

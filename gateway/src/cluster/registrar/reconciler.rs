@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::api::{Names, describe, is_conflict};
+use super::api::{Handle, Names, describe, is_conflict};
 use super::changes::{self, Changes};
 use super::chart::Chart;
 use super::last_good::{LastGood, OwnConfigMap};
@@ -52,7 +52,8 @@ impl Reconciler {
             webhooks: Webhooks::new(client, &names.registration),
             coordinator: Coordinator::new(client, &names),
             certificate: secret.map(|name| {
-                SharedCertificate::new(client, &names.namespace, name, install.clone())
+                let secret = Handle::namespaced(client, &names.namespace, name);
+                SharedCertificate::new(secret, install.clone())
             }),
             last_good: own.map(|own| LastGood::new(client, &names.namespace, own)),
             reachability: Reachability::default(),
@@ -165,11 +166,12 @@ impl Reconciler {
             if live.has_routes() || self.drift.is_none() {
                 self.reachability = Reachability::default();
             } else if let Some(copy) = copy.as_ref().filter(|_| live.has_own_entry()) {
-                errors.extend(self.reachability.note(last_good.probe(copy).await).err());
+                let arrived = last_good.check_reachability(copy).await;
+                errors.extend(self.reachability.note(arrived).err());
             }
             // Until the Service routes, an entry that fails closed would refuse every write it covers.
-            let can_probe = snapshot.config.registration.service.is_some();
-            if can_probe && !live.has_routes() && !self.reachability.is_proven() {
+            let has_service = snapshot.config.registration.service.is_some();
+            if has_service && !live.has_routes() && !self.reachability.is_proven() {
                 desired.remove_routes();
             }
         }
@@ -192,16 +194,12 @@ impl Reconciler {
             WritePolicy::default()
         });
         let owner = installation.as_ref().map(|found| &found.owner);
-        errors.extend(
-            self.webhooks
-                .write(live, &desired, trust, &policy, owner)
-                .await,
-        );
-        if let Some((chart, mark)) = self
-            .chart
-            .as_ref()
-            .zip(mark)
-            .filter(|_| policy.is_glass_broken)
+        for writer in &mut self.webhooks.0 {
+            let written = writer.write(live, &desired, trust, &policy, owner).await;
+            errors.extend(written.err());
+        }
+        if let Some((chart, mark)) = self.chart.as_ref().zip(mark)
+            && policy.is_glass_broken
         {
             errors.extend(chart.remove_mark(mark).await.err());
         }

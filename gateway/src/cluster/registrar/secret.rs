@@ -7,10 +7,9 @@ use std::time::Duration;
 use admission_gateway_config::{Config, Registration};
 use anyhow::Context;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
 use tokio::time::Instant;
 
-use super::api;
+use super::api::{Handle, Write};
 use super::certificate::Certificate;
 use super::store::{Spec, Store};
 use super::trust::Trust;
@@ -23,8 +22,7 @@ const MAX_PROPAGATION_DELAY: Duration = Duration::from_secs(30);
 pub(crate) type InstallCertificate = Arc<dyn Fn(&[u8], &[u8]) -> anyhow::Result<()> + Send + Sync>;
 
 pub(super) struct SharedCertificate {
-    api: Api<Secret>,
-    name: String,
+    secret: Handle<Secret>,
     install: InstallCertificate,
     /// The Secret's content as it was last read or written.
     store: Option<Store>,
@@ -34,15 +32,9 @@ pub(super) struct SharedCertificate {
 }
 
 impl SharedCertificate {
-    pub(super) fn new(
-        client: &kube::Client,
-        namespace: &str,
-        name: &str,
-        install: InstallCertificate,
-    ) -> Self {
+    pub(super) fn new(secret: Handle<Secret>, install: InstallCertificate) -> Self {
         Self {
-            api: Api::namespaced(client.clone(), namespace),
-            name: name.to_owned(),
+            secret,
             install,
             store: None,
             served: None,
@@ -57,12 +49,10 @@ impl SharedCertificate {
         live: Option<&Live>,
     ) -> anyhow::Result<()> {
         let (spec, now) = (spec(&config.registration)?, now());
-        let found = self.api.get_opt(&self.name).await;
-        let found = found.with_context(|| format!("can't read the Secret {}", self.name))?;
-        let mut secret = found.unwrap_or_default();
-        secret.metadata.name = Some(self.name.clone());
+        let mut secret = self.secret.read().await?.unwrap_or_default();
+        secret.metadata.name = Some(self.secret.name.clone());
         let data = secret.data.get_or_insert_default();
-        let unusable = format!("can't use the Secret {}", self.name);
+        let unusable = format!("can't use the {}", self.secret);
         let stored = (!data.is_empty()).then(|| Store::open(data));
         let stored = stored.transpose().context(unusable.clone())?;
         self.store = stored.clone().or(self.store.take());
@@ -78,8 +68,8 @@ impl SharedCertificate {
         let renewed = renewed.context(unusable)?;
         if Some(&renewed) != stored.as_ref() {
             renewed.write_to(data);
-            api::save(&self.api, "Secret", &secret).await?;
-            let (secret, cas) = (&self.name, renewed.trusted.len());
+            self.secret.write(&secret, Write::Stored).await?;
+            let (secret, cas) = (&self.secret.name, renewed.trusted.len());
             tracing::info!(secret, cas, "updated the shared certificate");
             self.store = Some(renewed);
         }
@@ -102,7 +92,7 @@ impl SharedCertificate {
         });
         if is_safe {
             (self.install)(offered.pem().as_bytes(), store.serving.key.as_bytes())
-                .with_context(|| format!("can't use the Secret {}", self.name))?;
+                .with_context(|| format!("can't use the {}", self.secret))?;
             self.served = Some(offered.clone());
         }
         Ok(())

@@ -43,7 +43,7 @@ pub(super) struct Store {
     authority: Option<Authority>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 struct Authority {
     /// `None` once its key has been removed.
     issuer: Option<CertifiedKey>,
@@ -122,10 +122,7 @@ impl Store {
 
     /// Keeps the serving certificate but drops the CAs' keys, which asks for a new CA.
     pub(super) fn without_ca_keys(mut self) -> Self {
-        self.authority = Some(Authority {
-            issuer: None,
-            next: None,
-        });
+        self.authority = Some(Authority::default());
         self
     }
 

@@ -35,22 +35,13 @@ pub(crate) async fn verify(
         let copy = last_good.read().await?;
         let live = Webhooks::new(client, &names.registration).read().await?;
         if live.has_own_entry() {
-            ensure!(last_good.probe(&copy).await?, UNREACHABLE);
+            ensure!(last_good.check_reachability(&copy).await?, UNREACHABLE);
         }
         let stored = copy.data.unwrap_or_default();
-        let (
-            Checked {
-                config, unloaded, ..
-            },
-            has_included,
-        ) = with_included(&stored)?;
-        let desired = Desired::new(
-            &config,
-            &Plan::new(&config),
-            &unloaded,
-            "",
-            Some((&names.namespace, config_map)),
-        );
+        let (whole, has_included) = with_included(&stored)?;
+        let plan = Plan::new(&whole.config);
+        let guarded = Some((&*names.namespace, config_map));
+        let desired = Desired::new(&whole.config, &plan, &whole.unloaded, "", guarded);
         if let Some(drift) = live.drift(&desired) {
             bail!(drift);
         }

@@ -6,13 +6,13 @@
 use std::time::Duration;
 
 use admission_gateway_config::Config;
-use anyhow::{Context, bail};
-use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Preconditions};
+use anyhow::bail;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::api::{self, digest};
+use super::api::{self, Handle, Write, digest};
 use super::certificate::Certificate;
 use super::chart::Owner;
 use super::teams;
@@ -180,7 +180,7 @@ fn entries_of(object: &Value) -> &[Value] {
     object["webhooks"].as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(super) struct Webhooks([Writer; 2]);
+pub(super) struct Webhooks(pub(super) [Writer; 2]);
 
 impl Webhooks {
     pub(super) fn new(client: &kube::Client, name: &str) -> Self {
@@ -188,9 +188,8 @@ impl Webhooks {
             let kind = GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", KINDS[phase]);
             let resource = ApiResource::from_gvk(&kind);
             Writer {
-                api: Api::all_with(client.clone(), &resource),
+                handle: Handle::new(Api::all_with(client.clone(), &resource), KINDS[phase], name),
                 blank: DynamicObject::new(name, &resource).data(json!({})),
-                name: name.to_owned(),
                 phase,
                 last_write: None,
             }
@@ -200,32 +199,11 @@ impl Webhooks {
     pub(super) async fn read(&self) -> anyhow::Result<Live> {
         Ok(Live([self.0[0].read().await?, self.0[1].read().await?]))
     }
-
-    pub(super) async fn write(
-        &mut self,
-        live: &Live,
-        desired: &Desired,
-        trust: &Trust,
-        policy: &WritePolicy,
-        owner: Option<&Owner>,
-    ) -> Vec<anyhow::Error> {
-        let mut errors = Vec::new();
-        for writer in &mut self.0 {
-            errors.extend(
-                writer
-                    .write(live, desired, trust, policy, owner)
-                    .await
-                    .err(),
-            );
-        }
-        errors
-    }
 }
 
-struct Writer {
-    api: Api<DynamicObject>,
+pub(super) struct Writer {
+    handle: Handle<DynamicObject>,
     blank: DynamicObject,
-    name: String,
     phase: usize,
     /// The hash of the last write, how many times in a row it was made, and when it was last made.
     last_write: Option<(String, u32, Instant)>,
@@ -233,18 +211,13 @@ struct Writer {
 
 impl Writer {
     async fn read(&self) -> anyhow::Result<Option<DynamicObject>> {
-        let found = self.api.get_opt(&self.name).await;
-        let found =
-            found.with_context(|| format!("can't read the {} {}", KINDS[self.phase], self.name))?;
-        Ok(found.filter(|object| {
-            object
-                .annotations()
-                .get(HELM_HOOK)
-                .is_none_or(|hook| hook == "pre-upgrade")
+        Ok(self.handle.read().await?.filter(|object| {
+            let hook = object.annotations().get(HELM_HOOK);
+            hook.is_none_or(|hook| hook == "pre-upgrade")
         }))
     }
 
-    async fn write(
+    pub(super) async fn write(
         &mut self,
         live: &Live,
         desired: &Desired,
@@ -257,9 +230,12 @@ impl Writer {
         if found.is_none() && (!is_stale || policy.is_glass_broken) {
             return Ok(());
         }
+        let metadata = found.map(|found| &found.metadata);
         // This write brings another pass, which fills the object.
         if let Some(owner) = owner
-            && owner.own(&self.api, self.blank.clone(), found).await?
+            && owner
+                .own(&self.handle, self.blank.clone(), metadata)
+                .await?
         {
             return Ok(());
         }
@@ -300,7 +276,7 @@ impl Writer {
         if !rewrite && entries == before {
             return Ok(());
         }
-        // Repeated writes are told by these alone, since the API server and other managers add to entries.
+        // Only these show that a write is a repeat, since the API server and other managers add to entries.
         let bundles: Vec<_> = entries
             .iter()
             .map(|e| &e["clientConfig"]["caBundle"])
@@ -309,7 +285,7 @@ impl Writer {
         let count = entries.len();
         object.data["webhooks"] = entries.into();
         self.save(&object, digest(content.to_string())).await?;
-        let (kind, name) = (KINDS[phase], &self.name);
+        let (kind, name) = (KINDS[phase], &self.handle.name);
         if rewrite {
             tracing::info!(kind, name, entries = count, "applied the registration");
         } else {
@@ -326,7 +302,7 @@ impl Writer {
     ) -> anyhow::Result<(Vec<Value>, Option<String>)> {
         let refusal_of = |entries: Vec<Value>| async move {
             let tried = object.clone().data(json!({"webhooks": entries}));
-            match api::write(&self.api, KINDS[self.phase], &tried, true).await {
+            match self.handle.write(&tried, Write::DryRun).await {
                 Ok(()) => Ok(None),
                 Err(error) => api::refusal(&error)
                     .map(|why| Some(why.to_owned()))
@@ -346,7 +322,6 @@ impl Writer {
     }
 
     async fn save(&mut self, object: &DynamicObject, content: String) -> anyhow::Result<()> {
-        let kind = KINDS[self.phase];
         let repeats = match &self.last_write {
             Some((last, repeats, at)) if *last == content && at.elapsed() < PAUSE_AFTER_REPEATS => {
                 *repeats
@@ -355,24 +330,24 @@ impl Writer {
         };
         if repeats >= MAX_REPEATS {
             bail!(
-                "something keeps undoing changes to the {kind} {}, so it is left alone for {} minutes",
-                self.name,
+                "something keeps undoing changes to the {}, so it is left alone for {} minutes",
+                self.handle,
                 PAUSE_AFTER_REPEATS.as_secs() / 60
             );
         }
-        api::save(&self.api, kind, object).await?;
+        self.handle.write(object, Write::Stored).await?;
         self.last_write = Some((content, repeats + 1, Instant::now()));
         Ok(())
     }
 
     async fn delete(&self, object: DynamicObject) -> anyhow::Result<()> {
-        let (kind, name) = (KINDS[self.phase], &self.name);
-        let unchanged = DeleteParams::default().preconditions(Preconditions {
+        let (kind, name) = (KINDS[self.phase], &self.handle.name);
+        let unchanged = Preconditions {
             resource_version: object.metadata.resource_version,
             uid: object.metadata.uid,
-        });
-        let deleted = self.api.delete(name, &unchanged).await;
-        deleted.with_context(|| format!("can't delete the {kind} {name}"))?;
+        };
+        let deleted = self.handle.delete(unchanged).await;
+        self.handle.explain("delete", deleted)?;
         tracing::info!(kind, name, "deleted a registration that no route needs");
         Ok(())
     }

@@ -27,18 +27,11 @@ impl Plan {
         let positions = config.backend_positions();
         let mut found = Vec::new();
         for entry in &self.entries {
-            let probe = config.events.probe_rules().iter();
-            let probe = probe.filter(|_| entry.covers_probe);
             if entry.matchers(config).count() < 2 && !entry.covers_probe {
                 continue;
             }
-            let routes = || entry.routes.iter().map(|&r| (r, &config.routes[r]));
             let mut named = Named::new();
-            for rule in entry
-                .matchers(config)
-                .flat_map(|(_, matcher)| &matcher.rules)
-                .chain(probe)
-            {
+            for rule in entry.rules(config).chain(entry.probe_rules(config)) {
                 for (group, written, operation) in combinations(rule) {
                     let resource = Some(split_resource(written).0);
                     let groups = [Some(group), None];
@@ -49,7 +42,8 @@ impl Plan {
                     }
                 }
             }
-            for (number, route) in routes() {
+            for &number in &entry.routes {
+                let route = &config.routes[number];
                 let Some(resource) = contested(&route.matcher, &named) else {
                     continue;
                 };

@@ -42,19 +42,14 @@ impl Plan {
                 }
             }
             narrower.retain(|(_, matcher, _)| {
-                !matcher
-                    .rules
-                    .iter()
-                    .flat_map(requests)
-                    .all(|one| is_among(one, &blocked))
+                let mut wanted = matcher.rules.iter().flat_map(requests);
+                !wanted.all(|one| is_among(one, &blocked))
             });
             narrower.sort_by_key(|(route, ..)| *route);
             narrower.dedup_by_key(|(route, ..)| *route);
-            found.extend(
-                narrower
-                    .into_iter()
-                    .map(|(route, _, clause)| Widened { route, clause }),
-            );
+            for (route, _, clause) in narrower {
+                found.push(Widened { route, clause });
+            }
         }
         found
     }
