@@ -40,29 +40,44 @@ impl Verifier {
         let verified = (self.trusted).verify(&leaf, sent, role, now, self.algorithms.all);
         verified.map(|()| leaf).map_err(refusal)
     }
+}
 
-    // rustls's own functions for these two read the key only from a version 3 certificate.
-
-    fn tls12(&self, message: &[u8], leaf: &[u8], signed: &DigitallySignedStruct) -> Proof {
-        let leaf = Certificate::parse(leaf).map_err(refusal)?;
-        let algorithms = (self.algorithms.mapping.iter())
-            .filter(|(scheme, _)| *scheme == signed.scheme)
-            .flat_map(|(_, algorithms)| algorithms.iter().copied());
-        if leaf.has_signed(algorithms, message, signed.signature()) {
-            Ok(HandshakeSignatureValid::assertion())
-        } else {
-            Err(CertificateError::BadSignature.into())
+/// The methods that the traits for both ends have in common. rustls's own functions for them read
+/// the key only from a version 3 certificate.
+macro_rules! handshake_signatures {
+    () => {
+        fn verify_tls12_signature(
+            &self,
+            message: &[u8],
+            leaf: &CertificateDer<'_>,
+            signed: &DigitallySignedStruct,
+        ) -> Proof {
+            let leaf = Certificate::parse(leaf).map_err(refusal)?;
+            let algorithms = (self.algorithms.mapping.iter())
+                .filter(|(scheme, _)| *scheme == signed.scheme)
+                .flat_map(|(_, algorithms)| algorithms.iter().copied());
+            if leaf.has_signed(algorithms, message, signed.signature()) {
+                Ok(HandshakeSignatureValid::assertion())
+            } else {
+                Err(CertificateError::BadSignature.into())
+            }
         }
-    }
 
-    fn tls13(&self, message: &[u8], leaf: &[u8], signed: &DigitallySignedStruct) -> Proof {
-        let key = Certificate::parse(leaf)
-            .map_err(refusal)?
-            .x509
-            .subject_pki
-            .raw;
-        verify_tls13_signature_with_raw_key(message, &key.into(), signed, &self.algorithms)
-    }
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            leaf: &CertificateDer<'_>,
+            signed: &DigitallySignedStruct,
+        ) -> Proof {
+            let leaf = Certificate::parse(leaf).map_err(refusal)?;
+            let key = leaf.x509.subject_pki.raw;
+            verify_tls13_signature_with_raw_key(message, &key.into(), signed, &self.algorithms)
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            self.algorithms.supported_schemes()
+        }
+    };
 }
 
 impl ServerCertVerifier for Verifier {
@@ -79,27 +94,7 @@ impl ServerCertVerifier for Verifier {
         Ok(ServerCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Proof {
-        self.tls12(message, leaf, signed)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Proof {
-        self.tls13(message, leaf, signed)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    handshake_signatures!();
 }
 
 impl ClientCertVerifier for Verifier {
@@ -117,25 +112,5 @@ impl ClientCertVerifier for Verifier {
         Ok(ClientCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Proof {
-        self.tls12(message, leaf, signed)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Proof {
-        self.tls13(message, leaf, signed)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    handshake_signatures!();
 }

@@ -8,7 +8,7 @@ use cel::{
 };
 
 use super::{
-    error::CompileError,
+    error::{CompileError, Kind},
     library::{self, Library},
     shape::Shape,
     syntax::{dotted_name, string_literal},
@@ -52,7 +52,7 @@ pub(super) fn check(
     let shape = checker.visit(expression)?;
     expect(shape, result, "the expression")?;
     match checker.api_server_only {
-        Some(reason) => Err(CompileError::api_server_only(reason)),
+        Some(reason) => Err(CompileError::new(Kind::ApiServerOnly, reason)),
         None => Ok(checker.facts),
     }
 }
@@ -294,7 +294,7 @@ fn unknown<'k>(kind: &str, name: &str, known: impl IntoIterator<Item = &'k str>)
     let message = format!("unknown {kind} `{name}`");
     match nearest.filter(|known| distance(known) <= name.len().div_ceil(4).min(2)) {
         Some(nearest) => invalid(format!("{message}; did you mean `{nearest}`?")),
-        None if kind == "function" => Err(CompileError::unknown_function(message)),
+        None if kind == "function" => Err(CompileError::new(Kind::UnknownFunction, message)),
         None => invalid(message),
     }
 }

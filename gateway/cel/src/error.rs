@@ -23,7 +23,7 @@ pub struct CompileError {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
+pub(super) enum Kind {
     Invalid,
     ApiServerOnly,
     UnknownFunction,
@@ -40,25 +40,13 @@ impl CompileError {
         self.kind == Kind::UnknownFunction
     }
 
-    pub(super) fn unknown_function(message: String) -> Self {
-        Self {
-            message,
-            kind: Kind::UnknownFunction,
-        }
+    pub(super) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { message, kind }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            kind: Kind::Invalid,
-        }
-    }
-
-    pub(super) fn api_server_only(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            kind: Kind::ApiServerOnly,
-        }
+        Self::new(Kind::Invalid, message)
     }
 }
 

@@ -88,6 +88,7 @@ struct Builder {
     registered: Result<(), DeclarationError>,
 }
 
+type Types<'a> = &'a [&'static Type];
 type CallResult<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 static LIBRARY: LazyLock<Result<Library, DeclarationError>> = LazyLock::new(|| {
@@ -206,24 +207,12 @@ impl Builder {
         });
     }
 
-    fn function(
-        &mut self,
-        name: &'static str,
-        parameters: &[&'static Type],
-        result: Shape,
-        body: Function,
-    ) {
+    fn function(&mut self, name: &'static str, parameters: Types, result: Shape, body: Function) {
         self.define(name, false, parameters, result, body);
     }
 
     /// The receiver is the first parameter.
-    fn method(
-        &mut self,
-        name: &'static str,
-        parameters: &[&'static Type],
-        result: Shape,
-        body: Function,
-    ) {
+    fn method(&mut self, name: &'static str, parameters: Types, result: Shape, body: Function) {
         self.define(name, true, parameters, result, body);
     }
 
@@ -231,7 +220,7 @@ impl Builder {
         &mut self,
         name: &'static str,
         is_method: bool,
-        parameters: &[&'static Type],
+        parameters: Types,
         result: Shape,
         body: Function,
     ) {

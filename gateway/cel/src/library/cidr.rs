@@ -8,7 +8,11 @@ use cel::{
 };
 use ipnet::IpNet;
 
-use super::{Builder, bool_result, failure, int_result, ip, opaque::Content, text, text_result};
+use super::{
+    Builder, bool_result, failure, int_result, ip,
+    opaque::{Content, methods},
+    text, text_result,
+};
 use crate::shape::Shape::{self, Bool, Number, Text};
 
 impl Content for IpNet {
@@ -39,15 +43,11 @@ pub(super) fn register(library: &mut Builder) {
     library.method("containsCIDR", &[range, string], Bool, |args| {
         bool_result(IpNet::at(&args, 0)?.contains(&parse(text(&args, 1)?)?))
     });
-    library.method("ip", &[range], Shape::of(IpAddr::TYPE), |args| {
-        IpNet::at(&args, 0)?.addr().into_result()
-    });
-    library.method("prefixLength", &[range], Number, |args| {
-        int_result(IpNet::at(&args, 0)?.prefix_len())
-    });
-    library.method("masked", &[range], shape, |args| {
-        IpNet::at(&args, 0)?.trunc().into_result()
-    });
+    methods! { library, range: IpNet,
+        "ip": Shape::of(IpAddr::TYPE) => range.addr().into_result(),
+        "prefixLength": Number => int_result(range.prefix_len()),
+        "masked": shape => range.trunc().into_result(),
+    }
 }
 
 /// Keeps any host bits. Unlike `IpNet`'s own parser, Kubernetes refuses leading zeros.

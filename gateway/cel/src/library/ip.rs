@@ -7,7 +7,11 @@ use cel::{
     common::types::{Kind, STRING_TYPE, Type},
 };
 
-use super::{Builder, bool_result, failure, int_result, opaque::Content, text, text_result};
+use super::{
+    Builder, bool_result, failure, int_result,
+    opaque::{Content, methods},
+    text, text_result,
+};
 use crate::shape::Shape::{self, Bool, Number, Text};
 
 impl Content for IpAddr {
@@ -30,37 +34,14 @@ pub(super) fn register(library: &mut Builder) {
     library.function("string", address, Text, |args| {
         text_result(IpAddr::at(&args, 0)?.to_string())
     });
-    library.method("family", address, Number, |args| {
-        int_result(if IpAddr::at(&args, 0)?.is_ipv4() {
-            4
-        } else {
-            6
-        })
-    });
-    library.method("isUnspecified", address, Bool, |args| {
-        bool_result(IpAddr::at(&args, 0)?.is_unspecified())
-    });
-    library.method("isLoopback", address, Bool, |args| {
-        bool_result(IpAddr::at(&args, 0)?.is_loopback())
-    });
-    library.method("isLinkLocalUnicast", address, Bool, |args| {
-        bool_result(is_link_local(IpAddr::at(&args, 0)?))
-    });
-    library.method("isLinkLocalMulticast", address, Bool, |args| {
-        bool_result(match IpAddr::at(&args, 0)? {
-            IpAddr::V4(address) => matches!(address.octets(), [224, 0, 0, _]),
-            IpAddr::V6(address) => address.segments()[0] & 0xff0f == 0xff02,
-        })
-    });
-    library.method("isGlobalUnicast", address, Bool, |args| {
-        let address = IpAddr::at(&args, 0)?;
-        let special = address.is_unspecified()
-            || address.is_loopback()
-            || address.is_multicast()
-            || is_link_local(address)
-            || matches!(address, IpAddr::V4(address) if address.is_broadcast());
-        bool_result(!special)
-    });
+    methods! { library, address: IpAddr,
+        "family": Number => int_result(if address.is_ipv4() { 4 } else { 6 }),
+        "isUnspecified": Bool => bool_result(address.is_unspecified()),
+        "isLoopback": Bool => bool_result(address.is_loopback()),
+        "isLinkLocalUnicast": Bool => bool_result(is_link_local(address)),
+        "isLinkLocalMulticast": Bool => bool_result(is_link_local_multicast(address)),
+        "isGlobalUnicast": Bool => bool_result(!is_special(address)),
+    }
 }
 
 /// Kubernetes refuses zones, leading zeros and IPv4 mapped into IPv6.
@@ -77,4 +58,19 @@ fn is_link_local(address: &IpAddr) -> bool {
         IpAddr::V4(address) => address.is_link_local(),
         IpAddr::V6(address) => address.is_unicast_link_local(),
     }
+}
+
+fn is_link_local_multicast(address: &IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => matches!(address.octets(), [224, 0, 0, _]),
+        IpAddr::V6(address) => address.segments()[0] & 0xff0f == 0xff02,
+    }
+}
+
+fn is_special(address: &IpAddr) -> bool {
+    address.is_unspecified()
+        || address.is_loopback()
+        || address.is_multicast()
+        || is_link_local(address)
+        || matches!(address, IpAddr::V4(address) if address.is_broadcast())
 }

@@ -30,18 +30,12 @@ pub(super) fn register(library: &mut Builder) {
         extreme(&args, Ordering::Greater)
     });
     library.method("@indexOf", &[&LIST_TYPE, &DYN_TYPE], Number, |args| {
-        position(
-            items(&args, 0)?
-                .iter()
-                .position(|item| item.equals(&*args[1])),
-        )
+        let mut items = items(&args, 0)?.iter();
+        position(items.position(|item| item.equals(&*args[1])))
     });
     library.method("@lastIndexOf", &[&LIST_TYPE, &DYN_TYPE], Number, |args| {
-        position(
-            items(&args, 0)?
-                .iter()
-                .rposition(|item| item.equals(&*args[1])),
-        )
+        let mut items = items(&args, 0)?.iter();
+        position(items.rposition(|item| item.equals(&*args[1])))
     });
     library.method("@distinct", list, List, distinct);
     library.method("first", list, Unknown, |args| {

@@ -58,6 +58,18 @@ impl<T: Content> Val for Opaque<T> {
     }
 }
 
+/// Adds methods that take only their receiver, each written as `name: result's shape => body`.
+/// This is a macro because the evaluator takes plain functions, which can't capture a body.
+macro_rules! methods {
+    ($library:ident, $value:ident: $type:ty, $($name:literal: $shape:expr => $body:expr,)+) => {
+        $($library.method($name, &[<$type>::TYPE], $shape, |args| {
+            let $value = <$type>::at(&args, 0)?;
+            $body
+        });)+
+    };
+}
+pub(super) use methods;
+
 /// Adds the comparison methods that quantities and versions share.
 pub(super) fn register_order<T: Content + Ord>(library: &mut Builder) {
     let pair = &[T::TYPE, T::TYPE];

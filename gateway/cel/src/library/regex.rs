@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     budget::{INLINE_COST, spend},
-    error::{CompileError, EvaluationError},
+    error::{self, CompileError, EvaluationError},
     meter::{about_to_allocate, stop},
     shape::Shape::{Bool, List, Number, Text, Unknown},
 };
@@ -83,9 +83,9 @@ impl Pattern {
                 Err(regex_syntax::Error::Parse(error)) => error.kind().to_string(),
                 Err(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
                 _ => {
-                    return CompileError::api_server_only(format!(
-                        "the regular expression {source:?} is too large for the gateway"
-                    ));
+                    let why =
+                        format!("the regular expression {source:?} is too large for the gateway");
+                    return CompileError::new(error::Kind::ApiServerOnly, why);
                 }
             };
             CompileError::invalid(format!("invalid regular expression {source:?}: {reason}"))

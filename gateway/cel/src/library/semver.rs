@@ -11,7 +11,7 @@ use semver::{BuildMetadata, Version};
 
 use super::{
     Builder, argument, bool_result, failure, int_result,
-    opaque::{Content, register_order},
+    opaque::{Content, methods, register_order},
     text,
 };
 use crate::shape::Shape::{self, Bool, Number};
@@ -29,16 +29,11 @@ pub(super) fn register(library: &mut Builder) {
             bool_result(read(&args).is_ok())
         });
     }
-    let version = &[Version::TYPE];
-    library.method("major", version, Number, |args| {
-        int_result(Version::at(&args, 0)?.major as i64)
-    });
-    library.method("minor", version, Number, |args| {
-        int_result(Version::at(&args, 0)?.minor as i64)
-    });
-    library.method("patch", version, Number, |args| {
-        int_result(Version::at(&args, 0)?.patch as i64)
-    });
+    methods! { library, version: Version,
+        "major": Number => int_result(version.major as i64),
+        "minor": Number => int_result(version.minor as i64),
+        "patch": Number => int_result(version.patch as i64),
+    }
     register_order::<Version>(library);
 }
 

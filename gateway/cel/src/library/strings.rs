@@ -17,13 +17,9 @@ use crate::{
 
 pub(super) fn register(library: &mut Builder) {
     let string = &STRING_TYPE;
-    library.method("@replace", &[string, string, string], Text, replace);
-    library.method(
-        "@replace",
-        &[string, string, string, &INT_TYPE],
-        Text,
-        replace,
-    );
+    let replacing = [string, string, string, &INT_TYPE];
+    library.method("@replace", &replacing[..3], Text, replace);
+    library.method("@replace", &replacing, Text, replace);
     library.method("@join", &[&LIST_TYPE], Text, join);
     library.method("@join", &[&LIST_TYPE, string], Text, join);
     let counted = [string, string, &INT_TYPE];

@@ -10,7 +10,11 @@ use cel::common::{
 };
 
 use self::parts::Url;
-use super::{Builder, bool_result, failure, opaque::Content, text, text_list, text_result};
+use super::{
+    Builder, bool_result, failure,
+    opaque::{Content, methods},
+    text, text_list, text_result,
+};
 use crate::shape::Shape::{self, Bool, Map, Text};
 
 impl Content for Url {
@@ -18,7 +22,7 @@ impl Content for Url {
 }
 
 pub(super) fn register(library: &mut Builder) {
-    let (string, url) = (&[&STRING_TYPE], &[Url::TYPE]);
+    let string = &[&STRING_TYPE];
     library.function("url", string, Shape::of(Url::TYPE), |args| {
         Url::parse(text(&args, 0)?)
             .ok_or_else(|| failure("not a URL"))?
@@ -27,30 +31,20 @@ pub(super) fn register(library: &mut Builder) {
     library.function("isURL", string, Bool, |args| {
         bool_result(Url::is_valid(text(&args, 0)?))
     });
-    library.method("getScheme", url, Text, |args| {
-        text_result(&Url::at(&args, 0)?.scheme)
+    methods! { library, url: Url,
+        "getScheme": Text => text_result(&url.scheme),
+        "getHost": Text => text_result(&url.host),
+        "getHostname": Text => text_result(url.hostname_and_port().0),
+        "getPort": Text => text_result(url.hostname_and_port().1),
+        "getEscapedPath": Text => text_result(&url.escaped_path),
+        "getQuery": Map => Ok(CowVal::owned(query(url))),
+    }
+}
+
+fn query(url: &Url) -> CelMap<'static> {
+    let entries = url.query().into_iter().map(|(key, values)| {
+        let values: Box<dyn Val> = Box::new(text_list(values));
+        (CelMapKey::from(key), values)
     });
-    library.method("getHost", url, Text, |args| {
-        text_result(&Url::at(&args, 0)?.host)
-    });
-    library.method("getHostname", url, Text, |args| {
-        text_result(Url::at(&args, 0)?.hostname_and_port().0)
-    });
-    library.method("getPort", url, Text, |args| {
-        text_result(Url::at(&args, 0)?.hostname_and_port().1)
-    });
-    library.method("getEscapedPath", url, Text, |args| {
-        text_result(&Url::at(&args, 0)?.escaped_path)
-    });
-    library.method("getQuery", url, Map, |args| {
-        let entries = Url::at(&args, 0)?.query().into_iter().map(|(key, values)| {
-            (
-                CelMapKey::from(key),
-                Box::new(text_list(values)) as Box<dyn Val>,
-            )
-        });
-        Ok(CowVal::owned(CelMap::from(
-            entries.collect::<HashMap<_, _>>(),
-        )))
-    });
+    CelMap::from(entries.collect::<HashMap<_, _>>())
 }
