@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
+use crate::file::given;
 use crate::{ByteSize, Cel, MatchCondition, Pointer, Span, Team};
 
 /// One policy. It has exactly one of `http`, `grpc`, `imagePolicy`, `cel` and `ownership`.
@@ -29,7 +30,7 @@ pub struct Backend {
     /// A policy in CEL, which needs no server.
     pub cel: Option<Cel>,
     /// The built-in check for two owners of one object.
-    #[serde(deserialize_with = "present_even_if_empty")]
+    #[serde(deserialize_with = "given")]
     pub ownership: Option<Ownership>,
     /// How long one call may take, up to 30s.
     pub timeout: Span,
@@ -42,7 +43,7 @@ pub struct Backend {
     /// The part of the request that the backend is sent. A shadow without one has its primary's.
     pub view: View,
     /// Reuse verdicts for equal requests. Off unless present.
-    #[serde(deserialize_with = "present_even_if_empty")]
+    #[serde(deserialize_with = "given")]
     pub cache: Option<Cache>,
     /// The backend returns patches, and is called from `/mutate`.
     pub mutating: bool,
@@ -135,17 +136,22 @@ impl Backend {
         written.into_iter().flatten()
     }
 
+    /// The connections that are written. A valid backend has at most one.
+    pub fn connections_mut(&mut self) -> impl Iterator<Item = &mut Connection> {
+        let written = [&mut self.http, &mut self.grpc, &mut self.image_policy];
+        written.into_iter().flatten()
+    }
+
     pub(crate) fn resolve_paths(&mut self, directory: &Path) {
-        let connections = [&mut self.http, &mut self.grpc, &mut self.image_policy];
-        let paths = connections.into_iter().flatten().flat_map(|connection| {
-            [
+        for connection in self.connections_mut() {
+            let paths = [
                 &mut connection.ca_file,
                 &mut connection.cert_file,
                 &mut connection.key_file,
                 &mut connection.token_file,
-            ]
-        });
-        crate::file::resolve(paths, directory);
+            ];
+            crate::file::resolve(paths, directory);
+        }
     }
 
     /// The key and the settings of a backend that is reached over the network.
@@ -157,12 +163,6 @@ impl Backend {
             BackendKind::Cel(_) | BackendKind::Ownership(_) => None,
         }
     }
-}
-
-fn present_even_if_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(deserializer).map(Some)
 }
 
 /// How to reach a backend.
@@ -193,6 +193,12 @@ impl Connection {
     /// `url` or `urls`, whichever was given.
     pub fn all_urls(&self) -> impl Iterator<Item = &str> {
         self.url.iter().chain(&self.urls).map(String::as_str)
+    }
+
+    /// Whether `headers` sets the `Host` header.
+    pub fn names_host(&self) -> bool {
+        let mut names = self.headers.keys();
+        names.any(|name| name.eq_ignore_ascii_case("host"))
     }
 
     /// The PEM in `caBundle`.
@@ -303,12 +309,8 @@ impl View {
                 steps.all(|(step, key)| step == "*" || step == key)
             };
             let hides = |pointer: &Pointer| {
-                overlaps(pointer)
-                    && pointer
-                        .0
-                        .iter()
-                        .skip(1 + place.len())
-                        .all(|step| step == "*" && place.last() != Some(&"token"))
+                let mut below = pointer.0.iter().skip(1 + place.len());
+                overlaps(pointer) && below.all(|step| step == "*" && place.last() != Some(&"token"))
             };
             (self.only.as_ref()).is_none_or(|only| only.iter().any(overlaps))
                 && !self.omit.iter().any(hides)

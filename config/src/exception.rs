@@ -3,12 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::file::given;
 use crate::units::written_as_text;
 use crate::{Action, LabelSelector};
 
@@ -50,11 +51,6 @@ pub struct Exception {
     pub until: Option<Until>,
     /// Why, such as the number of a ticket.
     pub reason: String,
-}
-
-/// A key that has lost its value must not count as absent, which would widen the exception.
-fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(source: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(source).map(Some)
 }
 
 fn selector<'de, D: Deserializer<'de>>(source: D) -> Result<LabelSelector, D::Error> {
@@ -99,13 +95,10 @@ impl Until {
     /// The first instant at which it no longer holds.
     pub fn end(self) -> Timestamp {
         match self {
-            Self::Day(day) => (day.to_zoned(TimeZone::UTC))
-                .and_then(|start| {
-                    start
-                        .timestamp()
-                        .checked_add(SignedDuration::from_hours(24))
-                })
-                .unwrap_or(Timestamp::MAX),
+            Self::Day(day) => {
+                let midnight = day.tomorrow().and_then(|next| next.to_zoned(TimeZone::UTC));
+                midnight.map_or(Timestamp::MAX, |midnight| midnight.timestamp())
+            }
             Self::Time(time) => time,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     AcceptedHazard, Admin, Backend, ByteSize, Events, Exception, Include, PodTemplate,
@@ -88,7 +88,7 @@ impl Config {
         matchers.any(|matcher| !matcher.namespace_selector.is_empty())
     }
 
-    /// Whether the admin's own settings do. A team's route can't make the gateway depend on them.
+    /// Whether the admin's own settings need those labels. A team's route can't make the gateway depend on them.
     pub fn depends_on_namespaces(&self) -> bool {
         let admins = self.routes.iter().filter(|route| route.team.is_none());
         let of_teams = self.include.iter().map(|one| &one.namespace_selector);
@@ -129,6 +129,14 @@ impl Config {
         ];
         resolve(paths, directory);
     }
+}
+
+/// Reads a key without a value as present, where serde would read it as absent. An empty `cache:`
+/// turns the cache on, and an exception's key that has lost its value must not widen the exception.
+pub(crate) fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    source: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(source).map(Some)
 }
 
 pub(crate) fn resolve<'a>(

@@ -94,11 +94,8 @@ impl Team {
 
     /// Whether `allow.hosts` lists the URL's host.
     pub fn is_allowed_host(&self, url: &url::Url) -> bool {
-        let (host, port) = (
-            url.host_str().unwrap_or_default(),
-            url.port_or_known_default(),
-        );
-        let with_port = format!("{host}:{}", port.unwrap_or_default());
+        let host = url.host_str().unwrap_or_default();
+        let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
         let mut hosts = self.allow.hosts.iter();
         hosts.any(|one| one.eq_ignore_ascii_case(host) || one.eq_ignore_ascii_case(&with_port))
     }
@@ -112,8 +109,6 @@ impl Team {
 /// The team that a backend's or a route's name starts with.
 pub(crate) fn team_in<'a>(name: &'a str, includes: &[Include]) -> Option<&'a str> {
     let (team, _) = name.split_once('.')?;
-    let mut teams = includes
-        .iter()
-        .filter_map(|include| include.name.as_deref());
-    teams.any(|known| known == team).then_some(team)
+    let is_team = includes.iter().any(|one| one.name.as_deref() == Some(team));
+    is_team.then_some(team)
 }

@@ -38,4 +38,4 @@ pub use route::*;
 pub use server::*;
 pub use source::{Rejected, Source};
 pub use units::{ByteSize, Span};
-pub use validate::rule_faults;
+pub use validate::{is_dns_label, rule_faults};

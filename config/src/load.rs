@@ -8,7 +8,9 @@ mod views;
 
 use std::path::Path;
 
-use self::merge::{Documents, Merged};
+use serde::de::DeserializeOwned;
+
+use self::merge::Documents;
 use crate::source::File;
 use crate::yaml::{self, Node};
 use crate::{
@@ -39,16 +41,11 @@ impl Loaded {
         overrides: &Overrides,
         further_faults: impl FnOnce(&Config) -> Vec<Fault>,
     ) -> Result<Self, Problems> {
-        Ok(Self::parse_including(
-            path,
-            content,
-            overrides,
-            &mut |_| None,
-            further_faults,
-        )?)
+        Self::parse_including(path, content, overrides, &mut |_| None, further_faults)
+            .map_err(Problems::from)
     }
 
-    /// The same, with the included files that `read` gives.
+    /// Reads the content of the file at `path`, with the included files that `read` gives.
     pub fn parse_including(
         path: &Path,
         content: &[u8],
@@ -58,16 +55,12 @@ impl Loaded {
     ) -> Result<Self, Rejected> {
         let document = main_document(&path.display().to_string(), content)?;
         let documents = |include: &Include| {
+            let document = |one: &IncludedFile| match included_document(include, one)? {
+                document if overrides.is_last_good => Ok(document),
+                document => unless_emptied(include, &one.file, document),
+            };
             Some(match read(include)? {
-                Ok(files) => files
-                    .iter()
-                    .map(|one| included_document(include, one))
-                    .zip(&files)
-                    .map(|(document, one)| match overrides.is_last_good {
-                        true => document,
-                        false => unless_emptied(include, &one.file, document?),
-                    })
-                    .collect(),
+                Ok(files) => files.iter().map(document).collect(),
                 Err(problems) => vec![Err(problems)],
             })
         };
@@ -82,11 +75,10 @@ impl Loaded {
         further_faults: impl FnOnce(&Config) -> Vec<Fault>,
     ) -> Result<Self, Rejected> {
         let name = path.display().to_string();
-        let (config, undecoded) = document.decode::<Config>(&name);
-        // A list item that could not be decoded shifts the places of those after it.
-        let config = config.filter(|_| !undecoded.iter().any(|p| is_whole_item(&p.place)));
+        let (config, undecoded) = decode_lists::<Config>(&document, &name);
+        let undecoded = Rejected::from(Problems(undecoded));
         let Some(mut config) = config else {
-            return Err(Rejected::sorted(Rejected::from(Problems(undecoded)).0));
+            return Err(undecoded.sorted());
         };
         config.resolve_paths(path.parent().unwrap_or(Path::new("")));
         (overrides.apply(&mut config)).map_err(|cause| Problems::of_file(&name, None, cause))?;
@@ -96,13 +88,10 @@ impl Loaded {
             team: None,
             document,
         };
-        let Merged {
-            source,
-            mut problems,
-            is_partial,
-        } = merge::merge(&mut config, main, documents);
-        problems.extend(Rejected::from(Problems(undecoded)).0);
-        let mut faults = validate::faults(&config, is_partial);
+        let merged = merge::merge(&mut config, main, documents);
+        let (source, mut problems) = (merged.source, merged.problems);
+        problems.extend(undecoded.0);
+        let mut faults = validate::faults(&config, merged.is_partial);
         confine::narrow(&mut config);
         views::complete(&mut config);
         faults.extend(further_faults(&config));
@@ -117,7 +106,7 @@ impl Loaded {
         if problems.is_empty() {
             return Ok(Self { config, source });
         }
-        Err(Rejected::sorted(problems))
+        Err(Rejected(problems).sorted())
     }
 }
 
@@ -126,8 +115,12 @@ fn item(place: &str) -> &str {
     place.split('.').next().unwrap_or(place)
 }
 
-fn is_whole_item(place: &str) -> bool {
-    place.ends_with(']') && item(place) == place
+/// Gives no value if a whole list item could not be decoded, since that shifts the places of those after it.
+fn decode_lists<T: DeserializeOwned>(document: &Node, file: &str) -> (Option<T>, Vec<Problem>) {
+    let (value, problems) = document.decode(file);
+    let is_whole_item = |one: &Problem| one.place.ends_with(']') && item(&one.place) == one.place;
+    let value = value.filter(|_| !problems.iter().any(is_whole_item));
+    (value, problems)
 }
 
 fn main_document(file: &str, content: &[u8]) -> Result<Node, Problems> {

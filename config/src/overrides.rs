@@ -68,14 +68,8 @@ impl Overrides {
         }
         config.server = layers.extract_inner("server").map_err(|e| e.to_string())?;
         config.admin = layers.extract_inner("admin").map_err(|e| e.to_string())?;
-        if self.is_last_good
-            && config
-                .registration
-                .exempt
-                .forgotten_defaults()
-                .next()
-                .is_some()
-        {
+        let mut forgotten = config.registration.exempt.forgotten_defaults();
+        if self.is_last_good && forgotten.next().is_some() {
             config.accepted_hazards.push(AcceptedHazard {
                 name: HazardName::Lockout,
                 route: None,

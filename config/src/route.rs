@@ -37,7 +37,7 @@ pub struct Route {
 
 impl Route {
     /// Whether it has `existingViolations: Warn`, and takes Pods.
-    pub fn tolerates_pods(&self) -> bool {
+    pub(crate) fn tolerates_pods(&self) -> bool {
         self.existing_violations == Action::Warn && self.takes_pods()
     }
 
@@ -46,7 +46,7 @@ impl Route {
         let lists =
             |values: &[String], wanted: &[&str]| values.iter().any(|v| wanted.contains(&&**v));
         self.matcher.rules.iter().any(|rule| {
-            lists(&rule.api_groups, &["", "*"])
+            rule.takes_group("")
                 && lists(&rule.api_versions, &["v1", "*"])
                 && lists(&rule.resources, &["pods", "pods/*", "*", "*/*"])
                 && rule.scope != Scope::Cluster
@@ -248,6 +248,11 @@ pub struct MatchCondition {
 }
 
 impl Rule {
+    /// Whether `apiGroups` holds the group or the wildcard.
+    pub(crate) fn takes_group(&self, group: &str) -> bool {
+        self.api_groups.iter().any(|one| one == group || one == "*")
+    }
+
     /// These operations on everything in a namespace.
     pub fn namespaced_wildcard(operations: Vec<Operation>) -> Self {
         Self {

@@ -25,6 +25,18 @@ pub(crate) struct File {
     pub(crate) document: Node,
 }
 
+impl File {
+    /// Gives a fault of this file its position.
+    pub(crate) fn locate(&self, Fault { place, message }: Fault) -> Problem {
+        Problem {
+            file: self.name.clone(),
+            position: Some(self.document.locate(&place)),
+            place,
+            message,
+        }
+    }
+}
+
 /// Why a configuration is invalid: each problem, and the team whose files are to blame if one's are.
 #[derive(Debug)]
 pub struct Rejected(pub Vec<(Option<String>, Problem)>);
@@ -42,9 +54,9 @@ impl From<Rejected> for Problems {
 }
 
 impl Rejected {
-    pub(crate) fn sorted(mut problems: Vec<(Option<String>, Problem)>) -> Self {
-        problems.sort_by(|(_, a), (_, b)| (&a.file, a.position).cmp(&(&b.file, b.position)));
-        Self(problems)
+    pub(crate) fn sorted(mut self) -> Self {
+        (self.0).sort_by(|(_, a), (_, b)| (&a.file, a.position).cmp(&(&b.file, b.position)));
+        self
     }
 }
 
@@ -54,19 +66,13 @@ impl Source {
         self.blame(faults).into()
     }
 
-    /// The same, with the team of each.
+    /// Locates the faults, and names the team whose file holds each.
     pub fn blame(&self, faults: impl IntoIterator<Item = Fault>) -> Rejected {
         let located = faults.into_iter().map(|Fault { place, message }| {
             let (file, place) = self.as_written(&place).unwrap_or((&self.files[0], place));
-            let problem = Problem {
-                file: file.name.clone(),
-                position: Some(file.document.locate(&place)),
-                place,
-                message,
-            };
-            (file.team.clone(), problem)
+            (file.team.clone(), file.locate(Fault { place, message }))
         });
-        Rejected::sorted(located.collect())
+        Rejected(located.collect()).sorted()
     }
 
     /// The file that a place in a merged list lies in, and what the place is there.

@@ -17,9 +17,9 @@ use std::collections::HashSet;
 use std::fmt::Display;
 
 pub(crate) use self::include::is_sound;
-pub(crate) use self::names::is_dns_label;
+pub use self::names::is_dns_label;
 use self::route::Backends;
-use crate::{AcceptedHazard, Config, Fault, Rule, Server};
+use crate::{AcceptedHazard, Config, Connection, Fault, Rule, Server};
 
 /// If the configuration `is_partial`, the admin's files may name backends that are not in it.
 pub(crate) fn faults(config: &Config, is_partial: bool) -> Vec<Fault> {
@@ -144,7 +144,12 @@ impl Checker<'_> {
         }
     }
 
-    fn each<T>(&mut self, key: &str, items: &[T], mut check: impl FnMut(&T, Checker<'_>)) {
+    fn each<'i, T>(
+        &mut self,
+        key: &str,
+        items: &'i [T],
+        mut check: impl FnMut(&'i T, Checker<'_>),
+    ) {
         let mut list = self.at(key);
         for (index, item) in items.iter().enumerate() {
             check(item, list.item(index));
@@ -161,7 +166,30 @@ impl Checker<'_> {
         }
     }
 
-    /// The `owner` and the `description` of a backend or a route.
+    /// Refuses a `name` that an earlier item of the same list has.
+    fn new_name<'n>(&mut self, name: &'n str, seen: &mut HashSet<&'n str>) {
+        let message = format!("{name:?} is already taken");
+        self.at("name").require(seen.insert(name), message);
+    }
+
+    /// Checks the list under the key `namespaces`.
+    fn namespaces(&mut self, namespaces: &[String]) {
+        self.each("namespaces", namespaces, |name, mut at| {
+            let message =
+                format!("{name:?} can't be the name of a namespace; there are no wildcards");
+            at.require(is_dns_label(name), message);
+        });
+    }
+
+    /// Checks the connection's `url`, and each of its `urls`.
+    fn each_url(&mut self, connection: &Connection, check: impl Fn(&str, Checker<'_>)) {
+        if let Some(url) = &connection.url {
+            check(url, self.at("url"));
+        }
+        self.each("urls", &connection.urls, |url, at| check(url, at));
+    }
+
+    /// Checks the `owner` and the `description` of a backend or a route.
     fn about(&mut self, owner: Option<&str>, description: Option<&str>) {
         let is_line = |text: &str| {
             (1..=100).contains(&text.trim().chars().count()) && !text.contains(char::is_control)

@@ -18,8 +18,6 @@ use crate::{Position, Problem, Problems};
 pub const MAX_FILE_BYTES: usize = 64 << 20;
 /// The deepest nesting in a file.
 pub const MAX_DEPTH: usize = 128;
-/// The most values, those that aliases repeat included, that aliases may add to a file.
-pub const MAX_ALIASED_VALUES: usize = 500_000;
 
 /// Reads at most [`MAX_FILE_BYTES`], and one more byte so that [`documents`] can refuse the rest.
 pub fn read_bounded(reader: impl Read) -> std::io::Result<Vec<u8>> {
@@ -35,7 +33,7 @@ pub fn documents(file: &str, bytes: &[u8]) -> Result<Vec<Node>, Problems> {
     documents_within(file, bytes, MAX_FILE_BYTES)
 }
 
-/// The same, for a file whose aliases may add no more than so many bytes.
+/// The documents of a file whose aliases may add no more than so many bytes.
 pub(crate) fn documents_within(
     file: &str,
     bytes: &[u8],
@@ -46,15 +44,11 @@ pub(crate) fn documents_within(
 
 /// The objects of a file as kubectl reads them, those in Lists too, and a note for each key that appears twice.
 pub fn manifests(file: &str, bytes: &[u8]) -> Result<(Vec<Node>, Vec<Problem>), Problems> {
-    let read = |bytes| read(file, bytes, Dialect::Kubectl, MAX_FILE_BYTES);
-    let stream = text(bytes)
-        .ok()
-        .and_then(|text| objects::json_stream(&text));
-    let (mut documents, notes) = read(stream.as_ref().map_or(bytes, |(text, _)| text.as_bytes()))?;
-    for (document, &line) in documents
-        .iter_mut()
-        .zip(stream.iter().flat_map(|(_, lines)| lines))
-    {
+    let stream = text(bytes).ok().as_deref().and_then(objects::json_stream);
+    let bytes = stream.as_ref().map_or(bytes, |(text, _)| text.as_bytes());
+    let (mut documents, notes) = read(file, bytes, Dialect::Kubectl, MAX_FILE_BYTES)?;
+    let lines = stream.iter().flat_map(|(_, lines)| lines);
+    for (document, &line) in documents.iter_mut().zip(lines) {
         document.position = Position { line, column: 1 };
     }
     let mut found = Vec::new();

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::merge::Part;
 use crate::source::File;
 use crate::{
-    Backend, ByteSize, Cel, Config, Include, Match, Operation, Operator, Problem, Requirement,
-    Route, Rule, Scope, Team,
+    Backend, ByteSize, Cel, Config, Fault, Include, Match, Operation, Operator, Problem,
+    Requirement, Route, Rule, Scope, Team,
 };
 
 const MAX_BACKENDS: usize = 20;
@@ -28,19 +28,13 @@ pub(super) fn adopt(part: &mut Part, team: &Arc<Team>) {
         }
     };
     for backend in &mut part.backends {
-        backend
-            .shadow_of
-            .iter_mut()
-            .chain([&mut backend.name])
-            .for_each(qualify);
+        qualify(&mut backend.name);
+        backend.shadow_of.iter_mut().for_each(qualify);
         backend.team = Some(team.clone());
     }
     for route in &mut part.routes {
-        route
-            .backends
-            .iter_mut()
-            .chain([&mut route.name])
-            .for_each(qualify);
+        qualify(&mut route.name);
+        route.backends.iter_mut().for_each(qualify);
         route.team = Some(team.clone());
     }
 }
@@ -99,42 +93,38 @@ pub(super) fn excess(files: &[(File, Part)]) -> Option<Problem> {
                 &matcher.namespace_selector,
                 &matcher.object_selector,
             );
-            let rules = matcher.rules.iter();
-            combinations += rules.map(|rule| rule.api_groups.len() * rule.api_versions.len() * rule.resources.len()).sum::<usize>();
+            for rule in &matcher.rules {
+                combinations +=
+                    rule.api_groups.len() * rule.api_versions.len() * rule.resources.len();
+            }
             registered += serde_json::json!(sent).to_string().len();
         }
-        let (place, message) = if !part.exceptions.is_empty() {
-            (
-                "exceptions",
-                "only the admin's files can hold exceptions".into(),
-            )
+        let over = |place, message: &str| Some(file.locate(Fault::new(place, message)));
+        if !part.exceptions.is_empty() {
+            over("exceptions", "only the admin's files can hold exceptions")
         } else if backends > MAX_BACKENDS {
-            (
+            over(
                 "backends",
-                format!("a team may have {MAX_BACKENDS} backends"),
+                &format!("a team may have {MAX_BACKENDS} backends"),
             )
         } else if routes > MAX_ROUTES {
-            ("routes", format!("a team may have {MAX_ROUTES} routes"))
+            over("routes", &format!("a team may have {MAX_ROUTES} routes"))
         } else if registered > MAX_REGISTERED_BYTES {
             let most = ByteSize(MAX_REGISTERED_BYTES);
-            (
-                "routes",
-                format!("a team's rules and selectors may take {most}B as JSON"),
-            )
+            let message = format!("a team's rules and selectors may take {most}B as JSON");
+            over("routes", &message)
         } else if combinations > MAX_COMBINATIONS {
-            ("routes", format!("a team's rules may combine groups, versions and resources in {MAX_COMBINATIONS} ways"))
+            let message = format!(
+                "a team's rules may combine groups, versions and resources \
+                 in {MAX_COMBINATIONS} ways"
+            );
+            over("routes", &message)
         } else if expanded > Team::MAX_BYTES {
             let most = ByteSize(Team::MAX_BYTES);
-            ("", format!("a team's files may take {most}B as JSON"))
+            over("", &format!("a team's files may take {most}B as JSON"))
         } else {
-            return None;
-        };
-        Some(Problem {
-            file: file.name.clone(),
-            position: Some(file.document.locate(place)),
-            place: place.into(),
-            message,
-        })
+            None
+        }
     })
 }
 
@@ -145,34 +135,27 @@ pub(super) fn narrow(config: &mut Config) {
         for rule in &mut route.matcher.rules {
             rule.scope = Scope::Namespaced;
         }
-        // As expressions, they can't replace a label that the route requires too.
-        let selector = &team.namespace_selector;
-        let labels = selector
-            .match_labels
-            .iter()
-            .map(|(key, value)| Requirement {
+        // The team's labels become expressions, so that they can't replace a label that the route requires too.
+        let required = &mut route.matcher.namespace_selector.match_expressions;
+        for (key, value) in &team.namespace_selector.match_labels {
+            required.push(Requirement {
                 key: key.clone(),
                 operator: Operator::In,
                 values: vec![value.clone()],
             });
-        let terms = labels.chain(selector.match_expressions.iter().cloned());
-        route
-            .matcher
-            .namespace_selector
-            .match_expressions
-            .extend(terms);
+        }
+        required.extend_from_slice(&team.namespace_selector.match_expressions);
     }
     let mut caches: HashMap<_, Vec<_>> = HashMap::new();
     for backend in &mut config.backends {
         if let Some((team, cache)) = backend.team.as_ref().zip(backend.cache.as_mut()) {
-            caches
-                .entry(&team.name)
-                .or_default()
-                .push(&mut cache.max_bytes);
+            caches.entry(&team.name).or_default().push(cache);
         }
     }
-    for sizes in caches.into_values() {
-        let most = CACHE_BYTES / sizes.len();
-        sizes.into_iter().for_each(|size| size.0 = size.0.min(most));
+    for of_team in caches.into_values() {
+        let most = ByteSize(CACHE_BYTES / of_team.len());
+        for cache in of_team {
+            cache.max_bytes = cache.max_bytes.min(most);
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{confine, is_whole_item, overlap};
+use super::{confine, decode_lists, overlap};
 use crate::source::File;
 use crate::yaml::Node;
 use crate::{
@@ -44,19 +44,18 @@ pub(super) fn merge(
         exceptions: std::mem::take(&mut config.exceptions),
     };
     let base = Path::new(&main.name).with_file_name("");
-    let (mut files, mut parts) = (vec![main], vec![own]);
+    let mut written = vec![(main, own)];
     let (mut problems, mut is_partial) = (Vec::new(), false);
     let (mut faults, mut unread, mut unmatched) = (Vec::new(), Vec::new(), Vec::new());
     for (index, include) in config.include.iter().enumerate() {
         let place = format!("include[{index}].files");
         let reached = overlap::reached_team(include, &config.include, &base);
         let reached = reached.filter(|_| include.name.is_none());
-        faults.extend(reached.map(|team| {
-            Fault::new(
-                &place,
-                format!("this could take a file of team {team} as the admin's; narrow it"),
-            )
-        }));
+        if let Some(team) = reached {
+            let message =
+                format!("this could take a file of team {team} as the admin's; narrow it");
+            faults.push(Fault::new(&place, message));
+        }
         let is_sound = reached.is_none() && validate::is_sound(include);
         let found = is_sound.then(|| documents(include)).flatten();
         match &found {
@@ -74,29 +73,24 @@ pub(super) fn merge(
         is_partial |= include.name.is_none() && (is_unread || !undecoded.is_empty());
         // Without one of its files, what a team's others name would look unknown.
         if include.name.is_none() || undecoded.is_empty() {
-            for (file, part) in decoded {
-                files.push(file);
-                parts.push(part);
-            }
+            written.extend(decoded);
         }
         problems.extend(undecoded.into_iter().map(|one| (include.name.clone(), one)));
     }
 
+    let (files, parts): (Vec<_>, Vec<_>) = written.into_iter().unzip();
     // Mutators run in the order of `backends`, and the admin's have the last word.
     let mut parts: Vec<_> = parts.into_iter().enumerate().collect();
     parts.sort_by_key(|(file, _)| files[*file].team.is_none());
     let mut items: HashMap<_, Vec<_>> = HashMap::new();
     for (file, part) in parts {
-        for (list, length) in [
-            ("backends", part.backends.len()),
-            ("routes", part.routes.len()),
-            ("exceptions", part.exceptions.len()),
-        ] {
-            items
-                .entry(list)
-                .or_default()
-                .extend((0..length).map(|index| (file, index)));
-        }
+        let mut record = |list, length| {
+            let origins = (0..length).map(|index| (file, index));
+            items.entry(list).or_default().extend(origins);
+        };
+        record("backends", part.backends.len());
+        record("routes", part.routes.len());
+        record("exceptions", part.exceptions.len());
         config.backends.extend(part.backends);
         config.routes.extend(part.routes);
         config.exceptions.extend(part.exceptions);
@@ -126,28 +120,24 @@ fn decode(include: &Include, documents: Documents) -> (Vec<(File, Part)>, Vec<Pr
                 continue;
             }
         };
-        let (part, undecoded) = document.decode::<Part>(&name);
-        let part = part.filter(|_| !undecoded.iter().any(|p| is_whole_item(&p.place)));
+        let (part, undecoded) = decode_lists::<Part>(&document, &name);
         problems.extend(undecoded);
         let Some(mut part) = part else { continue };
         match &team {
             Some(team) => confine::adopt(&mut part, team),
             None => {
                 let directory = Path::new(&name).parent().unwrap_or(Path::new(""));
-                part.backends
-                    .iter_mut()
-                    .for_each(|one| one.resolve_paths(directory));
+                for backend in &mut part.backends {
+                    backend.resolve_paths(directory);
+                }
             }
         }
-        let team = include.name.clone();
-        decoded.push((
-            File {
-                name,
-                team,
-                document,
-            },
-            part,
-        ));
+        let file = File {
+            name,
+            team: include.name.clone(),
+            document,
+        };
+        decoded.push((file, part));
     }
     if team.is_some() {
         problems.extend(confine::excess(&decoded));

@@ -25,10 +25,10 @@ impl Loaded {
             let message = "there is no `config`, where Helm values hold the configuration";
             return Err(Problems::of_file(&file, Some(values.position), message).into());
         };
-        // Such as the output of `scan --exceptions`, appended as it is.
+        // A section lands outside `config` when the output of `scan --exceptions` is appended as it is.
         let schema = Config::schema();
-        let mut keys = values.members();
-        if let Some((key, _)) = keys.find(|(key, _)| schema["properties"].get(key).is_some()) {
+        let mut keys = values.keys();
+        if let Some(key) = keys.find(|key| schema["properties"].get(key).is_some()) {
             let message = format!("`{key}` belongs under `config`; indent it");
             return Err(Problems::of_file(&file, Some(values.locate(key)), message).into());
         }
@@ -43,37 +43,26 @@ impl Loaded {
         let document = config.clone().over(&chart_defaults);
         let documents =
             |include: &Include| included(&file, &values, include).filter(|_| !is_left_out(include));
-        Self::decode(
-            path,
-            document,
-            &Overrides::default(),
-            documents,
-            further_faults,
-        )
+        let overrides = Overrides::default();
+        Self::decode(path, document, &overrides, documents, further_faults)
     }
 }
 
 /// `None` if the files lie in a ConfigMap or a volume.
 fn included(file: &str, values: &Node, include: &Include) -> Option<Documents> {
-    let directories = || {
-        values
-            .get("directories")
-            .into_iter()
-            .flat_map(Node::members)
-    };
+    let directories = || values.members_of("directories");
     let pattern = Path::new(&include.files);
     let mut mounted = directories().filter(|(_, holder)| holder.get("configMap").is_some());
     let holds_them = |(directory, _): (&str, _)| {
-        pattern
-            .file_name()
-            .is_some_and(|name| include.matches(&Path::new(directory).join(name)))
+        let name = pattern.file_name();
+        name.is_some_and(|name| include.matches(&Path::new(directory).join(name)))
     };
     if pattern.is_absolute() || mounted.any(holds_them) {
         return None;
     }
     let mut found = Vec::new();
     for (directory, holder) in directories().chain([("", values)]) {
-        let files = holder.get("files").into_iter().flat_map(Node::members);
+        let files = holder.members_of("files");
         let files = files.map(|(name, content)| (Path::new(directory).join(name), content));
         found.extend(files.filter(|(path, _)| include.matches(path)));
     }

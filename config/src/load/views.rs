@@ -36,8 +36,7 @@ pub(super) fn complete(config: &mut Config) {
 }
 
 fn takes_secrets_by_wildcard(rule: &Rule) -> bool {
-    let holds_secrets = |group: &String| ["", "*", "authentication.k8s.io"].contains(&&**group);
-    rule.api_groups.iter().any(holds_secrets)
+    (rule.takes_group("") || rule.takes_group("authentication.k8s.io"))
         && rule.resources.iter().any(|one| one.starts_with('*'))
 }
 

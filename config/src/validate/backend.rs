@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use super::{Checker, names, route, view};
 use crate::BackendKind::{Grpc, Http};
-use crate::{
-    Backend, Cel, CelVariable, Connection, ReinvocationPolicy, ReviewVersion, SideEffects,
-};
+use crate::{Backend, Cel, Connection, ReinvocationPolicy, ReviewVersion, SideEffects};
 
 /// Each variable takes some of the stack while the validations are evaluated.
 const MAX_VARIABLES: usize = 100;
@@ -38,82 +36,60 @@ pub(super) fn check(backend: &Backend, mut at: Checker<'_>) {
     let can_mutate = matches!(backend.kind(), Some(Http(_) | Grpc(_)) | None);
     let whole_request = backend.view.only.is_none() && backend.view.omit.is_empty();
     let timeouts = Duration::from_millis(1)..=Duration::from_secs(30);
-    for (key, holds, message) in [
-        (
-            "timeout",
-            timeouts.contains(&backend.timeout.0),
-            "must be between 1ms and 30s, the most that the API server waits",
-        ),
-        (
-            "cache",
-            backend.cache.is_none() || backend.side_effects == SideEffects::None,
-            "needs `sideEffects: None`: a cached verdict would skip the side effect",
-        ),
-        (
-            "hedgeAfter",
-            backend.hedge_after.is_none() || backend.side_effects == SideEffects::None,
-            "needs `sideEffects: None`: the second copy would repeat the side effect",
-        ),
-        (
-            "hedgeAfter",
-            backend.hedge_after.is_none() || backend.connection().is_some(),
-            "is for `http`, `grpc` and `imagePolicy` backends",
-        ),
-        (
-            "hedgeAfter",
-            (backend.hedge_after)
-                .is_none_or(|after| (*timeouts.start()..backend.timeout.0).contains(&after.0)),
-            "must be at least 1ms, and less than `timeout`",
-        ),
-        (
-            "mutating",
-            !backend.mutating || can_mutate,
-            "only `http` and `grpc` backends can mutate",
-        ),
-        (
-            "view",
-            !backend.mutating || whole_request,
-            "`only` and `omit` are for validators: a mutator could overwrite what it was not shown",
-        ),
-        (
-            "reinvocationPolicy",
-            backend.mutating || backend.reinvocation_policy == ReinvocationPolicy::Never,
-            "needs `mutating: true`",
-        ),
-        (
-            "patchPaths",
-            backend.mutating || backend.patch_paths.is_none(),
-            "needs `mutating: true`",
-        ),
-        (
-            "reviewVersion",
-            matches!(backend.kind(), Some(Http(_))) || backend.review_version == ReviewVersion::V1,
-            "is for `http` backends",
-        ),
-        (
-            "apiServerConditions",
-            backend.dedicated || backend.api_server_conditions.is_empty(),
-            "needs `dedicated: true`",
-        ),
-        (
-            "maxConcurrency",
-            backend.max_concurrency > 0,
-            "must be more than zero",
-        ),
-        (
-            "maxReplyBytes",
-            backend.max_reply_bytes.0 >= 256,
-            "must be at least 256 bytes",
-        ),
-    ] {
-        at.at(key).require(holds, message);
-    }
-    // One of an entry's 64 conditions leaves out the exempt resources.
-    route::conditions(
-        &backend.api_server_conditions,
-        63,
-        at.at("apiServerConditions"),
+    at.at("timeout").require(
+        timeouts.contains(&backend.timeout.0),
+        "must be between 1ms and 30s, the most that the API server waits",
     );
+    at.at("cache").require(
+        backend.cache.is_none() || backend.side_effects == SideEffects::None,
+        "needs `sideEffects: None`: a cached verdict would skip the side effect",
+    );
+    at.at("hedgeAfter").require(
+        backend.hedge_after.is_none() || backend.side_effects == SideEffects::None,
+        "needs `sideEffects: None`: the second copy would repeat the side effect",
+    );
+    at.at("hedgeAfter").require(
+        backend.hedge_after.is_none() || backend.connection().is_some(),
+        "is for `http`, `grpc` and `imagePolicy` backends",
+    );
+    at.at("hedgeAfter").require(
+        (backend.hedge_after)
+            .is_none_or(|after| (*timeouts.start()..backend.timeout.0).contains(&after.0)),
+        "must be at least 1ms, and less than `timeout`",
+    );
+    at.at("mutating").require(
+        !backend.mutating || can_mutate,
+        "only `http` and `grpc` backends can mutate",
+    );
+    at.at("view").require(
+        !backend.mutating || whole_request,
+        "`only` and `omit` are for validators: a mutator could overwrite what it was not shown",
+    );
+    at.at("reinvocationPolicy").require(
+        backend.mutating || backend.reinvocation_policy == ReinvocationPolicy::Never,
+        "needs `mutating: true`",
+    );
+    at.at("patchPaths").require(
+        backend.mutating || backend.patch_paths.is_none(),
+        "needs `mutating: true`",
+    );
+    at.at("reviewVersion").require(
+        matches!(backend.kind(), Some(Http(_))) || backend.review_version == ReviewVersion::V1,
+        "is for `http` backends",
+    );
+    at.at("apiServerConditions").require(
+        backend.dedicated || backend.api_server_conditions.is_empty(),
+        "needs `dedicated: true`",
+    );
+    at.at("maxConcurrency")
+        .require(backend.max_concurrency > 0, "must be more than zero");
+    at.at("maxReplyBytes").require(
+        backend.max_reply_bytes.0 >= 256,
+        "must be at least 256 bytes",
+    );
+    // One of an entry's 64 conditions leaves out the exempt resources.
+    let conditions = &backend.api_server_conditions;
+    route::conditions(conditions, 63, at.at("apiServerConditions"));
     view::check(&backend.view, at.at("view"));
     let patch_paths = backend.patch_paths.as_deref().unwrap_or_default();
     at.each("patchPaths", patch_paths, |pointer, mut at| {
@@ -132,22 +108,16 @@ fn cel(cel: &Cel, mut at: Checker<'_>) {
         format!("takes at most {MAX_VARIABLES} variables"),
     );
     let mut seen = HashSet::new();
-    at.each(
-        "variables",
-        &cel.variables,
-        |CelVariable { name, .. }, mut at| {
-            let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            at.at("name").require(
-                is_identifier,
-                "must be letters, digits and `_`, and not start with a digit",
-            );
-            at.at("name").require(
-                seen.insert(name.clone()),
-                format!("{name:?} is already taken"),
-            );
-        },
-    );
+    at.each("variables", &cel.variables, |variable, mut at| {
+        let name = &variable.name;
+        let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        at.at("name").require(
+            is_identifier,
+            "must be letters, digits and `_`, and not start with a digit",
+        );
+        at.new_name(name, &mut seen);
+    });
     at.each("validations", &cel.validations, |validation, mut at| {
         let message = validation.message.as_deref().map(str::trim);
         let is_one_line = message.is_none_or(|text| !text.is_empty() && !text.contains('\n'));
@@ -165,7 +135,7 @@ fn connection(connection: &Connection, grpc: bool, mut at: Checker<'_>) {
         || connection.ca_bundle.is_some()
         || connection.server_name.is_some()
         || connection.cert_file.is_some();
-    let check_url = |text: &String, mut at: Checker<'_>| {
+    at.each_url(connection, |text, mut at| {
         let Some(url) = at.url(text) else { return };
         at.require(
             url.scheme() == "https" || !tls_settings,
@@ -175,11 +145,7 @@ fn connection(connection: &Connection, grpc: bool, mut at: Checker<'_>) {
             !grpc || (url.path() == "/" && url.query().is_none()),
             "a gRPC URL has no path",
         );
-    };
-    if let Some(url) = &connection.url {
-        check_url(url, at.at("url"));
-    }
-    at.each("urls", &connection.urls, check_url);
+    });
     at.require(
         connection.ca_file.is_none() || connection.ca_bundle.is_none(),
         "takes `caFile` or `caBundle`, not both",

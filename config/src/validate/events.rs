@@ -55,7 +55,7 @@ fn probe_rule(rule: &Rule, mut at: Checker<'_>) {
     at.each("resources", &rule.resources, |resource, mut at| {
         if resource.contains('/') {
             at.fault("the probe repeats no write to a subresource");
-        } else if let Some(what) = forbidden(&rule.api_groups, resource) {
+        } else if let Some(what) = forbidden(rule, resource) {
             at.fault(format!(
                 "the probe must not reach {what}; name the groups and resources that it is for"
             ));
@@ -63,15 +63,15 @@ fn probe_rule(rule: &Rule, mut at: Checker<'_>) {
     });
 }
 
-fn forbidden(groups: &[String], resource: &str) -> Option<&'static str> {
-    let named = |wanted: &str| groups.iter().any(|group| group == wanted);
+fn forbidden(rule: &Rule, resource: &str) -> Option<&'static str> {
+    let named = |wanted: &str| rule.api_groups.iter().any(|group| group == wanted);
     let has = |group: &str| {
         let mut known = crate::builtin::all().iter();
         known.any(|known| known.group == group && known.name == resource)
     };
     let reached = |(group, name, _): &(&str, &str, &str)| match *name {
         "*" => named(group) || named("*") && (resource == "*" || has(group)),
-        name => (named(group) || named("*")) && [name, "*"].contains(&resource),
+        name => rule.takes_group(group) && [name, "*"].contains(&resource),
     };
     NEVER_PROBED.into_iter().find(reached).map(|(.., why)| why)
 }

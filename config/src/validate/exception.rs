@@ -1,6 +1,6 @@
 //! Checks of one exception.
 
-use super::{Checker, names, route};
+use super::{Checker, route};
 use crate::{Action, Exception};
 
 pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut at: Checker<'_>) {
@@ -14,10 +14,7 @@ pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut a
         exception.cluster_scoped || !exception.namespaces.is_empty(),
         "needs `namespaces` or `clusterScoped: true`: anyone can choose a name or a label",
     );
-    at.each("namespaces", &exception.namespaces, |name, mut at| {
-        let message = format!("{name:?} can't be the name of a namespace; there are no wildcards");
-        at.require(names::is_dns_label(name), message);
-    });
+    at.namespaces(&exception.namespaces);
     for (key, list) in [
         ("workloads", &exception.workloads),
         ("objects", &exception.objects),
@@ -28,7 +25,8 @@ pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut a
             !list.is_empty(),
             "is empty, so the exception would cover nothing",
         );
-        at.each(key, list, if key == "users" { user } else { kind_and_name });
+        let check = if key == "users" { user } else { kind_and_name };
+        at.each(key, list, |text, at| check(text, at));
     }
     route::selector(&exception.object_selector, at.at("objectSelector"));
     at.at("message").require(
@@ -45,8 +43,7 @@ pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut a
     );
 }
 
-#[allow(clippy::ptr_arg, reason = "`each` passes the list's own type")]
-fn kind_and_name(text: &String, mut at: Checker<'_>) {
+fn kind_and_name(text: &str, mut at: Checker<'_>) {
     let is_kind = |kind: &str| {
         kind.starts_with(|c: char| c.is_ascii_uppercase())
             && kind.chars().all(char::is_alphanumeric)
@@ -61,8 +58,7 @@ fn kind_and_name(text: &String, mut at: Checker<'_>) {
     );
 }
 
-#[allow(clippy::ptr_arg, reason = "`each` passes the list's own type")]
-fn user(name: &String, mut at: Checker<'_>) {
+fn user(name: &str, mut at: Checker<'_>) {
     at.require(
         !name.is_empty() && !name.strip_suffix('*').unwrap_or(name).contains('*'),
         "must be a username, with a `*` at its end at most",

@@ -13,9 +13,7 @@ pub(super) fn check_all(includes: &[Include], root: &mut Checker<'_>) {
     let mut seen = HashSet::new();
     root.each("include", includes, |include, mut at| {
         if let Some(name) = &include.name {
-            let is_new = seen.insert(name.clone());
-            at.at("name")
-                .require(is_new, format!("{name:?} is already taken"));
+            at.new_name(name, &mut seen);
         }
         check(include, at);
     });
@@ -61,10 +59,7 @@ fn check(include: &Include, mut at: Checker<'_>) {
         include.namespaces.is_empty() == by_labels,
         "a team needs either `namespaces` or a `namespaceSelector`",
     );
-    at.each("namespaces", &include.namespaces, |name, mut at| {
-        let message = format!("{name:?} can't be the name of a namespace; there are no wildcards");
-        at.require(names::is_dns_label(name), message);
-    });
+    at.namespaces(&include.namespaces);
     route::selector(&include.namespace_selector, at.at("namespaceSelector"));
     at.each("allow.hosts", &include.allow.hosts, |host, mut at| {
         // The scheme has no port of its own, so any that is written stays.

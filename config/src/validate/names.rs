@@ -9,7 +9,8 @@ pub(super) fn is_name(text: &str, longest: usize) -> bool {
         && text.chars().all(|c| alphanumeric(c) || "._-".contains(c))
 }
 
-pub(crate) fn is_dns_label(text: &str) -> bool {
+/// Whether the text can be the name of a namespace or a Service.
+pub fn is_dns_label(text: &str) -> bool {
     is_name(text, 63) && !text.contains(|c: char| c.is_ascii_uppercase() || "._".contains(c))
 }
 

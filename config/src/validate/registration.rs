@@ -26,23 +26,14 @@ pub(super) fn check(config: &Config, mut at: Checker<'_>) {
     at.at("name")
         .require(names::is_dns_name(&registration.name), NOT_A_NAME);
     let certificate = &registration.certificate;
-    at.at("certificate.secretName").require(
-        certificate
-            .secret_name
-            .as_deref()
-            .is_none_or(names::is_dns_name),
-        NOT_A_NAME,
-    );
-    at.at("certificate.lifetime").require(
-        certificate.lifetime >= Span::seconds(10),
-        "must be at least 10s",
-    );
+    let (secret_name, lifetime) = (certificate.secret_name.as_deref(), certificate.lifetime);
+    at.at("certificate.secretName")
+        .require(secret_name.is_none_or(names::is_dns_name), NOT_A_NAME);
+    at.at("certificate.lifetime")
+        .require(lifetime >= Span::seconds(10), "must be at least 10s");
     at.at("certificate.caLifetime").require(
-        certificate.ca_lifetime >= certificate.lifetime,
-        format!(
-            "must be at least `lifetime`, which is {}",
-            certificate.lifetime
-        ),
+        certificate.ca_lifetime >= lifetime,
+        format!("must be at least `lifetime`, which is {lifetime}"),
     );
     let exempt = &registration.exempt;
     let accepts_lockout = config

@@ -64,15 +64,10 @@ impl Backends<'_> {
         if self.names.contains(name) || (self.is_partial && team.is_none()) {
             return;
         }
-        let own = self
-            .names
-            .iter()
-            .copied()
-            .filter(|one| self.team_of(one) == team);
-        let hint = match (
-            did_you_mean(name, own.take(MAX_SUGGESTION_CANDIDATES)),
-            team,
-        ) {
+        let all = self.names.iter().copied();
+        let own = all.filter(|one| self.team_of(one) == team);
+        let meant = did_you_mean(name, own.take(MAX_SUGGESTION_CANDIDATES));
+        let hint = match (meant, team) {
             (Some(meant), _) => format!("; did you mean `{meant}`?"),
             (None, Some(_)) => "; a team can use only its own".into(),
             (None, None) => String::new(),
@@ -93,8 +88,7 @@ pub(super) fn conditions(conditions: &[MatchCondition], most: usize, mut at: Che
             names::is_qualified_name(name),
             "must be up to 63 letters and digits, with `.`, `_` or `-` between them",
         );
-        at.at("name")
-            .require(seen.insert(name), format!("{name:?} is already taken"));
+        at.new_name(name, &mut seen);
         at.at("expression")
             .require(!expression.trim().is_empty(), "is empty");
     }
@@ -105,21 +99,18 @@ pub(super) fn selector(selector: &LabelSelector, mut at: Checker<'_>) {
         label_key(key, at.at("matchLabels"));
         label_value(key, value, at.at("matchLabels").at(key));
     }
-    at.each(
-        "matchExpressions",
-        &selector.match_expressions,
-        |requirement, mut at| {
-            label_key(&requirement.key, at.at("key"));
-            at.each("values", &requirement.values, |value, at| {
-                label_value(&requirement.key, value, at);
-            });
-            let compares = matches!(requirement.operator, Operator::In | Operator::NotIn);
-            at.at("values").require(
-                compares != requirement.values.is_empty(),
-                "`In` and `NotIn` need values; `Exists` and `DoesNotExist` take none",
-            );
-        },
-    );
+    let terms = &selector.match_expressions;
+    at.each("matchExpressions", terms, |term, mut at| {
+        label_key(&term.key, at.at("key"));
+        at.each("values", &term.values, |value, at| {
+            label_value(&term.key, value, at);
+        });
+        let compares = matches!(term.operator, Operator::In | Operator::NotIn);
+        at.at("values").require(
+            compares != term.values.is_empty(),
+            "`In` and `NotIn` need values; `Exists` and `DoesNotExist` take none",
+        );
+    });
 }
 
 fn label_key(key: &str, mut at: Checker<'_>) {

@@ -30,35 +30,26 @@ pub(super) fn check(config: &Config, root: &mut Checker<'_>) {
 
 fn backend(backend: &Backend, team: &Team, mut at: Checker<'_>) {
     let usual = Backend::default();
-    for (key, holds, message) in [
-        (
-            "mutating",
-            !backend.mutating || team.allow.mutating,
-            "needs `allow: {mutating: true}` in the team's entry of `include`",
-        ),
-        (
-            "reinvocationPolicy",
-            backend.reinvocation_policy == ReinvocationPolicy::Never,
-            "a team's mutator can't be called again, after the admin's",
-        ),
-        (
-            "dedicated",
-            !backend.dedicated,
-            "is for the admin's backends; a team has entries of its own already",
-        ),
-        (
-            "maxConcurrency",
-            backend.max_concurrency <= usual.max_concurrency,
-            "a team can only lower it",
-        ),
-        (
-            "maxReplyBytes",
-            backend.max_reply_bytes <= usual.max_reply_bytes,
-            "a team can only lower it",
-        ),
-    ] {
-        at.at(key).require(holds, message);
-    }
+    at.at("mutating").require(
+        !backend.mutating || team.allow.mutating,
+        "needs `allow: {mutating: true}` in the team's entry of `include`",
+    );
+    at.at("reinvocationPolicy").require(
+        backend.reinvocation_policy == ReinvocationPolicy::Never,
+        "a team's mutator can't be called again, after the admin's",
+    );
+    at.at("dedicated").require(
+        !backend.dedicated,
+        "is for the admin's backends; a team has entries of its own already",
+    );
+    at.at("maxConcurrency").require(
+        backend.max_concurrency <= usual.max_concurrency,
+        "a team can only lower it",
+    );
+    at.at("maxReplyBytes").require(
+        backend.max_reply_bytes <= usual.max_reply_bytes,
+        "a team can only lower it",
+    );
     if let Some((key, settings)) = backend.connection() {
         connection(settings, team, at.at(key));
     }
@@ -76,18 +67,13 @@ fn connection(connection: &Connection, team: &Team, mut at: Checker<'_>) {
             "a team can't name a file of the gateway's; `caBundle` and `headers` need none",
         );
     }
-    // A proxy or a shared ingress would pick the destination by these.
-    let names_host = connection
-        .headers
-        .keys()
-        .any(|name| name.eq_ignore_ascii_case("host"));
+    // A proxy or a shared ingress would pick the destination by the `Host` header or the TLS name.
+    let other_host = "a team can't name another host than its URL's";
     at.at("headers")
-        .require(!names_host, "a team can't name another host than its URL's");
-    at.at("serverName").require(
-        connection.server_name.is_none(),
-        "a team can't name another host than its URL's",
-    );
-    let check_url = |text: &String, mut at: Checker<'_>| {
+        .require(!connection.names_host(), other_host);
+    at.at("serverName")
+        .require(connection.server_name.is_none(), other_host);
+    at.each_url(connection, |text, mut at| {
         let Ok(url) = url::Url::parse(text) else {
             return;
         };
@@ -102,11 +88,7 @@ fn connection(connection: &Connection, team: &Team, mut at: Checker<'_>) {
                 team.name
             ),
         );
-    };
-    if let Some(url) = &connection.url {
-        check_url(url, at.at("url"));
-    }
-    at.each("urls", &connection.urls, check_url);
+    });
     at.at("urls").require(
         connection.urls.len() <= MAX_URLS,
         format!("a team's backend may have {MAX_URLS}"),
@@ -118,11 +100,10 @@ fn rule(rule: &Rule, team: &Team, mut at: Checker<'_>) {
     let only_namespaced = "a team's routes see only objects in its namespaces";
     at.at("scope")
         .require(rule.scope != Scope::Cluster, only_namespaced);
-    let has_group = |group: &str| rule.api_groups.iter().any(|one| one == group || one == "*");
     at.each("resources", &rule.resources, |written, mut at| {
         let (name, subresource) = written.split_once('/').unwrap_or((written, ""));
         let mut known = builtin::all().iter();
-        let Some(known) = known.find(|one| one.name == name && has_group(one.group)) else {
+        let Some(known) = known.find(|one| one.name == name && rule.takes_group(one.group)) else {
             return;
         };
         let is_sensitive = matches!((name, subresource), ("secrets", _) | (_, "token"))

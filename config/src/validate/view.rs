@@ -26,8 +26,10 @@ const POD: &[&str] = &["object", "spec"];
 const TEMPLATE: &[&str] = &["object", "spec", "template", "spec"];
 const JOB_TEMPLATE: &[&str] = &["object", "spec", "jobTemplate", "spec", "template", "spec"];
 
-/// The group and name of each resource that runs containers, and where its Pod spec lies.
-const WORKLOADS: [(&str, &str, &[&str]); 8] = [
+/// The group and name of a resource that runs containers, and where its Pod spec lies.
+type Workload = (&'static str, &'static str, &'static [&'static str]);
+
+const WORKLOADS: [Workload; 8] = [
     ("", "pods", POD),
     ("", "replicationcontrollers", TEMPLATE),
     ("apps", "daemonsets", TEMPLATE),
@@ -122,17 +124,14 @@ fn step_fault(steps: &[&str], index: usize) -> Option<String> {
 
 /// Finds views that were written for the containers of one workload, on a route for another.
 pub(super) fn check_against_routes(config: &Config, mut at: Checker<'_>) {
-    let mut routed: HashMap<&str, BTreeSet<_>> = HashMap::new();
+    let mut routed: HashMap<&str, BTreeSet<&Workload>> = HashMap::new();
     for route in &config.routes {
         let rules = &route.matcher.rules;
-        let named: Vec<_> = (WORKLOADS.into_iter())
+        let named: Vec<_> = (WORKLOADS.iter())
             .filter(|(group, name, _)| rules.iter().any(|rule| names(rule, group, name)))
             .collect();
         for backend in &route.backends {
-            routed
-                .entry(backend)
-                .or_default()
-                .extend(named.iter().copied());
+            routed.entry(backend).or_default().extend(&named);
         }
     }
     for (index, backend) in config.backends.iter().enumerate() {
@@ -153,8 +152,7 @@ pub(super) fn check_against_routes(config: &Config, mut at: Checker<'_>) {
 }
 
 fn names(rule: &Rule, group: &str, resource: &str) -> bool {
-    rule.api_groups.iter().any(|g| g == group || g == "*")
-        && rule.resources.iter().any(|r| r == resource)
+    rule.takes_group(group) && rule.resources.iter().any(|one| one == resource)
 }
 
 /// The pointer to add, if all that the view takes of `spec` is containers that lie elsewhere.

@@ -32,9 +32,8 @@ pub(super) fn check(config: &Config, root: &mut Checker<'_>) {
     });
     let mut seen = HashSet::new();
     root.each("podTemplates", &config.pod_templates, |kind, mut at| {
-        let is_built_in = builtin::all().iter().any(|known| known.group == kind.group);
         at.at("group").require(
-            names::is_dns_name(&kind.group) && !is_built_in,
+            names::is_dns_name(&kind.group) && !builtin::is_group(&kind.group),
             "must be the API group of a custom resource; the built-in workloads are known already",
         );
         at.at("resource").require(
@@ -42,7 +41,7 @@ pub(super) fn check(config: &Config, root: &mut Checker<'_>) {
             "must be a plural name in lower case, such as `rollouts`",
         );
         at.at("resource").require(
-            seen.insert((kind.group.clone(), kind.resource.clone())),
+            seen.insert((&kind.group, &kind.resource)),
             "is listed twice",
         );
         at.at("pointer").require(

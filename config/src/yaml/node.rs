@@ -80,20 +80,26 @@ impl Node {
         self.entry(key).map(|entry| &entry.value)
     }
 
-    /// The keys and values of a map. Anything else has none.
-    pub(crate) fn members(&self) -> impl Iterator<Item = (&str, &Node)> {
-        let entries = match &self.content {
-            Content::Map(entries) => &entries[..],
+    /// The keys of a map, as they were spelt.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries().iter().map(|entry| &*entry.key)
+    }
+
+    /// The keys and values of the map under `key`. Anything else has none.
+    pub(crate) fn members_of(&self, key: &str) -> impl Iterator<Item = (&str, &Node)> {
+        let entries = self.get(key).into_iter().flat_map(Self::entries);
+        entries.map(|entry| (&*entry.key, &entry.value))
+    }
+
+    fn entries(&self) -> &[Entry] {
+        match &self.content {
+            Content::Map(entries) => entries,
             _ => &[],
-        };
-        entries.iter().map(|entry| (&*entry.key, &entry.value))
+        }
     }
 
     fn entry(&self, key: &str) -> Option<&Entry> {
-        match &self.content {
-            Content::Map(entries) => entries.iter().find(|entry| entry.key == key),
-            _ => None,
-        }
+        self.entries().iter().find(|entry| entry.key == key)
     }
 
     /// This value laid over `defaults`, as Helm does it: maps merge, and a null removes its key.
@@ -102,12 +108,10 @@ impl Node {
         if self.is_null() {
             self.content = Content::Map(Vec::new());
         }
-        let (Content::Map(entries), Content::Map(defaults)) =
-            (&mut self.content, &defaults.content)
-        else {
+        let Content::Map(entries) = &mut self.content else {
             return self;
         };
-        for default in defaults {
+        for default in defaults.entries() {
             let found = entries.iter().position(|entry| entry.key == default.key);
             match found.map(|index| entries.remove(index)) {
                 Some(entry) if entry.value.is_null() => {}

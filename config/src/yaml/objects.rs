@@ -7,13 +7,8 @@ use crate::Position;
 
 /// Adds the document, or its items if it is a list. Fails with the place of a List that has none.
 pub(super) fn unwrap_lists(mut node: Node, objects: &mut Vec<Node>) -> Result<(), Position> {
-    let label = |key| {
-        node.get(key)
-            .and_then(Node::as_text)
-            .unwrap_or_default()
-            .to_owned()
-    };
-    let (kind, api_version) = (label("kind"), label("apiVersion"));
+    let label = |key| node.get(key).and_then(Node::as_text).unwrap_or_default();
+    let (kind, api_version) = (label("kind").to_owned(), label("apiVersion").to_owned());
     let has_items = node
         .get("items")
         .is_some_and(|items| matches!(items.content, Content::List(_)));
@@ -72,10 +67,8 @@ pub(super) fn json_stream(text: &str) -> Option<(String, Vec<u64>)> {
         let gap = breaks(space).max(usize::from(done > 0));
         documents += &format!("{}--- {}{{{rest}", "\n".repeat(gap), space.trim());
         lines.push(line + breaks(space) as u64);
-        (line, done) = (
-            line + (breaks(space) + breaks(rest)) as u64,
-            stream.byte_offset(),
-        );
+        line += (breaks(space) + breaks(rest)) as u64;
+        done = stream.byte_offset();
     }
     (lines.len() > 1).then_some((documents, lines))
 }

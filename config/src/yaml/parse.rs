@@ -7,13 +7,15 @@ use serde_saphyr::granit_parser::{
     ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag,
 };
 
+use super::MAX_DEPTH;
 use super::node::{Content, Entry, Node};
 use super::scalar::Scalar;
-use super::{MAX_ALIASED_VALUES, MAX_DEPTH};
 use crate::{ByteSize, Position};
 
 /// The most keys and values in a file. Each takes about a hundred bytes once read.
 const MAX_VALUES: usize = 4_000_000;
+/// The most values, those that aliases repeat included, that aliases may add to a file.
+const MAX_ALIASED_VALUES: usize = 500_000;
 
 /// An error or a note.
 pub(super) type Remark = (Position, String);
@@ -76,16 +78,15 @@ impl Builder<'_> {
         while let Some(event) = self.parser.next() {
             let (event, span) = event.map_err(|error| describe(&error, self.text))?;
             let (position, anchor) = (position(&span.start), event.anchor_id());
-            let fail = |message| Err((position, message));
+            let here = |message| (position, message);
             self.values += usize::from(event.is_node());
             if self.values > MAX_VALUES {
-                return fail(format!(
-                    "more than {MAX_VALUES} keys and values; split the file"
-                ));
+                let message = format!("more than {MAX_VALUES} keys and values; split the file");
+                return Err(here(message));
             }
             let content = match event {
                 Event::SequenceStart { .. } | Event::MappingStart { .. } if depth == MAX_DEPTH => {
-                    return fail(too_deep());
+                    return Err(here(too_deep()));
                 }
                 Event::SequenceStart { .. } => {
                     let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
@@ -96,13 +97,12 @@ impl Builder<'_> {
                     value, style, tag, ..
                 } => self
                     .scalar(value.into_owned(), style, tag.as_deref())
-                    .map_err(|cause| (position, cause))?,
+                    .map_err(here)?,
                 Event::Alias { anchor_id, .. } => {
                     let Some(anchored) = self.anchors.get(&anchor_id) else {
-                        return fail("an alias can't stand inside its own anchor".into());
+                        return Err(here("an alias can't stand inside its own anchor".into()));
                     };
-                    let counted = self.copied.add(anchored, depth);
-                    counted.map_err(|cause| (position, cause))?;
+                    self.copied.add(anchored, depth).map_err(here)?;
                     anchored.content.clone()
                 }
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
@@ -110,8 +110,7 @@ impl Builder<'_> {
             };
             let node = Node { position, content };
             if let Some(anchor) = anchor {
-                let counted = self.copied.add(&node, depth);
-                counted.map_err(|cause| (position, cause))?;
+                self.copied.add(&node, depth).map_err(here)?;
                 self.anchors.insert(anchor, node.clone());
             }
             return Ok(Some(node));
@@ -279,15 +278,13 @@ fn describe(error: &ScanError, text: &str) -> Remark {
         RecursionLimitExceeded => return (at, too_deep()),
         // The parser points at the value that the tab ends, which is on an earlier line.
         TabNotAllowed | TabInBlockIndentation | TabInIndentation | TabInPlainScalar => {
-            let tab = lines()
-                .skip_while(|(line, _)| *line < at.line)
-                .find_map(|(line, text)| {
-                    let indented = text.trim_start_matches(' ');
-                    let column = (text.len() - indented.len()) as u64 + 1;
-                    indented
-                        .starts_with('\t')
-                        .then_some(Position { line, column })
-                });
+            let mut later = lines().skip_while(|(line, _)| *line < at.line);
+            let tab = later.find_map(|(line, text)| {
+                let (spaces, _) = text.split_once('\t')?;
+                let column = spaces.len() as u64 + 1;
+                let indents = spaces.chars().all(|c| c == ' ');
+                indents.then_some(Position { line, column })
+            });
             let message = "not valid YAML: a tab can't indent a line; use spaces";
             return (tab.unwrap_or(at), message.into());
         }
