@@ -33,8 +33,6 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
-use crate::engine::snapshot::Checked;
-use crate::load;
 use crate::observe::logging;
 
 /// One Kubernetes admission webhook in front of many HTTP and gRPC backends
@@ -140,12 +138,6 @@ struct ConfigFile {
     path: PathBuf,
 }
 
-impl ConfigFile {
-    fn load(&self) -> anyhow::Result<Checked> {
-        load::checked(&self.path)
-    }
-}
-
 #[derive(clap::Args)]
 struct ShowSecrets {
     /// Print what backends say about Secrets, which may quote their values
@@ -155,26 +147,22 @@ struct ShowSecrets {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let Cli {
-        command,
-        log_level,
-        log_format,
-    } = Cli::parse();
-    let serves = matches!(command, Command::Serve(_));
+    let cli = Cli::parse();
+    let serves = matches!(cli.command, Command::Serve(_));
     let usual_level = if serves { Level::INFO } else { Level::WARN };
-    // kube and the OTLP exporter take the process's default.
+    // kube and the OTLP exporter use the process's default TLS provider.
     let provider = admission_gateway_backends::tls::provider();
     (*provider).clone().install_default().ok();
 
-    let is_json = (log_format != LogFormat::Auto).then_some(log_format == LogFormat::Json);
-    let outcome = logging::start(log_level.unwrap_or(usual_level), is_json)
+    let is_json = (cli.log_format != LogFormat::Auto).then_some(cli.log_format == LogFormat::Json);
+    let outcome = logging::start(cli.log_level.unwrap_or(usual_level), is_json)
         .context("can't start the log")
-        .and_then(|()| block_on(command));
+        .and_then(|()| block_on(cli.command));
     logging::flush();
     match outcome {
         Ok(Status::Fine) => ExitCode::SUCCESS,
         Ok(Status::Finding) => ExitCode::from(1),
-        // A server must end even if nobody reads why.
+        // A server must end even if nobody reads its standard error, where a write would then block.
         Err(error) if serves => {
             let (done, reported) = mpsc::channel();
             std::thread::spawn(move || {
@@ -202,7 +190,7 @@ enum LogFormat {
 fn block_on(command: Command) -> anyhow::Result<Status> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
-        // Room for objects nested to the limit. Untouched stack costs no memory.
+        // Objects nested to the limit need this much stack, and what is untouched costs no memory.
         .thread_stack_size(8 << 20)
         .build()?;
     let status = runtime.block_on(execute(command));

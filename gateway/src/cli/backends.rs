@@ -1,6 +1,6 @@
 //! Arguments for reaching a configuration's backends from outside the cluster.
 
-use admission_gateway_config::{Backend, Config, Connection, Service, Team, did_you_mean};
+use admission_gateway_config::{Config, Connection, Service, Team, did_you_mean};
 use anyhow::{Context, anyhow, ensure};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
@@ -47,11 +47,12 @@ impl BackendAccess {
                 "--backend-url: {name} speaks gRPC, and a gRPC URL has no path"
             );
             let built_in = || format!("--backend-url: {name} is built in, and has no URL");
-            redirect(connection(backend).with_context(built_in)?, url.clone());
+            let connection = backend.connections_mut().next().with_context(built_in)?;
+            redirect(connection, url.clone());
         }
         for backend in config.backends.iter_mut().filter(|_| self.port_forward) {
             let (speaks_grpc, team) = (backend.grpc.is_some(), backend.team.clone());
-            if let Some(connection) = connection(backend) {
+            for connection in backend.connections_mut() {
                 self.forward(connection, speaks_grpc, team.as_deref())
                     .await?;
             }
@@ -75,17 +76,14 @@ impl BackendAccess {
             team.filter(|team| !team.namespace_selector.is_empty() && !team.is_allowed_host(&url))
         {
             let namespaces = kube::Api::<Namespace>::all(self.client().await?.clone());
-            let found = namespaces
-                .get_opt(&service.namespace)
-                .await
-                .map_err(cluster::explain)?;
+            let found = namespaces.get_opt(&service.namespace).await;
+            let found = found.map_err(cluster::explain)?;
             if !found.is_some_and(|one| team.namespace_selector.matches(one.labels())) {
                 return Ok(());
             }
         }
         let address = forwarding::listen(self.client().await?, service).await?;
-        let names_host = (connection.headers.keys()).any(|key| key.eq_ignore_ascii_case("host"));
-        if !speaks_grpc && !names_host {
+        if !speaks_grpc && !connection.names_host() {
             let host = &url[Position::BeforeHost..Position::AfterPort];
             connection.headers.insert("host".into(), host.into());
         }
@@ -99,10 +97,8 @@ impl BackendAccess {
 
 /// Names the flag that is missing, if one of the failures is that of a command run outside the cluster.
 pub(super) fn suggest_port_forward(failures: impl IntoIterator<Item = impl AsRef<str>>) {
-    if failures
-        .into_iter()
-        .any(|text| is_unresolved_service(text.as_ref()))
-    {
+    let mut failures = failures.into_iter();
+    if failures.any(|text| is_unresolved_service(text.as_ref())) {
         output::note("from outside the cluster, reach *.svc backends with --port-forward");
     }
 }
@@ -121,15 +117,6 @@ pub(super) fn position(config: &Config, name: &str) -> anyhow::Result<usize> {
         Some(meant) => anyhow!("there is no backend {name:?}; did you mean {meant}?"),
         None => anyhow!("there is no backend {name:?}, only {}", names.join(", ")),
     })
-}
-
-fn connection(backend: &mut Backend) -> Option<&mut Connection> {
-    let kinds = [
-        &mut backend.http,
-        &mut backend.grpc,
-        &mut backend.image_policy,
-    ];
-    kinds.into_iter().flatten().next()
 }
 
 fn urls(connection: &Connection) -> impl Iterator<Item = Url> {

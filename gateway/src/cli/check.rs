@@ -35,19 +35,12 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
         Ok(checked) => {
             // The chart writes the file anew, so values don't tell its hash.
             let hash = Some(checked.hash).filter(|_| !args.config.is_values());
-            (
-                Vec::new(),
-                Report::of(&checked.config, &checked.source),
-                hash,
-            )
+            let report = Report::of(&checked.config, &checked.source);
+            (Vec::new(), report, hash)
         }
         Err(problems) => (problems.0, Report::default(), None),
     };
-    let Report {
-        hazards,
-        accepted,
-        notes,
-    } = report;
+    let hazards = &report.hazards;
     let status = Status::finding_if(!errors.is_empty() || (args.strict && !hazards.is_empty()));
     if args.output.format == Format::Json {
         output::json(&json!({
@@ -55,37 +48,24 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
             "hash": hash,
             "errors": errors,
             "hazards": hazards,
-            "accepted": accepted,
-            "notes": notes,
+            "accepted": report.accepted,
+            "notes": report.notes,
         }))?;
         return Ok(status);
     }
     let mut out = output::stdout();
-    for error in &errors {
-        writeln!(out, "{BAD}error{BAD:#}: {}", inert(error))?;
-    }
-    for hazard in &hazards {
-        writeln!(out, "{CAUTION}hazard{CAUTION:#}: {}", inert(hazard))?;
-    }
-    for hazard in &accepted {
-        writeln!(out, "{FAINT}accepted{FAINT:#}: {}", inert(hazard))?;
-    }
-    for note in &notes {
-        writeln!(out, "{CAUTION}note{CAUTION:#}: {}", inert(note))?;
-    }
-    if let Some(hash) = hash {
-        writeln!(out, "{FAINT}hash{FAINT:#}: {hash}")?;
-    }
+    output::labelled(&mut out, BAD, "error", &errors)?;
+    output::labelled(&mut out, CAUTION, "hazard", hazards)?;
+    output::labelled(&mut out, FAINT, "accepted", &report.accepted)?;
+    output::labelled(&mut out, CAUTION, "note", &report.notes)?;
+    output::labelled(&mut out, FAINT, "hash", hash)?;
     if errors.is_empty() {
         let with = match hazards.len() {
             0 => String::new(),
             count => format!(", with {}", counted(count, "hazard")),
         };
-        writeln!(
-            out,
-            "{} is {GOOD}valid{GOOD:#}{with}",
-            inert(args.config.path().display())
-        )?;
+        let path = inert(args.config.path().display());
+        writeln!(out, "{path} is {GOOD}valid{GOOD:#}{with}")?;
     }
     Ok(status)
 }

@@ -146,28 +146,16 @@ fn object(Line { target: write, .. }: &Line) -> String {
 
 fn reasons(line: &Line) -> String {
     let describe = |reason: &Reason| {
-        let Reason {
-            backend,
-            message,
-            exception,
-            ..
-        } = reason;
+        let (backend, message) = (&reason.backend, &reason.message);
+        let waiver = describe_waiver(&reason.exception);
         match reason.outcome {
             _ if reason.shadow_of.is_some() => format!("shadow {backend} {message}"),
-            outcome if outcome == line.outcome => {
-                format!("{backend}{}: {message}", describe_waiver(exception))
-            }
-            outcome => format!(
-                "{backend} {}{}: {message}",
-                words(outcome),
-                describe_waiver(exception)
-            ),
+            outcome if outcome == line.outcome => format!("{backend}{waiver}: {message}"),
+            outcome => format!("{backend} {}{waiver}: {message}", words(outcome)),
         }
     };
-    let earlier = line
-        .earlier_reasons
-        .iter()
-        .map(|reason| format!("earlier, {}", describe(reason)));
+    let earlier = line.earlier_reasons.iter().map(describe);
+    let earlier = earlier.map(|reason| format!("earlier, {reason}"));
     Vec::from_iter(line.reasons.iter().map(describe).chain(earlier)).join("; ")
 }
 

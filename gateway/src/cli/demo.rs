@@ -7,9 +7,10 @@ mod setup;
 
 use std::io::Write;
 
+use admission_gateway_backends::Verdict;
+use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::api_server::Admission;
 use self::setup::Demo;
 use super::Status;
 use super::output::{self, BAD, CAUTION, FAINT, GOOD, STRONG};
@@ -44,14 +45,11 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     let url = format!("https://{}", demo.gateway.listen);
     writeln!(
         out,
-        "{STRONG}One webhook{STRONG:#} at {url}, with five policies behind it:\n"
+        "{STRONG}One webhook{STRONG:#} at {url}, with five policies behind it:\n\n\
+         {INTRODUCTION}\n\nWhat kubectl would show for three Pods and a Deployment:"
     )?;
-    writeln!(
-        out,
-        "{INTRODUCTION}\n\nWhat kubectl would show for three Pods and a Deployment:"
-    )?;
-    for (name, admission) in demo.apply_samples().await? {
-        print_as_kubectl(&mut out, &name, &admission)?;
+    for (name, verdict) in demo.apply_samples().await? {
+        print_as_kubectl(&mut out, &name, &verdict)?;
     }
     if args.once {
         writeln!(
@@ -72,16 +70,12 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::Fine)
 }
 
-fn print_as_kubectl(
-    out: &mut impl Write,
-    name: &str,
-    admission: &Admission,
-) -> std::io::Result<()> {
+fn print_as_kubectl(out: &mut impl Write, name: &str, verdict: &Verdict) -> std::io::Result<()> {
     writeln!(out, "\n{STRONG}$ kubectl apply -f {name}.yaml{STRONG:#}")?;
-    for warning in &admission.warnings {
+    for warning in &verdict.warnings {
         writeln!(out, "{CAUTION}Warning:{CAUTION:#} {warning}")?;
     }
-    if let Some(denial) = &admission.denial {
+    if let Some(denial) = &verdict.denial {
         return writeln!(
             out,
             "{BAD}Error from server ({}):{BAD:#} error when creating \"{name}.yaml\": admission webhook\n\
@@ -90,13 +84,11 @@ fn print_as_kubectl(
         );
     }
     writeln!(out, "pod/{name} {GOOD}created{GOOD:#}")?;
-    for operation in &admission.patch {
+    let patch: Vec<Value> = serde_json::from_slice(&verdict.patch).unwrap_or_default();
+    for operation in &patch {
         let path = operation["path"].as_str().unwrap_or_default();
-        writeln!(
-            out,
-            "{FAINT}# patched: {path} = {}{FAINT:#}",
-            operation["value"]
-        )?;
+        let value = &operation["value"];
+        writeln!(out, "{FAINT}# patched: {path} = {value}{FAINT:#}")?;
     }
     Ok(())
 }
@@ -110,35 +102,28 @@ fn print_next_steps(out: &mut impl Write, demo: &Demo) -> std::io::Result<()> {
     };
     let directory = quoted(&demo.directory().to_string_lossy());
     let (listen, admin) = (demo.gateway.listen, demo.gateway.admin);
-    writeln!(out, "\n{STRONG}Status page:{STRONG:#} http://{admin}/\n")?;
     writeln!(
         out,
-        "Try these in another terminal, and edit gateway.yaml while it serves:\n"
-    )?;
-    writeln!(out, "  cd {directory}")?;
-    writeln!(
-        out,
-        "  {program} review -c gateway.yaml --explain pods.yaml"
-    )?;
-    writeln!(out, "  {program} replay -c stricter.yaml decisions.jsonl")?;
-    writeln!(out, "  {program} decisions --log decisions.jsonl")?;
-    writeln!(out, "  {program} test-backend -c gateway.yaml images")?;
-    writeln!(
-        out,
-        "  curl -sS --cacert tls.crt -d @review.json https://{listen}/validate"
-    )?;
-    writeln!(
-        out,
-        "\nServing, with a sample every two seconds. Ctrl-C stops it."
+        "
+{STRONG}Status page:{STRONG:#} http://{admin}/
+
+Try these in another terminal, and edit gateway.yaml while it serves:
+
+  cd {directory}
+  {program} review -c gateway.yaml --explain pods.yaml
+  {program} replay -c stricter.yaml decisions.jsonl
+  {program} decisions --log decisions.jsonl
+  {program} test-backend -c gateway.yaml images
+  curl -sS --cacert tls.crt -d @review.json https://{listen}/validate
+
+Serving, with a sample every two seconds. Ctrl-C stops it."
     )
 }
 
 /// As one word of a shell command.
 fn quoted(word: &str) -> String {
-    if word
-        .chars()
-        .all(|c| c.is_alphanumeric() || "/._-".contains(c))
-    {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
+    if word.chars().all(is_plain) {
         return word.into();
     }
     format!("'{}'", word.replace('\'', r"'\''"))

@@ -72,17 +72,19 @@ pub(super) fn diff(out: &mut impl Write, diff: &str) -> std::io::Result<()> {
     Ok(())
 }
 
+/// The text if the condition holds, and otherwise nothing.
+pub(super) fn text_if(holds: bool, text: &str) -> &str {
+    if holds { text } else { "" }
+}
+
 /// `1 request` or `2 requests`.
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub(super) fn json(result: &impl Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(
-        std::io::stdout(),
-        "{}",
-        serde_json::to_string_pretty(result)?
-    )?)
+    let text = serde_json::to_string_pretty(result)?;
+    Ok(writeln!(std::io::stdout(), "{text}")?)
 }
 
 pub(super) fn csv<const N: usize>(
@@ -105,15 +107,23 @@ fn cell(text: &str) -> String {
     format!("\"{guard}{}\"", text.replace('"', "\"\""))
 }
 
+/// Prints each message on a line of its own, as in `note: MESSAGE`.
+pub(super) fn labelled(
+    out: &mut impl Write,
+    style: Style,
+    label: &str,
+    messages: impl IntoIterator<Item: Display>,
+) -> std::io::Result<()> {
+    for message in messages {
+        writeln!(out, "{style}{label}{style:#}: {}", inert(message))?;
+    }
+    Ok(())
+}
+
 pub(super) fn error(message: impl Display) {
-    writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {}", inert(message)).ok();
+    labelled(&mut anstream::stderr(), BAD, "error", [message]).ok();
 }
 
 pub(super) fn note(message: impl Display) {
-    writeln!(
-        anstream::stderr(),
-        "{CAUTION}note{CAUTION:#}: {}",
-        inert(message)
-    )
-    .ok();
+    labelled(&mut anstream::stderr(), CAUTION, "note", [message]).ok();
 }

@@ -131,13 +131,8 @@ fn print(stored: &Stored, gateway: &Service) -> std::io::Result<()> {
         )?;
     }
     if stored.overrides.is_empty() {
-        let Service {
-            namespace, name, ..
-        } = gateway;
+        let (namespace, name) = (&gateway.namespace, &gateway.name);
         writeln!(out, "{namespace}/{name} has no override in force")?;
     }
-    for problem in &stored.problems {
-        writeln!(out, "{CAUTION}problem{CAUTION:#}: {}", inert(problem))?;
-    }
-    Ok(())
+    output::labelled(&mut out, CAUTION, "problem", &stored.problems)
 }

@@ -30,22 +30,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
-    let ((checked, mut invalid_teams), namespace) =
-        (args.config.load_valid_teams()?, &args.namespace);
-    let given = &args.namespace_labels;
-    let labels: Option<Labels> =
-        (!given.is_empty()).then(|| given.iter().flat_map(Clone::clone).collect());
-    let found =
-        policies::in_namespace(&checked.config, namespace, labels.clone(), args.clock.now());
+    let (checked, mut invalid_teams) = args.config.load_valid_teams()?;
+    let (config, namespace) = (&checked.config, &args.namespace);
+    let labels = review::merged_labels(&args.namespace_labels);
+    let found = policies::in_namespace(config, namespace, labels.clone(), args.clock.now());
     let hash =
         Some(&*checked.hash).filter(|_| !args.config.is_values() && invalid_teams.is_empty());
-    invalid_teams
-        .retain(|team, _| policies::may_be_teams(&checked.config, team, namespace, labels.clone()));
-    let is_exempt = checked
-        .config
-        .registration
-        .exempt_namespaces()
-        .contains(namespace);
+    invalid_teams.retain(|team, _| policies::may_be_teams(config, team, namespace, labels.clone()));
+    let is_exempt = config.registration.exempt_namespaces().contains(namespace);
     match args.output {
         TableFormat::Json => output::json(
             &json!({"namespace": namespace, "hash": hash, "exempt": is_exempt, "policies": found}),
@@ -71,16 +63,12 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
 fn text(out: &mut impl Write, policy: &Policy) -> std::io::Result<()> {
     let (backend, action, route) = (policy.backend, policy.action, policy.route);
     let is_enforced = action == Action::Deny;
+    let fails_open = is_enforced && policy.failure_policy == FailurePolicy::Ignore;
+    let tolerates = is_enforced && policy.existing_violations == Action::Warn;
     let traits = [
         (policy.mutating, "mutates"),
-        (
-            is_enforced && policy.failure_policy == FailurePolicy::Ignore,
-            "fails open",
-        ),
-        (
-            is_enforced && policy.existing_violations == Action::Warn,
-            "only warns of existing violations",
-        ),
+        (fails_open, "fails open"),
+        (tolerates, "only warns of existing violations"),
     ];
     let traits = traits.iter().filter(|(holds, _)| *holds);
     let traits: String = traits.map(|(_, words)| format!(", {words}")).collect();
@@ -89,18 +77,13 @@ fn text(out: &mut impl Write, policy: &Policy) -> std::io::Result<()> {
         "{STRONG}{backend}{STRONG:#}: {action:?}{traits} {FAINT}(route {route}){FAINT:#}"
     )?;
     let workloads = policy.workloads.map(|action| format!("{action:?}"));
+    let about = policy.description.map(|text| text.trim().to_owned());
     for (label, values) in [
-        (
-            "about",
-            Vec::from_iter(policy.description.map(|text| text.trim().to_owned())),
-        ),
+        ("about", Vec::from_iter(about)),
         ("on", policy.resources.clone()),
         ("only if", policy.only_if.clone()),
         ("workloads", Vec::from_iter(workloads)),
-        (
-            "exception",
-            policy.exceptions.iter().map(|one| described(one)).collect(),
-        ),
+        ("exception", exceptions(policy)),
         ("owner", Vec::from_iter(policy.owner.map(String::from))),
     ] {
         for value in values {
@@ -108,6 +91,10 @@ fn text(out: &mut impl Write, policy: &Policy) -> std::io::Result<()> {
         }
     }
     writeln!(out)
+}
+
+fn exceptions(policy: &Policy) -> Vec<String> {
+    policy.exceptions.iter().map(|one| described(one)).collect()
 }
 
 fn described(exception: &Exception) -> String {
@@ -122,19 +109,13 @@ fn described(exception: &Exception) -> String {
         exception.until.map(|until| format!(" until {until}")),
     ];
     let limits: String = limits.into_iter().flatten().collect();
-    let Exception {
-        name,
-        action,
-        reason,
-        ..
-    } = exception;
+    let (name, action, reason) = (&exception.name, exception.action, &exception.reason);
     format!("{name}: {action:?}{limits} ({reason})")
 }
 
 fn csv(policies: &[Policy], namespace: &str, hash: &str) -> std::io::Result<()> {
     let header = "namespace,backend,route,action,workloads,resources,only_if,exceptions,owner,description,hash";
     let rows = policies.iter().map(|policy| {
-        let exceptions: Vec<_> = policy.exceptions.iter().map(|one| described(one)).collect();
         [
             namespace.to_owned(),
             policy.backend.into(),
@@ -143,7 +124,7 @@ fn csv(policies: &[Policy], namespace: &str, hash: &str) -> std::io::Result<()> 
             (policy.workloads.map(|action| format!("{action:?}"))).unwrap_or_default(),
             policy.resources.join("; "),
             policy.only_if.join("; "),
-            exceptions.join("; "),
+            exceptions(policy).join("; "),
             policy.owner.unwrap_or_default().into(),
             policy.description.unwrap_or_default().into(),
             hash.into(),

@@ -13,6 +13,7 @@ use super::{ConfigFile, Status};
 use crate::cluster::manifest::{Target, manifest};
 use crate::engine::plan::Plan;
 use crate::files::read_file;
+use crate::load;
 use crate::record::Phase;
 
 #[derive(clap::Args)]
@@ -43,19 +44,16 @@ fn https_url(text: &str) -> anyhow::Result<String> {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Status> {
-    let mut config = args.config.load()?.config;
+    let mut config = load::checked(&args.config.path)?.config;
     // The Service also names the namespace that is exempt as the gateway's own.
     config.registration.service = args.service.clone().or(config.registration.service);
     let target = (args.url.map(Target::Url))
         .or_else(|| Target::of(&config.registration))
         .context("say where the API server finds the gateway, with --url or --service")?;
-    let ca_pem = args
-        .ca_file
-        .or(config.registration.ca_file.clone())
-        .map(|path| {
-            let pem = read_file(&path)?;
-            tls::public_part(&pem).map_err(|why| anyhow!("{} {why}", path.display()))
-        });
+    let ca_file = args.ca_file.or(config.registration.ca_file.clone());
+    let ca_pem = ca_file.map(|path| {
+        tls::public_part(&read_file(&path)?).map_err(|why| anyhow!("{} {why}", path.display()))
+    });
     let ca_pem = ca_pem.transpose()?;
     if ca_pem.is_none() {
         output::note("without --ca-file the API server trusts only its system's CAs");
@@ -74,11 +72,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<Status> {
         return Ok(Status::Fine);
     }
     for manifest in &manifests {
-        write!(
-            std::io::stdout(),
-            "---\n{}",
-            serde_saphyr::to_string(manifest)?
-        )?;
+        let yaml = serde_saphyr::to_string(manifest)?;
+        write!(std::io::stdout(), "---\n{yaml}")?;
     }
     Ok(Status::Fine)
 }

@@ -110,11 +110,8 @@ fn print(summary: &ReplayCounts, groups: &[Group], damage: &Damage) -> std::io::
             Change::Undecided => (BAD, "Undecided, for want of an answer from"),
         };
         let total = counted(section.iter().map(|group| group.count).sum(), "request");
-        writeln!(
-            out,
-            "{style}{title} {}{style:#}: {total}",
-            inert(&section[0].backend)
-        )?;
+        let backend = inert(&section[0].backend);
+        writeln!(out, "{style}{title} {backend}{style:#}: {total}")?;
         for group in section {
             let place = match group.namespace.as_str() {
                 "" => "cluster-scoped".into(),
@@ -124,11 +121,7 @@ fn print(summary: &ReplayCounts, groups: &[Group], damage: &Damage) -> std::io::
             for request in &group.requests {
                 let (about, user) = (inert(&request.about), inert(&request.about.user));
                 let detail = inert(&request.detail);
-                let dry_run = if request.about.dry_run {
-                    ", dry run"
-                } else {
-                    ""
-                };
+                let dry_run = output::text_if(request.about.dry_run, ", dry run");
                 writeln!(
                     out,
                     "    {about} {FAINT}by {user}{dry_run}{FAINT:#}: {detail}"
@@ -156,11 +149,8 @@ fn print(summary: &ReplayCounts, groups: &[Group], damage: &Damage) -> std::io::
         write!(out, "; {} not replayable ({why})", counted(count, "record"))?;
     }
     if damage.unreadable_lines > 0 {
-        write!(
-            out,
-            "; {} unreadable",
-            counted(damage.unreadable_lines, "line")
-        )?;
+        let lines = counted(damage.unreadable_lines, "line");
+        write!(out, "; {lines} unreadable")?;
     }
     writeln!(out)
 }

@@ -92,6 +92,11 @@ pub(super) fn labels(written: &str) -> Result<Labels, String> {
         .collect()
 }
 
+/// The labels of every `--namespace-labels`, of which the last wins, or `None` without that flag.
+pub(super) fn merged_labels(given: &[Labels]) -> Option<Labels> {
+    (!given.is_empty()).then(|| given.iter().flat_map(Clone::clone).collect())
+}
+
 #[derive(Serialize)]
 struct Report<'a> {
     allowed: bool,
@@ -101,7 +106,7 @@ struct Report<'a> {
     errors: &'a [Problem],
 }
 
-/// Each is a number of requests.
+/// How many requests ended in each way.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct ReviewCounts {
@@ -142,8 +147,7 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
         found.len() + problems.len() > 0,
         "the input holds no manifests"
     );
-    let common = args.namespace_labels.into_iter();
-    let common = common.reduce(|all, more| all.into_iter().chain(more).collect());
+    let common = merged_labels(&args.namespace_labels);
     let reviewer = Reviewer {
         namespaces: KnownNamespaces::new(&snapshot.config, &found, common),
         labels_option: "--namespace-labels",
@@ -168,11 +172,8 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
         let mut outcomes = pin!(reviewer.review_all(built));
         while let Some(outcome) = outcomes.next().await {
             let calls = outcome.iter().flat_map(|reviewed| &reviewed.calls);
-            failures.extend(
-                calls
-                    .filter(|call| call.cause.is_some())
-                    .map(|call| call.message.to_string()),
-            );
+            let failed = calls.filter(|call| call.cause.is_some());
+            failures.extend(failed.map(|call| call.message.to_string()));
             match outcome.inspect(|reviewed| summary.add(reviewed)) {
                 Ok(reviewed) if args.output != Format::Text => results.push(reviewed),
                 Ok(reviewed) => text::print(&mut out, &reviewed, args.explain)?,
@@ -227,12 +228,8 @@ impl ReviewCounts {
 
 impl std::fmt::Display for ReviewCounts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "{}: {} denied",
-            counted(self.reviewed, "request"),
-            self.denied
-        )?;
+        let reviewed = counted(self.reviewed, "request");
+        write!(f, "{reviewed}: {} denied", self.denied)?;
         let others = [
             (self.failed, "with a failed call"),
             (self.audited, "flagged under Audit"),

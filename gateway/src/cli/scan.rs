@@ -6,7 +6,7 @@ use std::io::Write;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use admission_gateway_config::{Service, Until};
+use admission_gateway_config::{Until, is_dns_label};
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
@@ -78,9 +78,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn namespace(written: &str) -> Result<String, &'static str> {
-    let service = format!("{written}/any").parse::<Service>();
-    let service = service.map_err(|_| "that can't be the name of a namespace")?;
-    Ok(service.namespace)
+    let name = is_dns_label(written).then(|| written.to_owned());
+    name.ok_or("that can't be the name of a namespace")
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {

@@ -63,11 +63,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     } else {
         Grade::Fail
     };
-    let failed = report
-        .checks
-        .values()
-        .filter(|c| c.grade >= failing_grade)
-        .count();
+    let grades = report.checks.values().map(|check| check.grade);
+    let failed = grades.filter(|grade| *grade >= failing_grade).count();
     if args.output.format == Format::Json {
         output::json(&json!({
             "backend": backend.name,
@@ -105,11 +102,8 @@ fn print(backend: &Backend, report: &Report, failed: usize) -> std::io::Result<(
             Check::ViewPointers => "has a view whose pointers match something",
             Check::ViewVerdicts => "decides the same with and without the view",
         };
-        let untried = if outcome.grade == Grade::Skip {
-            ": no answer put it to the test"
-        } else {
-            ""
-        };
+        let is_untried = outcome.grade == Grade::Skip;
+        let untried = output::text_if(is_untried, ": no answer put it to the test");
         writeln!(out, "{style}{grade}{style:#} {claim}{untried}")?;
         let mut findings: Vec<_> = outcome.findings.iter().collect();
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.grade));

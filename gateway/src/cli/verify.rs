@@ -1,14 +1,13 @@
 //! `verify`.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::time::Duration;
 
 use admission_gateway_config::{Overrides, Span};
 use anyhow::Context;
 use tokio::time::{sleep, timeout};
 
-use super::output::{self, BAD, GOOD, inert};
+use super::output::{self, BAD, GOOD};
 use super::{ConfigFile, Status};
 use crate::cluster::Cluster;
 use crate::cluster::registrar::verify;
@@ -69,10 +68,10 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     let failed = timeout(args.timeout.0, polling).await.is_err();
     let mut out = output::stdout();
     if failed {
-        writeln!(out, "{BAD}failed{BAD:#}: {}", inert(cause))?;
+        output::labelled(&mut out, BAD, "failed", [cause])?;
     } else {
         let fine = "the gateway runs this configuration, is registered, and answers the API server";
-        writeln!(out, "{GOOD}ok{GOOD:#}: {fine}")?;
+        output::labelled(&mut out, GOOD, "ok", [fine])?;
     }
     Ok(Status::finding_if(failed))
 }

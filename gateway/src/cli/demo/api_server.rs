@@ -2,9 +2,8 @@
 
 use std::net::SocketAddr;
 
-use admission_gateway_backends::{Denial, Review, Verdict, decode_reply, tls};
+use admission_gateway_backends::{Review, Verdict, decode_reply, tls};
 use anyhow::anyhow;
-use serde_json::Value;
 
 use crate::engine::patch::Patch;
 use crate::record::Phase;
@@ -13,13 +12,6 @@ use crate::tools::review::offline::object_of;
 pub(super) struct ApiServer {
     client: reqwest::Client,
     gateway: SocketAddr,
-}
-
-/// The result of a write, as kubectl would show it.
-pub(crate) struct Admission {
-    pub(crate) denial: Option<Denial>,
-    pub(crate) warnings: Vec<String>,
-    pub(crate) patch: Vec<Value>,
 }
 
 impl ApiServer {
@@ -34,21 +26,17 @@ impl ApiServer {
         Ok(Self { client, gateway })
     }
 
-    pub(super) async fn admit(&self, review: &Review) -> anyhow::Result<Admission> {
+    /// The verdicts of both phases as one, with the patch of the first.
+    pub(super) async fn admit(&self, review: &Review) -> anyhow::Result<Verdict> {
         let mut verdict = self.ask(Phase::Mutate, review).await?;
         if verdict.denial.is_none() {
             let object = Patch::decode(&verdict.patch)?.apply(&object_of(review))?;
-            let validation = self
-                .ask(Phase::Validate, &review.with_object(&object)?)
-                .await?;
+            let patched = review.with_object(&object)?;
+            let validation = self.ask(Phase::Validate, &patched).await?;
             verdict.denial = validation.denial;
             verdict.warnings.extend(validation.warnings);
         }
-        Ok(Admission {
-            denial: verdict.denial,
-            warnings: verdict.warnings,
-            patch: serde_json::from_slice(&verdict.patch).unwrap_or_default(),
-        })
+        Ok(verdict)
     }
 
     async fn ask(&self, phase: Phase, review: &Review) -> anyhow::Result<Verdict> {
@@ -59,11 +47,7 @@ impl ApiServer {
             .header("content-type", "application/json");
         let response = request.body(review.body().clone()).send().await?;
         let reply = response.error_for_status()?.bytes().await?;
-        Ok(decode_reply(
-            &reply,
-            &review.uid,
-            review.version,
-            phase == Phase::Mutate,
-        )?)
+        let mutates = phase == Phase::Mutate;
+        Ok(decode_reply(&reply, &review.uid, review.version, mutates)?)
     }
 }

@@ -34,10 +34,8 @@ pub(crate) fn serve_http(listener: TcpListener) {
 }
 
 pub(super) fn serve_grpc(listener: TcpListener) {
-    serve(
-        listener,
-        TowerToHyperService::new(AdmissionBackendServer::new(Security)),
-    );
+    let service = TowerToHyperService::new(AdmissionBackendServer::new(Security));
+    serve(listener, service);
 }
 
 fn serve<S, B>(listener: TcpListener, service: S)

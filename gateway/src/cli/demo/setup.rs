@@ -6,14 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use admission_gateway_backends::Review;
+use admission_gateway_backends::{Review, Verdict};
 use admission_gateway_config::{Action, Config, Overrides};
 use anyhow::{Context, anyhow};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::api_server::{Admission, ApiServer};
+use super::api_server::ApiServer;
 use super::backends;
 use crate::load;
 use crate::record::Override;
@@ -26,7 +26,7 @@ const OVERRIDE_LASTS: SignedDuration = SignedDuration::from_hours(2);
 const CONFIG: &str = include_str!("gateway.yaml");
 const PODS: &str = include_str!("pods.yaml");
 const REQUESTS: &str = include_str!("requests.yaml");
-/// Soon enough for the page to count the days.
+/// The exception ends soon enough for the status page to count its days.
 const EXCEPTION_LASTS: SignedDuration = SignedDuration::from_hours(10 * 24);
 
 pub(crate) struct Demo {
@@ -68,10 +68,8 @@ impl Demo {
         write("tls.crt", certificate.as_bytes())?;
         write("tls.key", identity.signing_key.serialize_pem().as_bytes())?;
         write("gateway.yaml", config.as_bytes())?;
-        write(
-            "stricter.yaml",
-            config.replace("action: Warn", "action: Deny").as_bytes(),
-        )?;
+        let stricter = config.replace("action: Warn", "action: Deny");
+        write("stricter.yaml", stricter.as_bytes())?;
         write("pods.yaml", PODS.as_bytes())?;
 
         let path = directory.path().join("gateway.yaml");
@@ -85,7 +83,7 @@ impl Demo {
         }];
         let gateway =
             Gateway::start(&path, Overrides::default(), Mounts::default(), lowered).await?;
-        // Not dry runs: nothing is stored here anyway, and the status page should look real.
+        // These are not dry runs, since nothing is stored here anyway and the status page should look real.
         let creation = |pod| json!({"request": {"object": pod, "userInfo": {"username": "demo"}}});
         let demo = Self {
             api_server: ApiServer::new(gateway.listen, &certificate)?,
@@ -95,10 +93,8 @@ impl Demo {
             directory,
         };
         let refused = demo.samples.last().context("there are no sample Pods")?;
-        fs::write(
-            demo.directory().join("review.json"),
-            demo.review(refused)?.body(),
-        )?;
+        let review = demo.review(refused)?;
+        fs::write(demo.directory().join("review.json"), review.body())?;
         Ok(demo)
     }
 
@@ -113,7 +109,7 @@ impl Demo {
     }
 
     /// Each sample's name, and how its creation went.
-    pub(crate) async fn apply_samples(&self) -> anyhow::Result<Vec<(String, Admission)>> {
+    pub(crate) async fn apply_samples(&self) -> anyhow::Result<Vec<(String, Verdict)>> {
         let mut applied = Vec::new();
         for sample in &self.samples {
             let review = self.review(sample)?;
@@ -126,7 +122,7 @@ impl Demo {
     pub(crate) async fn keep_busy(&self) -> anyhow::Result<()> {
         let mut requests = self.samples.clone();
         requests.extend(documents(REQUESTS)?);
-        // Mostly the good Pod, as in a real cluster.
+        // The good Pod comes most often, as it would in a real cluster.
         let turns = [0, 1, 4, 0, 2, 5, 0, 4, 1, 6, 3].map(|number| &requests[number]);
         for (number, request) in turns.into_iter().cycle().enumerate() {
             let mut request = request.clone();
@@ -137,7 +133,7 @@ impl Demo {
                 metadata["namespace"] = "staging".into();
             }
             self.api_server.admit(&self.review(&request)?).await?;
-            // A burst first, so that the status page is not empty when it is opened.
+            // A burst comes first, so that the status page is not empty when it is opened.
             let pause = if number < 2 * turns.len() { 20 } else { 2000 };
             tokio::time::sleep(Duration::from_millis(pause)).await;
         }

@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;
 
 use crate::cli::output::inert;
-use crate::record::CallRecord;
-use crate::record::Outcome;
+use crate::record::{CallRecord, Outcome};
 use crate::tools::review::Reviewed;
 
 /// A failed call or an unreadable manifest is no finding, but makes the run unsuccessful.
@@ -56,7 +55,7 @@ pub(super) fn log(reviews: &[Reviewed], problems: &[Problem]) -> Value {
     })
 }
 
-/// The level and text of each. Under `Warn` a denial is among the warnings.
+/// The level and text of each finding of the call. Under `Warn` a denial is among the warnings.
 fn findings(call: &CallRecord) -> impl Iterator<Item = (&str, String)> {
     let level = match call.effect {
         Outcome::Denied => Some("error"),
@@ -64,11 +63,8 @@ fn findings(call: &CallRecord) -> impl Iterator<Item = (&str, String)> {
         _ => None,
     };
     let denial = level.map(|level| (level, call.describe()));
-    (denial.into_iter()).chain(
-        call.warnings
-            .iter()
-            .map(|text| ("warning", text.to_string())),
-    )
+    let warnings = call.warnings.iter();
+    (denial.into_iter()).chain(warnings.map(|text| ("warning", text.to_string())))
 }
 
 fn entry(level: &str, text: &str, file: &str, line: u64) -> Value {

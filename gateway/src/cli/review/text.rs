@@ -5,10 +5,8 @@ use std::io::Write;
 use admission_gateway_config::Action;
 use anstyle::Style;
 
-use crate::cli::output::{self, BAD, CAUTION, FAINT, GOOD, inert};
-use crate::record::CallRecord;
-use crate::record::describe_waiver;
-use crate::record::{Agreement, Outcome};
+use crate::cli::output::{self, BAD, CAUTION, FAINT, GOOD, inert, text_if};
+use crate::record::{Agreement, CallRecord, Outcome, describe_waiver};
 use crate::tools::review::Reviewed;
 
 pub(super) fn print(
@@ -21,11 +19,7 @@ pub(super) fn print(
         true if reviewed.calls.is_empty() => (FAINT, "allowed"),
         true => (GOOD, "allowed"),
     };
-    let unrouted = if reviewed.calls.is_empty() {
-        ", no route matches"
-    } else {
-        ""
-    };
+    let unrouted = text_if(reviewed.calls.is_empty(), ", no route matches");
     let (about, file, line) = (inert(&reviewed.about), inert(&reviewed.file), reviewed.line);
     writeln!(
         out,
@@ -83,11 +77,7 @@ fn print_findings(
 }
 
 fn subject(is_template: bool) -> &'static str {
-    if is_template {
-        " on the Pod template"
-    } else {
-        ""
-    }
+    text_if(is_template, " on the Pod template")
 }
 
 fn print_explanation(out: &mut impl Write, reviewed: &Reviewed) -> std::io::Result<()> {

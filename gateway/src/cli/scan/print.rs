@@ -101,21 +101,15 @@ impl Outcome<'_> {
         for exception in &self.unused {
             let ended = exception.until.filter(|until| until.end() <= self.now);
             let state = ended.map_or("covers nothing".into(), |day| format!("ended on {day}"));
-            writeln!(
-                out,
-                "{CAUTION}unused{CAUTION:#}: exception {} {state}",
-                exception.name
-            )?;
+            let name = &exception.name;
+            writeln!(out, "{CAUTION}unused{CAUTION:#}: exception {name} {state}")?;
         }
-        let Findings {
-            objects, templates, ..
-        } = self.findings;
         let uncovered = self.findings.uncovered();
         writeln!(
             out,
             "{} and {} scanned: {}, and {} under an exception",
-            counted(*objects, "object"),
-            counted(*templates, "Pod template"),
+            counted(self.findings.objects, "object"),
+            counted(self.findings.templates, "Pod template"),
             counted(uncovered, "finding"),
             rows.len() - uncovered,
         )?;

@@ -27,12 +27,8 @@ pub(super) fn write(out: &mut impl Write, results: &[CaseResult]) -> Result<()> 
 }
 
 fn totals(results: &[CaseResult]) -> String {
-    let CaseCounts {
-        cases,
-        failed,
-        errors,
-        ..
-    } = CaseCounts::of(results);
+    let counts = CaseCounts::of(results);
+    let (cases, failed, errors) = (counts.cases, counts.failed, counts.errors);
     let time: f64 = results.iter().map(|case| case.elapsed.as_secs_f64()).sum();
     format!(r#"tests="{cases}" failures="{failed}" errors="{errors}" time="{time:.3}""#)
 }
