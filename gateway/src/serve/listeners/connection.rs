@@ -4,6 +4,7 @@
 //! about to use fails a write. A healthy connection is only ever closed by saying so in a reply.
 
 mod activity;
+mod in_place;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -28,6 +29,7 @@ use tokio_util::io::InspectReader;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::Activity;
+use self::in_place::in_place;
 use super::{Server, admission};
 use crate::engine::timeouts::LONGEST_TIMEOUT;
 use crate::observe::counters;
@@ -135,7 +137,7 @@ impl Connection {
         let watching = AbortOnDropHandle::new(tokio::spawn(self.clone().watch()));
         tokio::select! {
             biased;
-            _ = serving.as_mut() => return,
+            _ = in_place(serving.as_mut()) => return,
             ending = watching => if !matches!(ending, Ok(Ending::Graceful)) {
                 return;
             },
