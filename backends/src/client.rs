@@ -1,9 +1,11 @@
 //! One backend that is reached over the network, whatever its protocol.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use admission_gateway_config::{Backend, BackendKind, Fault, ReviewVersion};
+use aws_lc_rs::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use aws_lc_rs::rand;
 use bytes::Bytes;
 
 use crate::grpc::Grpc;
@@ -29,6 +31,10 @@ pub struct Payload {
     body: Bytes,
     uid: Range<usize>,
 }
+
+/// Stands for a payload in a cache.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Digest([[u8; 16]; 2]);
 
 impl Client {
     /// Reads the backend's certificate and token files. A fault's place is relative to the backend.
@@ -111,11 +117,23 @@ impl From<Arc<Review>> for Payload {
 
 impl Payload {
     /// Equal only for payloads that differ in nothing but the uid.
-    pub fn digest(&self) -> blake3::Hash {
-        // JSON holds no zero byte, so one can part the halves without making two bodies one.
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(&self.body[self.uid.end..]).update(&[0]);
-        hasher.update(&self.body[..self.uid.start]).finalize()
+    ///
+    /// It is GMAC under a key of this process, which is many times faster than a hash. Nobody can
+    /// bring about a collision without seeing digests, so none may ever be shown or stored.
+    pub fn digest(&self) -> Option<Digest> {
+        static KEY: LazyLock<Option<LessSafeKey>> = LazyLock::new(|| {
+            let secret: [u8; 16] = rand::generate(&rand::SystemRandom::new()).ok()?.expose();
+            UnboundKey::new(&AES_128_GCM, &secret)
+                .map(LessSafeKey::new)
+                .ok()
+        });
+        let tag = |text: &[u8]| {
+            let nonce = Nonce::assume_unique_for_key([0; 12]);
+            let tag = (KEY.as_ref()?).seal_in_place_separate_tag(nonce, Aad::from(text), &mut []);
+            tag.ok()?.as_ref().try_into().ok()
+        };
+        let (before, after) = (&self.body[..self.uid.start], &self.body[self.uid.end..]);
+        Some(Digest([tag(before)?, tag(after)?]))
     }
 
     /// The review, as the backend's view left it.
@@ -133,7 +151,7 @@ impl Payload {
 mod tests {
     use super::*;
 
-    fn digest(before: &str, uid: &str, after: &str) -> blake3::Hash {
+    fn digest(before: &str, uid: &str, after: &str) -> [[u8; 16]; 2] {
         let body = format!(
             r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{{
             "name":"{before}","uid":"{uid}","operation":"CREATE",
@@ -141,7 +159,7 @@ mod tests {
         );
         let review = Arc::new(Review::parse(body.into()).unwrap());
         let (body, uid) = review.body_in(review.version);
-        Payload { review, body, uid }.digest()
+        Payload { review, body, uid }.digest().unwrap().0
     }
 
     #[test]

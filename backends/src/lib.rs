@@ -25,7 +25,7 @@ pub mod proto {
 }
 
 pub use self::attempt::{Attempt, AttemptError, CallState, FailureClass};
-pub use self::client::{Client, Payload};
+pub use self::client::{Client, Digest, Payload};
 pub use self::failure::{Cause, Failure};
 pub use self::http::reply::decode as decode_reply;
 pub use self::reuse::Reused;

@@ -131,7 +131,7 @@ impl Caller {
             Ok(None) => return (Ok(Arc::default()), CacheUse::Off),
             Err(failure) => return (Err(failure), CacheUse::Off),
         };
-        let cache = (self.cache.as_ref()).map(|cache| (cache, prepared.0.digest()));
+        let cache = (self.cache.as_ref()).and_then(|cache| Some((cache, prepared.0.digest()?)));
         if let Some(verdict) = cache.and_then(|(cache, key)| cache.get(&key)) {
             return (Ok(verdict), CacheUse::Hit);
         }

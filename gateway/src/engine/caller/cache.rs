@@ -1,4 +1,4 @@
-//! One backend's verdicts by the hash of what it was sent, and its calls in flight by the same.
+//! One backend's verdicts by the digest of what it was sent, and its calls in flight by the same.
 //!
 //! A backend whose configuration changes gets a new cache, so the key need not name it.
 
@@ -6,9 +6,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admission_gateway_backends::{Cause, Verdict};
+use admission_gateway_backends::{Cause, Digest, Verdict};
 use admission_gateway_config::Action;
-use blake3::Hash;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -19,9 +18,9 @@ const ENTRY_OVERHEAD: usize = 320;
 
 #[derive(Clone)]
 pub(super) struct Cache {
-    verdicts: moka::sync::Cache<Hash, Arc<Verdict>>,
+    verdicts: moka::sync::Cache<Digest, Arc<Verdict>>,
     /// Locked only on a miss.
-    flights: Arc<Mutex<HashMap<(Hash, usize), Flight>>>,
+    flights: Arc<Mutex<HashMap<(Digest, usize), Flight>>>,
 }
 
 pub(super) enum Lookup {
@@ -38,13 +37,13 @@ pub(super) struct Flight(watch::Receiver<Option<CallResult>>);
 /// Held by the one request that makes the call. Dropping it wakes the others that wait for the verdict.
 pub(super) struct Filler {
     cache: Cache,
-    key: (Hash, usize),
+    key: (Digest, usize),
     waiters: watch::Sender<Option<CallResult>>,
 }
 
 impl Cache {
     pub(super) fn new(settings: &admission_gateway_config::Cache) -> Self {
-        let weight = |_: &Hash, verdict: &Arc<Verdict>| {
+        let weight = |_: &Digest, verdict: &Arc<Verdict>| {
             u32::try_from(verdict.size() + ENTRY_OVERHEAD).unwrap_or(u32::MAX)
         };
         let verdicts = moka::sync::Cache::builder()
@@ -60,12 +59,12 @@ impl Cache {
         }
     }
 
-    pub(super) fn get(&self, key: &Hash) -> Option<Arc<Verdict>> {
+    pub(super) fn get(&self, key: &Digest) -> Option<Arc<Verdict>> {
         self.verdicts.get(key)
     }
 
     /// Calls share a flight only under one action, since it may fail for lack of that one's memory.
-    pub(super) fn join_flight(&self, key: Hash, action: Action) -> Lookup {
+    pub(super) fn join_flight(&self, key: Digest, action: Action) -> Lookup {
         let mut flights = self.flights.lock();
         if let Some(flight) = flights.get(&(key, action as usize)) {
             return Lookup::InFlight(flight.clone());
@@ -125,10 +124,10 @@ struct Lifetimes {
     denied: Duration,
 }
 
-impl moka::Expiry<Hash, Arc<Verdict>> for Lifetimes {
+impl moka::Expiry<Digest, Arc<Verdict>> for Lifetimes {
     fn expire_after_create(
         &self,
-        _: &Hash,
+        _: &Digest,
         verdict: &Arc<Verdict>,
         _: std::time::Instant,
     ) -> Option<Duration> {
@@ -142,7 +141,7 @@ impl moka::Expiry<Hash, Arc<Verdict>> for Lifetimes {
     /// moka treats storing over an expired entry as an update.
     fn expire_after_update(
         &self,
-        key: &Hash,
+        key: &Digest,
         verdict: &Arc<Verdict>,
         at: std::time::Instant,
         _: Option<Duration>,
@@ -153,9 +152,18 @@ impl moka::Expiry<Hash, Arc<Verdict>> for Lifetimes {
 
 #[cfg(test)]
 mod tests {
+    use admission_gateway_backends::Payload;
     use admission_gateway_config::ByteSize;
 
     use super::*;
+
+    fn digest(number: u32) -> Digest {
+        let review = super::super::canary::review().unwrap();
+        let review = review
+            .with_object(&serde_json::json!({"n": number}))
+            .unwrap();
+        Payload::from(Arc::new(review)).digest().unwrap()
+    }
 
     #[test]
     fn it_stays_within_its_bytes() {
@@ -165,9 +173,7 @@ mod tests {
             ..Default::default()
         });
         for number in 0..1000_u32 {
-            let Lookup::Miss(_, filler) =
-                cache.join_flight(blake3::hash(&number.to_le_bytes()), Action::Deny)
-            else {
+            let Lookup::Miss(_, filler) = cache.join_flight(digest(number), Action::Deny) else {
                 panic!("a new key must miss");
             };
             let warnings = vec!["w".repeat(1000)];

@@ -42,7 +42,7 @@ struct Fake {
     client: Client,
     endpoints: usize,
     script: Box<Script>,
-    names: Mutex<HashMap<blake3::Hash, String>>,
+    names: Mutex<HashMap<Option<admission_gateway_backends::Digest>, String>>,
     attempts: Attempts,
 }
 
