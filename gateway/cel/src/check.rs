@@ -81,7 +81,9 @@ impl<'a> Checker<'a> {
         let shape = match &expression.expr {
             Expr::Literal(literal) => self.literal(literal),
             Expr::Ident(name) => self.variable(name)?,
-            Expr::Select(_) if dotted_name(expression).is_some_and(|name| self.is_type(&name)) => {
+            Expr::Select(_)
+                if dotted_name(expression).is_some_and(|name| self.library.is_type(&name)) =>
+            {
                 Shape::Unknown
             }
             Expr::Select(select) => {
@@ -130,10 +132,6 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn is_type(&self, name: &str) -> bool {
-        self.library.env.types().find_type(name).is_some()
-    }
-
     fn variable(&mut self, name: &str) -> Checked {
         if let Some((_, shape)) = self.locals.iter().rfind(|(local, _)| *local == name) {
             return Ok(*shape);
@@ -147,7 +145,7 @@ impl<'a> Checker<'a> {
             Some((_, Declaration::ApiServerOnly(reason))) => {
                 self.api_server_only.get_or_insert((*reason).to_owned());
             }
-            None if self.is_type(name) => {}
+            None if self.library.is_type(name) => {}
             None => {
                 let given =
                     (self.variables.iter()).filter(|v| matches!(v.1, Declaration::Given(_)));

@@ -146,6 +146,10 @@ impl Library {
         self.signatures.get(function).map(Vec::as_slice)
     }
 
+    pub(super) fn is_type(&self, name: &str) -> bool {
+        self.env.types().find_type(name).is_some()
+    }
+
     /// Whether `a.b` in `a.b()` is one function's name rather than a method of `a`.
     pub(super) fn is_namespaced(&self, name: &str) -> bool {
         self.signatures.contains_key(name) || is_api_server_only(name)

@@ -9,7 +9,7 @@ use cel::{
 
 use super::{
     error::CompileError,
-    library::{Pattern, hooks, operators},
+    library::{self, Pattern, hooks, operators},
     syntax::{
         ACCUMULATOR, bind, boolean, call, children, dotted_name, ident, string_literal, wrap,
     },
@@ -26,6 +26,10 @@ pub(super) fn rewrite(expression: &mut IdedExpr) -> Result<Vec<Pattern>, Compile
 }
 
 fn visit(expression: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), CompileError> {
+    let library = library::get()?;
+    if dotted_name(expression).is_some_and(|name| library.is_type(&name)) {
+        return Ok(());
+    }
     for child in children(expression) {
         visit(child, patterns)?;
     }
@@ -36,9 +40,7 @@ fn visit(expression: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), C
             count_steps(fold);
         }
         Expr::Select(select) if select.test => wrap(&mut select.operand, operators::TESTED),
-        Expr::Select(select) if dotted_name(&select.operand).is_none() => {
-            wrap(&mut select.operand, operators::SELECTED);
-        }
+        Expr::Select(select) => wrap(&mut select.operand, operators::SELECTED),
         Expr::List(_) | Expr::Map(_) => children(expression).into_iter().for_each(measure),
         Expr::Call(call) => {
             let hook = hook_after(call);

@@ -27,15 +27,25 @@ const SHORT_STRING: usize = 256;
 pub(super) enum Shared {
     Read(Arc<dyn Val>),
     Lazy(Arc<Lazy>),
+    /// A map that is only the operand of `.field`. The evaluator first asks which of its own types an
+    /// operand is, and to tell it that, all the members would have to become values.
+    Operand(Arc<Lazy>),
 }
 
 impl Shared {
+    pub(super) fn as_operand(value: &dyn Val) -> Option<Self> {
+        match value.as_any()?.downcast_ref()? {
+            Self::Lazy(lazy) if lazy.is_map() => Some(Self::Operand(lazy.clone())),
+            _ => None,
+        }
+    }
+
     /// A list can hold the same large part many times over, so even one comparison must be stoppable.
     fn content(&self) -> &(dyn Val + 'static) {
         checkpoint();
         match self {
             Self::Read(value) => &**value,
-            Self::Lazy(lazy) => lazy.value(),
+            Self::Lazy(lazy) | Self::Operand(lazy) => lazy.value(),
         }
     }
 }
@@ -84,7 +94,7 @@ impl StaticVal for Shared {}
 impl Val for Shared {
     fn get_type(&self) -> &Type {
         match self {
-            Self::Lazy(lazy) if lazy.is_map() => &MAP_TYPE,
+            Self::Lazy(lazy) | Self::Operand(lazy) if lazy.is_map() => &MAP_TYPE,
             _ => self.content().get_type(),
         }
     }
@@ -113,7 +123,7 @@ impl Val for Shared {
         Self: 'v,
     {
         match self {
-            Self::Lazy(_) => Some(self),
+            Self::Lazy(_) | Self::Operand(_) => Some(self),
             Self::Read(_) => self.content().as_indexer(),
         }
     }
@@ -159,7 +169,10 @@ impl Val for Shared {
     where
         Self: 'v,
     {
-        self.content().as_builtin()
+        match self {
+            Self::Operand(_) => BuiltinRef::Other,
+            _ => self.content().as_builtin(),
+        }
     }
 
     fn into_builtin<'v>(self: Box<Self>) -> Option<Builtin<'v>>
@@ -175,7 +188,8 @@ impl Indexer for Shared {
     where
         Self: 'v,
     {
-        if let (Self::Lazy(lazy), Some(name)) = (self, index.downcast_ref::<CelString>())
+        if let (Self::Lazy(lazy) | Self::Operand(lazy), Some(name)) =
+            (self, index.downcast_ref::<CelString>())
             && let Some(field) = lazy.field(name.inner())
         {
             checkpoint();

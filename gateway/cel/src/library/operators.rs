@@ -10,10 +10,11 @@ use cel::{
 
 use super::{Builder, CallResult, bool_result, failure, hooks::only};
 use crate::shape::Shape::{Bool, Unknown};
+use crate::shared::Shared;
 
 /// Wraps the operand of `has()`, which is false for a value with no fields, such as null.
 pub(crate) const TESTED: &str = "@tested";
-/// Wraps what may be an optional chain, which ends empty at such a value but fails at a list.
+/// Wraps the operand of `.field`. An optional chain ends empty at such a value, but fails at a list.
 pub(crate) const SELECTED: &str = "@selected";
 /// With [`CONTENT`], makes `or` and `orValue`, which pass a plain value through.
 pub(crate) const PRESENT: &str = "@present";
@@ -26,19 +27,18 @@ pub(crate) const PLUS: &str = "@plus";
 pub(super) fn register(library: &mut Builder) {
     library.function(TESTED, &[&DYN_TYPE], Unknown, |args| {
         let value = only(args)?;
-        Ok(if has_fields(&*value)? {
-            value
-        } else {
-            CowVal::owned(CelMap::default())
+        Ok(match Shared::as_operand(&*value) {
+            Some(operand) => CowVal::owned(operand),
+            None if has_fields(&*value)? => value,
+            None => CowVal::owned(CelMap::default()),
         })
     });
     library.function(SELECTED, &[&DYN_TYPE], Unknown, |args| {
         let value = only(args)?;
-        let ends = !has_fields(&*value)? && value.downcast_ref::<CelOptional>().is_some();
-        Ok(if ends {
-            CowVal::owned(CelOptional::none())
-        } else {
-            value
+        Ok(match Shared::as_operand(&*value) {
+            Some(operand) => CowVal::owned(operand),
+            None if has_fields(&*value)? || value.downcast_ref::<CelOptional>().is_none() => value,
+            None => CowVal::owned(CelOptional::none()),
         })
     });
     library.function(PRESENT, &[&DYN_TYPE], Bool, |args| {
