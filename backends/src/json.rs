@@ -1,11 +1,14 @@
 //! Looking inside objects, to a bounded depth.
 
 mod cursor;
+mod outlined;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::cursor::Cursor;
+pub(crate) use self::outlined::Outline;
+pub use self::outlined::Outlined;
 
 /// The deepest nesting that the gateway follows. Twice this overflows a worker's stack.
 pub const MAX_DEPTH: usize = 1000;

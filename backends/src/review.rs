@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub use self::parse::ReviewError;
 pub(crate) use self::parse::check_types;
-use crate::json::{self, Cursor, JsonError};
+use crate::json::{self, JsonError, Outline, Outlined};
 
 /// One request. The envelope is parsed once, and objects stay raw until something looks inside.
 #[derive(Clone)]
@@ -61,6 +61,7 @@ struct Spans {
     fields: Vec<(parse::FieldName, Range<usize>)>,
     /// Of the new and of the stored object, where parsing came across them.
     metadata: [Option<MetadataSpans>; 2],
+    outline: Outline,
 }
 
 /// A span is empty where its field is absent.
@@ -121,20 +122,17 @@ impl Review {
         &self.body
     }
 
-    /// Walks the body again. Skipping an object or its metadata costs nothing this time.
-    pub fn walk<T>(&self, read: impl FnOnce(&mut Cursor<'_>) -> T) -> T {
-        let metadata = self
-            .spans
-            .metadata
-            .iter()
-            .flatten()
-            .map(|spans| spans.whole.clone());
-        let objects = ["object", "oldObject"]
-            .into_iter()
-            .filter_map(|field| self.span(field));
-        let checked: Vec<_> = metadata.chain(objects).collect();
-        let text = str::from_utf8(&self.body).unwrap_or_default();
-        read(&mut Cursor::with_checked(text, &checked))
+    /// The same, for walking through it again.
+    pub fn outlined(&self) -> Outlined {
+        Outlined::new(&self.body, &self.spans.outline, 0..self.body.len())
+    }
+
+    /// The new and the stored object, for looking inside them, unless they are null.
+    pub fn outlined_objects(&self) -> [Option<Outlined>; 2] {
+        ["object", "oldObject"].map(|field| {
+            let object = Outlined::new(&self.body, &self.spans.outline, self.span(field)?);
+            (*object != *b"null").then_some(object)
+        })
     }
 
     /// The new object, unless it is null.

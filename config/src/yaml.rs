@@ -21,7 +21,7 @@ pub const MAX_DEPTH: usize = 128;
 
 /// Reads at most [`MAX_FILE_BYTES`], and one more byte so that [`documents`] can refuse the rest.
 pub fn read_bounded(reader: impl Read) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(4096);
     reader
         .take(MAX_FILE_BYTES as u64 + 1)
         .read_to_end(&mut bytes)?;

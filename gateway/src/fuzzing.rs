@@ -121,7 +121,7 @@ pub fn patch(input: &[u8]) {
         return;
     };
     let places = written.places();
-    let (excerpt, rest) = places.excerpt(object).unwrap();
+    let (excerpt, rest) = places.excerpt(&object.to_vec().into()).unwrap();
     let (after, patched) = match (written.apply(&before), written.apply(&excerpt)) {
         (Ok(after), Ok(patched)) => (after, patched),
         (whole, part) => return assert_eq!(whole, part),
@@ -152,7 +152,7 @@ pub fn variable(input: &[u8]) {
     });
     let tree = json::parse(input);
     let variables = [
-        Variable::unparsed("text", Some(Bytes::copy_from_slice(input))),
+        Variable::unparsed("text", Some(input.to_vec().into())),
         Variable::parsed("tree", tree.clone().unwrap_or_default()),
     ];
     let (same, _) = SAME.evaluate(&variables, EXPRESSION_COST, to_bool);

@@ -8,18 +8,26 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
-use super::JsonError;
+use super::{JsonError, Outline};
 
 type Result<T> = std::result::Result<T, JsonError>;
 /// Where the text went wrong, and what should have stood there.
 type Scanned = std::result::Result<usize, (usize, &'static str)>;
 
+/// An outline has the containers of at least this size. As it grows, only ever larger ones get in.
+const OUTLINED_BYTES: usize = 128;
+/// How far it looks into a value that is skipped.
+const OUTLINED_LEVELS: usize = 4;
+
 /// A place in a JSON text. Errors never quote the text.
 pub struct Cursor<'a> {
     text: &'a str,
     at: usize,
-    /// Values that have been checked before, and need not be again.
-    checked: &'a [Range<usize>],
+    /// Containers that were checked before, in the order of their starts, and where this text lies
+    /// in the one that they were found in.
+    checked: (&'a [Range<usize>], usize),
+    /// The large containers that have been passed so far.
+    passed: Vec<Range<usize>>,
     /// The closing bracket of each container being skipped. Nesting takes no stack.
     closers: Vec<u8>,
 }
@@ -27,14 +35,15 @@ pub struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     /// At the start of the text.
     pub fn new(text: &'a str) -> Self {
-        Self::with_checked(text, &[])
+        Self::with_checked(text, (&[], 0))
     }
 
-    pub(crate) fn with_checked(text: &'a str, checked: &'a [Range<usize>]) -> Self {
+    pub(super) fn with_checked(text: &'a str, checked: (&'a [Range<usize>], usize)) -> Self {
         Self {
             text,
             at: 0,
             checked,
+            passed: Vec::new(),
             closers: Vec::new(),
         }
     }
@@ -48,14 +57,20 @@ impl<'a> Cursor<'a> {
 
     /// Passes over one value, and returns its text.
     pub fn skip(&mut self) -> Result<&'a str> {
-        self.peek();
-        let start = self.at;
-        self.at = match self.checked.iter().find(|span| span.start == start) {
-            Some(checked) => checked.end,
-            None => after_value(self.text.as_bytes(), start, &mut self.closers)
-                .map_err(|(at, wanted)| self.expected_at(at, wanted))?,
+        let is_container = matches!(self.peek(), Some(b'{' | b'['));
+        let (start, (checked, offset)) = (self.at, self.checked);
+        let find = || checked.binary_search_by_key(&(offset + start), |span| span.start);
+        self.at = match is_container.then(find) {
+            Some(Ok(found)) => start + checked[found].len(),
+            _ => (self.after_value(start)).map_err(|(at, wanted)| self.expected_at(at, wanted))?,
         };
         Ok(&self.text[start..self.at])
+    }
+
+    /// The large containers that it has passed, in the order of their starts.
+    pub(crate) fn into_outline(mut self) -> Outline {
+        self.passed.sort_unstable_by_key(|span| span.start);
+        self.passed.into()
     }
 
     /// Where the value that `read` consumes lies in the text.
@@ -148,6 +163,7 @@ impl<'a> Cursor<'a> {
         mut entry: impl FnMut(&mut Self) -> Result<()>,
     ) -> Result<()> {
         self.take(opener, what)?;
+        let start = self.at - 1;
         if self.peek() != Some(closer) {
             entry(self)?;
             while self.peek() == Some(b',') {
@@ -155,7 +171,48 @@ impl<'a> Cursor<'a> {
                 entry(self)?;
             }
         }
-        self.take(closer, AFTER_ENTRY)
+        self.take(closer, AFTER_ENTRY)?;
+        note(&mut self.passed, start..self.at);
+        Ok(())
+    }
+
+    fn after_value(&mut self, mut at: usize) -> Scanned {
+        let (bytes, closers) = (self.text.as_bytes(), &mut self.closers);
+        let mut starts = [0; OUTLINED_LEVELS];
+        closers.clear();
+        loop {
+            match token(bytes, &mut at) {
+                b'"' => at = after_string(bytes, at + 1)?,
+                opener @ (b'{' | b'[') => {
+                    if let Some(start) = starts.get_mut(closers.len()) {
+                        *start = at;
+                    }
+                    // In ASCII each closing bracket comes two after its opening one.
+                    let closer = opener + 2;
+                    at += 1;
+                    if token(bytes, &mut at) != closer {
+                        closers.push(closer);
+                        at = before_entry(bytes, at, closer)?;
+                        continue;
+                    }
+                    at += 1;
+                }
+                _ => at = after_scalar(bytes, at).ok_or((at, "a value"))?,
+            }
+            loop {
+                let Some(&closer) = closers.last() else {
+                    return Ok(at);
+                };
+                match token(bytes, &mut at) {
+                    b',' => break at = before_entry(bytes, at + 1, closer)?,
+                    byte if byte == closer => (at, _) = (at + 1, closers.pop()),
+                    _ => return Err((at, AFTER_ENTRY)),
+                }
+                if let Some(&start) = starts.get(closers.len()) {
+                    note(&mut self.passed, start..at);
+                }
+            }
+        }
     }
 
     #[inline]
@@ -185,34 +242,11 @@ impl<'a> Cursor<'a> {
 
 const AFTER_ENTRY: &str = "`,` or a closing bracket";
 
-fn after_value(bytes: &[u8], mut at: usize, closers: &mut Vec<u8>) -> Scanned {
-    closers.clear();
-    loop {
-        match token(bytes, &mut at) {
-            b'"' => at = after_string(bytes, at + 1)?,
-            opener @ (b'{' | b'[') => {
-                // In ASCII each closing bracket comes two after its opening one.
-                let closer = opener + 2;
-                at += 1;
-                if token(bytes, &mut at) != closer {
-                    closers.push(closer);
-                    at = before_entry(bytes, at, closer)?;
-                    continue;
-                }
-                at += 1;
-            }
-            _ => at = after_scalar(bytes, at).ok_or((at, "a value"))?,
-        }
-        loop {
-            let Some(&closer) = closers.last() else {
-                return Ok(at);
-            };
-            match token(bytes, &mut at) {
-                b',' => break at = before_entry(bytes, at + 1, closer)?,
-                byte if byte == closer => (at, _) = (at + 1, closers.pop()),
-                _ => return Err((at, AFTER_ENTRY)),
-            }
-        }
+#[inline]
+fn note(passed: &mut Vec<Range<usize>>, container: Range<usize>) {
+    if container.len() >= OUTLINED_BYTES * (1 + passed.len() / 16).pow(2) {
+        passed.reserve(32_usize.saturating_sub(passed.len()));
+        passed.push(container);
     }
 }
 

@@ -90,6 +90,7 @@ impl Review {
             dry_run: request.dry_run,
             spans: Spans {
                 api_version,
+                outline: cursor.into_outline(),
                 ..request.spans
             },
             body,

@@ -38,7 +38,7 @@ impl Review {
                 fields: fields
                     .map(|(name, span)| (name.clone(), moved(span)))
                     .collect(),
-                metadata: Default::default(),
+                ..Spans::default()
             },
             body: self.splice(old, json),
             metadata: Default::default(),

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use admission_gateway_backends::json::{self, Cursor, JsonError};
-use bytes::Bytes;
+use admission_gateway_backends::json::{self, Cursor, JsonError, Outlined};
 use cel::common::types::{CelList, CelMap, CelMapKey, CelNull};
 use cel::common::value::Val;
 
@@ -21,7 +20,7 @@ const MAX_SEARCHED: usize = 32;
 pub(super) type Fault = Arc<OnceLock<JsonError>>;
 
 pub(super) struct Lazy {
-    text: Bytes,
+    text: Outlined,
     level: usize,
     fault: Fault,
     value: OnceLock<Box<dyn Val>>,
@@ -38,7 +37,7 @@ struct Member {
 
 impl Lazy {
     /// Whoever evaluates with the value must then look at `fault`, and discard the result if it is set.
-    pub(super) fn document(text: Bytes, fault: &Fault) -> Result<Box<dyn Val>, JsonError> {
+    pub(super) fn document(text: Outlined, fault: &Fault) -> Result<Box<dyn Val>, JsonError> {
         json::check_limits(&text)?;
         let document = Self::new(text, 0, fault);
         if document.members().is_some() {
@@ -50,7 +49,7 @@ impl Lazy {
         })
     }
 
-    fn new(text: Bytes, level: usize, fault: &Fault) -> Self {
+    fn new(text: Outlined, level: usize, fault: &Fault) -> Self {
         Self {
             text,
             level,
@@ -81,8 +80,8 @@ impl Lazy {
 
     fn members(&self) -> Option<&Vec<Member>> {
         let find = || {
-            let text = as_str(&self.text).ok().filter(|_| self.is_map())?;
-            let (mut cursor, mut members) = (Cursor::new(text), Vec::with_capacity(8));
+            let mut cursor = self.text.cursor().ok().filter(|_| self.is_map())?;
+            let (text, mut members) = (&self.text, Vec::with_capacity(12));
             let place = |part: &str| {
                 let start = (part.as_ptr() as usize).checked_sub(text.as_ptr() as usize)?;
                 (start < text.len()).then(|| start..start + part.len())
@@ -116,9 +115,9 @@ impl Lazy {
     fn child(&self, text: &[u8]) -> Result<Box<dyn Val>, JsonError> {
         checkpoint();
         Ok(match text.first() {
-            Some(b'"') => from_text(Cursor::new(as_str(text)?).string()?.into_owned()),
+            Some(b'"') => from_text(serde_json::from_slice(text)?),
             Some(b'{' | b'[') if self.level < LAZY_LEVELS => {
-                let inner = Self::new(self.text.slice_ref(text), self.level + 1, &self.fault);
+                let inner = Self::new(self.text.part(text), self.level + 1, &self.fault);
                 Box::new(Shared::Lazy(Arc::new(inner)))
             }
             _ => {
@@ -131,7 +130,7 @@ impl Lazy {
     /// Reads the list or the map, and leaves those inside it unread.
     fn open(&self) -> Result<Box<dyn Val>, JsonError> {
         let child = |cursor: &mut Cursor<'_>| self.child(cursor.skip()?.as_bytes());
-        let mut cursor = Cursor::new(as_str(&self.text)?);
+        let mut cursor = self.text.cursor()?;
         let value: Box<dyn Val> = if self.is_map() {
             // Growing the map would hash every key again.
             let mut members = Vec::new();
@@ -153,10 +152,6 @@ impl std::fmt::Debug for Lazy {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Lazy").finish_non_exhaustive()
     }
-}
-
-fn as_str(text: &[u8]) -> Result<&str, JsonError> {
-    str::from_utf8(text).map_err(|error| JsonError::Invalid(error.to_string()))
 }
 
 #[cfg(test)]

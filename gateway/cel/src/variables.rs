@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use admission_gateway_backends::json::JsonError;
-use bytes::Bytes;
+use admission_gateway_backends::Review;
+use admission_gateway_backends::json::{JsonError, Outlined};
 use cel::common::value::Val;
 use serde_json::Value;
 
@@ -22,10 +22,21 @@ pub struct Variable {
 
 enum Source {
     Parsed(Value),
-    Text(Bytes, Fault),
+    Text(Outlined, Fault),
 }
 
 impl Variable {
+    /// `request`, `object` and `oldObject`. The first is null unless it is wanted, since it takes long to make.
+    pub fn of(review: &Review, with_request: bool) -> Result<[Self; 3], JsonError> {
+        let request = with_request.then(|| review.for_conditions()).transpose()?;
+        let [object, old_object] = review.outlined_objects();
+        Ok([
+            Self::parsed("request", request.unwrap_or_default()),
+            Self::unparsed("object", object),
+            Self::unparsed("oldObject", old_object),
+        ])
+    }
+
     /// For a small document that is already parsed.
     pub fn parsed(name: &'static str, json: Value) -> Self {
         Self {
@@ -36,7 +47,7 @@ impl Variable {
     }
 
     /// For JSON text of any size. Without a text the variable is `null`.
-    pub fn unparsed(name: &'static str, json: Option<Bytes>) -> Self {
+    pub fn unparsed(name: &'static str, json: Option<Outlined>) -> Self {
         Self {
             name,
             source: json.map_or(Source::Parsed(Value::Null), |text| {

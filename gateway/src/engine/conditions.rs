@@ -6,8 +6,6 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use admission_gateway_backends::Cause;
-use bytes::Bytes;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use super::cel::{
@@ -33,18 +31,7 @@ const VARIABLES: [(&str, Declaration); 5] = [
 ];
 
 /// The variables of one request. Clones share the work of parsing.
-#[derive(Clone)]
-pub(crate) struct Input(Arc<[Variable; 3]>);
-
-impl Input {
-    pub(crate) fn new(request: Value, object: Option<Bytes>, old_object: Option<Bytes>) -> Self {
-        Self(Arc::new([
-            Variable::parsed("request", request),
-            Variable::unparsed("object", object),
-            Variable::unparsed("oldObject", old_object),
-        ]))
-    }
-}
+pub(crate) type Input = Arc<[Variable; 3]>;
 
 pub(crate) struct Condition {
     name: String,
@@ -106,8 +93,8 @@ pub(crate) async fn all_hold(
 ) -> Result<bool, ConditionError> {
     let (mut answer, mut costly, mut budget) = (Ok(true), Vec::new(), INLINE_COST);
     for (index, condition) in conditions.iter().enumerate() {
-        let evaluate = || (condition.expression).evaluate(&*input.0, budget, to_bool);
-        let may_try = condition.expression.can_run_inline(&*input.0);
+        let evaluate = || (condition.expression).evaluate(&**input, budget, to_bool);
+        let may_try = condition.expression.can_run_inline(&**input);
         let Some((result, cost)) = may_try.then(|| run_inline(memory, evaluate)).flatten() else {
             costly.push(index);
             continue;
@@ -156,7 +143,7 @@ async fn all_hold_queued(
         for index in indexes {
             let Condition { expression, .. } = &all[index];
             progress.store(index, Relaxed);
-            let (result, cost) = expression.evaluate(&*input.0, EXPRESSION_COST, to_bool);
+            let (result, cost) = expression.evaluate(&*input, EXPRESSION_COST, to_bool);
             total += cost;
             match result {
                 _ if total > BACKEND_COST => {

@@ -129,17 +129,7 @@ impl CelPolicy {
     ) -> Result<Verdict, Failure> {
         let permit = memory.reserve_for_cel(review, deadline).await?;
         let reads_request = self.expressions().any(|one| one.reads("request"));
-        let request = reads_request.then(|| review.for_conditions()).transpose();
-        let input = [
-            Variable::parsed(
-                "request",
-                request
-                    .map_err(|error| Cause::Request.because(error))?
-                    .unwrap_or_default(),
-            ),
-            Variable::unparsed("object", review.object()),
-            Variable::unparsed("oldObject", review.old_object()),
-        ];
+        let input = Variable::of(review, reads_request).map_err(|e| Cause::Request.because(e))?;
         let mut outcome = None;
         if self.expressions().all(|one| one.can_run_inline(&input)) {
             let mut evaluation = Evaluation {

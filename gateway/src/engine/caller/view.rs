@@ -81,7 +81,7 @@ impl View {
             return Ok(review);
         };
         let mut out = Vec::with_capacity(1024);
-        review.walk(|body| copy(cut, body, &mut out))?;
+        copy(cut, &mut review.outlined().cursor()?, &mut out)?;
         Review::parse(out.into()).map(Arc::new)
     }
 }

@@ -1,6 +1,5 @@
 use std::{sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -17,8 +16,16 @@ fn compiled(expressions: &[&str]) -> Arc<[Condition]> {
         .collect()
 }
 
+fn input(request: Value, object: impl ToString) -> Input {
+    Input::new([
+        Variable::parsed("request", request),
+        Variable::unparsed("object", Some(object.to_string().into())),
+        Variable::unparsed("oldObject", None),
+    ])
+}
+
 fn object(json: impl ToString) -> Input {
-    Input::new(Value::Null, Some(json.to_string().into()), None)
+    input(Value::Null, json)
 }
 
 fn numbers(count: usize) -> Input {
@@ -34,11 +41,7 @@ fn pod_create() -> Input {
         "operation": "CREATE",
         "userInfo": {"username": "admin", "groups": ["system:masters", "system:authenticated"]},
     });
-    Input::new(
-        request,
-        Some(Bytes::from_static(include_bytes!("tests/input.json"))),
-        None,
-    )
+    input(request, include_str!("tests/input.json"))
 }
 
 async fn verdict(expressions: &[&str], input: &Input) -> Result<bool, String> {

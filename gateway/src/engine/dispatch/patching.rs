@@ -90,8 +90,8 @@ fn trees(size: usize, documents: [&[u8]; 2]) -> usize {
 }
 
 fn excerpt(review: &Review, places: &Places) -> Result<(Value, Rest), Failure> {
-    let object = review.object();
-    let excerpt = places.excerpt(object.as_deref().unwrap_or(b"null"));
+    let [object, _] = review.outlined_objects();
+    let excerpt = places.excerpt(&object.unwrap_or_else(|| "null".into()));
     excerpt.map_err(|error| {
         Cause::Request.because(format_args!("the object can't be patched: {error}"))
     })

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use admission_gateway_backends::json::{self, Cursor, JsonError};
+use admission_gateway_backends::json::{self, Cursor, JsonError, Outlined};
 use serde_json::{Map, Value};
 
 use super::pointer::unescape;
@@ -51,10 +51,9 @@ impl Places {
     }
 
     /// The document with nothing but these places, and what that leaves out.
-    pub(crate) fn excerpt(&self, document: &[u8]) -> Result<(Value, Rest), JsonError> {
+    pub(crate) fn excerpt(&self, document: &Outlined) -> Result<(Value, Rest), JsonError> {
         json::check_limits(document)?;
-        let text = str::from_utf8(document).map_err(|e| JsonError::Invalid(e.to_string()))?;
-        self.read(&mut Cursor::new(text))
+        self.read(&mut document.cursor()?)
     }
 
     fn read(&self, cursor: &mut Cursor<'_>) -> Result<(Value, Rest), JsonError> {
@@ -68,8 +67,10 @@ impl Places {
                 taken.insert(key.clone(), excerpt);
                 rest.inside.insert(key.clone(), inside);
             } else {
+                let value = value.skip()?;
+                rest.members.reserve(value.len() + 256);
                 write_key(key, &mut rest.members)?;
-                rest.members.extend_from_slice(value.skip()?.as_bytes());
+                rest.members.extend_from_slice(value.as_bytes());
                 rest.members.push(b',');
             }
             Ok(())

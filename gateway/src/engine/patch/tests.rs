@@ -343,7 +343,7 @@ fn patches_do_to_excerpts_what_they_do_to_the_whole_object() {
                 }
             }));
             let patch = Patch::decode(operations.to_string().as_bytes()).unwrap();
-            let (excerpt, rest) = patch.places().excerpt(&text).unwrap();
+            let (excerpt, rest) = patch.places().excerpt(&text.clone().into()).unwrap();
             let (wanted, patched) = (patch.apply(&whole), patch.apply(&excerpt));
             let (Ok(wanted), Ok(patched)) = (&wanted, &patched) else {
                 assert_eq!(patched, wanted, "seed {seed}");
@@ -363,7 +363,7 @@ fn patches_do_to_excerpts_what_they_do_to_the_whole_object() {
             changed.merge(patch.places());
             applied += 1;
         }
-        let [before, after] = [first, text].map(|text| changed.excerpt(&text).unwrap().0);
+        let [before, after] = [first, text].map(|text| changed.excerpt(&text.into()).unwrap().0);
         assert_eq!(
             diff(&before, &after),
             diff(&original, &whole),
@@ -377,7 +377,7 @@ fn patches_do_to_excerpts_what_they_do_to_the_whole_object() {
 fn what_a_patch_does_not_name_keeps_its_bytes() {
     let patch = Patch::decode(br#"[{"op": "add", "path": "/m/new", "value": 1}]"#).unwrap();
     let object = br#"{"z":{"b":1.0e0, "a":"\u003c"},"m":{"old":[ 1 ]}}"#;
-    let (excerpt, rest) = patch.places().excerpt(object).unwrap();
+    let (excerpt, rest) = patch.places().excerpt(&object.to_vec().into()).unwrap();
     assert_eq!(excerpt, json!({"m": {}}));
     let mut text = Vec::new();
     rest.write_with(&patch.apply(&excerpt).unwrap(), &mut text)

@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::selector;
+use crate::engine::cel::Variable;
 use crate::engine::conditions::Input;
 use crate::engine::memory::{MemoryPermit, ReviewMemory};
 use crate::engine::teams;
@@ -148,13 +149,12 @@ impl<'a> Subject<'a> {
         looked_up.as_deref().map(Some).map_err(Clone::clone)
     }
 
-    pub(super) fn condition_input(&self, with_request: bool) -> Result<&Input, Failure> {
-        let review = &self.review;
+    pub(crate) fn condition_input(&self, with_request: bool) -> Result<&Input, Failure> {
         let input = self.condition_input.get_or_init(|| {
-            let request = with_request.then(|| review.for_conditions()).transpose();
-            let request = request.map_err(|error| Cause::Request.because(error))?;
-            let request = request.unwrap_or_default();
-            Ok(Input::new(request, review.object(), review.old_object()))
+            let variables = Variable::of(&self.review, with_request);
+            variables
+                .map(Arc::new)
+                .map_err(|error| Cause::Request.because(error))
         });
         input.as_ref().map_err(Clone::clone)
     }

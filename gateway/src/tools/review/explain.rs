@@ -7,7 +7,7 @@ use admission_gateway_config::{Action, Match, Rule};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::engine::conditions::{self, Condition, Input};
+use crate::engine::conditions::{self, Condition};
 use crate::engine::memory::ReviewMemory;
 use crate::engine::routing::{Clause, Fit, NamespaceLabels, Subject, rule, template_action};
 use crate::engine::snapshot::Snapshot;
@@ -145,14 +145,14 @@ fn missed_rules(rules: &[Rule], review: &Review) -> String {
 }
 
 async fn false_condition(matcher: &Match, subject: &Subject<'_>) -> String {
-    let review = &subject.review;
-    let request = review.for_conditions().unwrap_or_default();
-    let input = Input::new(request, review.object(), review.old_object());
+    let Ok(input) = subject.condition_input(true) else {
+        return "one is false".into();
+    };
     for written in &matcher.match_conditions {
         let compiled = Condition::compile(&written.name, &written.expression);
         let alone: Arc<[Condition]> = compiled.into_iter().collect();
         if let Ok(false) =
-            conditions::all_hold(&alone, &input, subject.deadline, subject.memory, 0).await
+            conditions::all_hold(&alone, input, subject.deadline, subject.memory, 0).await
         {
             return format!("{} is false", written.name);
         }
