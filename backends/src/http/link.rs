@@ -18,7 +18,7 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::task::coop::unconstrained;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use url::{Position, Url};
 
 use crate::remote::{Dialer, ReplyBuffer, Stream};
@@ -26,6 +26,8 @@ use crate::{AttemptError, Cause, Failure, FailureClass};
 
 /// Below the idle limits of common servers and NAT gateways, which may drop a connection silently.
 const LONGEST_IDLE: Duration = Duration::from_secs(45);
+/// Giving a connection up any sooner would waste the handshakes of every burst.
+const SLOW_TO_CONNECT: Duration = Duration::from_millis(100);
 /// The API server keeps as many for each host.
 const MAX_IDLE: usize = 25;
 /// Idle connections are in no team's quota.
@@ -90,11 +92,9 @@ impl Link {
         now: Instant,
     ) -> Result<Response<Vec<u8>>, AttemptError> {
         let (mut connection, response) = loop {
-            let idle = self.idle.lock().pop_back();
-            let (mut connection, is_reused) = match idle {
-                Some((since, _)) if now > since + LONGEST_IDLE => continue,
-                Some((_, connection)) => (connection, true),
-                None => (Box::pin(self.connect()).await?, false),
+            let (mut connection, is_reused) = match self.take_idle(now) {
+                Some(connection) => (connection, true),
+                None => Box::pin(self.connect_or_reuse()).await?,
             };
             let sending = connection.sender.try_send_request(request);
             match connection.drive(sending).await {
@@ -115,6 +115,25 @@ impl Link {
         }
         self.put_back(connection, now);
         Ok(Response::from_parts(head, buffer.bytes))
+    }
+
+    fn take_idle(&self, now: Instant) -> Option<Box<Connection>> {
+        let (since, connection) = self.idle.lock().pop_back()?;
+        (now <= since + LONGEST_IDLE).then_some(connection)
+    }
+
+    /// A backend that takes no more connections may still answer on one that another call frees.
+    /// Also tells whether that happened.
+    async fn connect_or_reuse(&self) -> Result<(Box<Connection>, bool), AttemptError> {
+        let mut connecting = pin!(self.connect());
+        loop {
+            if let Ok(connected) = timeout(SLOW_TO_CONNECT, &mut connecting).await {
+                return Ok((connected?, false));
+            }
+            if let Some(freed) = self.take_idle(Instant::now()) {
+                return Ok((freed, true));
+            }
+        }
     }
 
     async fn connect(&self) -> Result<Box<Connection>, AttemptError> {

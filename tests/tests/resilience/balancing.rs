@@ -264,3 +264,23 @@ async fn a_burst_leaves_few_idle_connections_and_they_are_closed() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn calls_share_the_one_connection_that_a_backend_takes() {
+    let reply = |_: &Call| Reply::allow().after(Duration::from_millis(50));
+    let backend = Backend::builder().tls(&Ca::generate()).start(reply).await;
+    let front = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}", front.local_addr().unwrap());
+    let settings = json!({"retry": false, "http": {"url": url}});
+    let gateway = Gateway::start(routed(&[backend.config_with("policy", settings)])).await;
+    let port = backend.port();
+    tokio::spawn(async move {
+        let (mut near, _) = front.accept().await.unwrap();
+        let mut far = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+        tokio::io::copy_bidirectional(&mut near, &mut far).await
+    });
+    let review = pod();
+    let verdicts = join_all((0..3).map(|_| gateway.validate(&review))).await;
+    assert!(verdicts.iter().all(|verdict| verdict.allowed()));
+    assert_eq!((backend.count(), backend.connections()), (3, 1));
+}
