@@ -1,7 +1,7 @@
 //! The functions that expressions may call.
 
 mod cidr;
-mod comprehensions;
+pub(super) mod comprehensions;
 pub(super) mod hooks;
 mod ip;
 mod lists;

@@ -9,7 +9,7 @@ use cel::{
 
 use super::{
     error::CompileError,
-    library::{self, Pattern, hooks, operators},
+    library::{self, Pattern, comprehensions, hooks, operators},
     syntax::{
         ACCUMULATOR, bind, boolean, call, children, dotted_name, ident, string_literal, wrap,
     },
@@ -35,7 +35,11 @@ fn visit(expression: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), C
     }
     match &mut expression.expr {
         Expr::Comprehension(fold) => {
-            measure(&mut fold.iter_range);
+            // `all` and `exists` stop early, and give the same in any order.
+            match is_literal(&fold.loop_cond) {
+                true => wrap(&mut fold.iter_range, comprehensions::IN_ORDER),
+                false => measure(&mut fold.iter_range),
+            }
             measure(&mut fold.accu_init);
             count_steps(fold);
         }

@@ -17,14 +17,16 @@ use cel::{
     parser::Macro,
 };
 
-use super::{Builder, CallResult, argument, failure, items};
+use super::{Builder, CallResult, argument, failure, hooks::only, items};
 use crate::{
     budget::{BYTES_PER_UNIT, spend},
     meter::checkpoint,
-    shape::Shape::{List, Map},
+    shape::Shape::{List, Map, Unknown},
     syntax::{ACCUMULATOR, bind, boolean, call, ident, integer, list, node},
 };
 
+/// Wraps the range of a loop whose result depends on the order.
+pub(crate) const IN_ORDER: &str = "@inOrder";
 const PAIRS: &str = "@pairs";
 const MERGE: &str = "@merge";
 const PAIR: &str = "@pair";
@@ -54,6 +56,13 @@ const MACROS: [(&str, &[usize], Expansion); 7] = [
 
 pub(super) fn register(library: &mut Builder) {
     library.function(PAIRS, &[&DYN_TYPE], List, pairs);
+    library.function(IN_ORDER, &[&DYN_TYPE], Unknown, |args| {
+        let Ok(map) = argument::<CelMap>(&args, 0) else {
+            return only(args);
+        };
+        let keys = sorted(map).map(|(key, _)| key);
+        Ok(CowVal::owned(CelList::from(Vec::from_iter(keys))))
+    });
     library.function(MERGE, &[&LIST_TYPE], Map, merge);
     for (name, counts, expand) in MACROS {
         for &count in counts {
@@ -154,16 +163,29 @@ impl Loop {
     }
 }
 
+/// Exceptions and existing violations go by a denial's message, which must not change from one evaluation to the next.
+fn sorted<'a, 'v>(
+    map: &'a CelMap<'v>,
+) -> impl Iterator<Item = (Box<dyn Val + 'v>, &'a (dyn Val + 'v))> {
+    let mut entries = Vec::from_iter(map.inner());
+    entries.sort_unstable_by(|one, other| {
+        checkpoint();
+        one.0.cmp(other.0)
+    });
+    entries.into_iter().map(|(key, value)| {
+        checkpoint();
+        (key.inner().clone_as_boxed(), &**value)
+    })
+}
+
 fn pairs<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> CallResult<'b, 'v> {
     let pair = |key: Box<dyn Val + 'v>, value| {
         checkpoint();
         Box::new(CelList::from(vec![key, value])) as Box<dyn Val + 'v>
     };
     let pairs: Vec<_> = match argument::<CelMap>(&args, 0) {
-        Ok(map) => map
-            .inner()
-            .iter()
-            .map(|(key, value)| pair(key.inner().clone_as_boxed(), value.clone()))
+        Ok(map) => sorted(map)
+            .map(|(key, value)| pair(key, value.clone_as_boxed()))
             .collect(),
         Err(_) => (0..)
             .zip(items(&args, 0)?)

@@ -326,3 +326,15 @@ async fn a_cheap_condition_never_waits() {
     .now_or_never();
     assert_eq!(outcome, Some(Ok(true)));
 }
+
+#[tokio::test]
+async fn a_map_is_gone_through_in_the_order_of_its_keys() {
+    let letters = Vec::from_iter(('a'..='l').map(String::from));
+    let input = object(Value::from_iter(
+        letters.iter().rev().map(|key| (key, key.clone())),
+    ));
+    for list in ["filter(k, true)", "map(k, k)", "transformList(k, v, v)"] {
+        let expression = format!("object.{list} == {letters:?}");
+        assert_eq!(verdict(&[&expression], &input).await, Ok(true), "{list}");
+    }
+}
