@@ -71,7 +71,7 @@ pub fn check_limits(json: &[u8]) -> Result<(), JsonError> {
     if too_deep(json) {
         return Err(JsonError::TooDeep);
     }
-    if json.len() > MAX_TREE_BYTES / OBJECT_BYTES && tree_bytes(json) > MAX_TREE_BYTES {
+    if json.len() > MAX_TREE_BYTES / OBJECT_BYTES && weigh(json) > MAX_TREE_BYTES {
         return Err(JsonError::TooMany);
     }
     Ok(())
@@ -97,8 +97,12 @@ pub fn too_deep(json: &[u8]) -> bool {
     false
 }
 
-/// About how much memory the document takes once parsed.
+/// About how much memory the document takes once parsed, if it is not refused.
 pub fn tree_bytes(json: &[u8]) -> usize {
+    weigh(json).min(MAX_TREE_BYTES)
+}
+
+fn weigh(json: &[u8]) -> usize {
     let weighed = |objects: usize, lists: usize, commas: usize| {
         json.len() + objects * OBJECT_BYTES + (2 * lists + commas) * VALUE_BYTES
     };

@@ -7,7 +7,7 @@ mod rewrite;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use admission_gateway_config::{Operation, ReviewVersion};
 use bytes::Bytes;
@@ -113,7 +113,7 @@ pub type Labels = BTreeMap<String, String>;
 pub struct Metadata {
     pub name: String,
     pub generate_name: String,
-    pub labels: Labels,
+    pub labels: Arc<Labels>,
 }
 
 impl Review {

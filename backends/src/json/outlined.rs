@@ -104,7 +104,7 @@ mod tests {
     #[test]
     fn an_outline_changes_nothing_that_is_read() {
         let (mut random, mut containers) = (fastrand::Rng::with_seed(3), 0);
-        for _ in 0..200 {
+        for _ in 0..500 {
             let value = json!([random_value(&mut random, 7), random_value(&mut random, 3)]);
             let text = serde_json::to_string_pretty(&value).unwrap();
             let outline = outline(&text);
@@ -112,7 +112,7 @@ mod tests {
             let whole = Outlined::new(&text.clone().into(), &outline, 0..text.len());
             assert_eq!(read(&whole), value);
         }
-        assert!(containers > 2000);
+        assert!(containers > 2000, "{containers}");
     }
 
     #[test]

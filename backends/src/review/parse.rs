@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use admission_gateway_config::{Operation, ReviewVersion, View};
 use bytes::Bytes;
@@ -282,9 +283,8 @@ pub(super) fn metadata(body: &[u8], spans: &MetadataSpans) -> Result<Metadata, J
     cursor(&spans.generate_name).assign_text(&mut metadata.generate_name)?;
     let mut labels = cursor(&spans.labels);
     if !labels.null() {
-        labels.object(|key, value| {
-            value.assign_text(metadata.labels.entry(key.into()).or_default())
-        })?;
+        let read = Arc::make_mut(&mut metadata.labels);
+        labels.object(|key, value| value.assign_text(read.entry(key.into()).or_default()))?;
     }
     Ok(metadata)
 }

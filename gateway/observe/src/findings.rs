@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 const MAX_OF_ONE_LIST: usize = 500;
 pub(crate) const MAX_OF_ALL_LISTS: usize = 2000;
 /// So many are kept that differ only in messages, labels or Pods' names. An exception may cover one and not the next.
-const MAX_VARIANTS: usize = 4;
+const MAX_VARIANTS: usize = 16;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Findings {
@@ -26,6 +26,8 @@ pub(crate) struct Findings {
 pub(crate) struct Finding {
     /// With only the call that objected, or a shadow and its primary.
     pub(crate) record: Arc<Record>,
+    /// Whether a variant of it was dropped, for having too many.
+    pub(crate) has_lost_variants: bool,
     #[serde(skip)]
     case: u64,
     #[serde(skip)]
@@ -70,18 +72,20 @@ impl Finding {
             variant: hash((identity, (!failed).then(|| record.nameless(&call.message)))),
             worth: (call.exception.is_none(), !failed),
             record: Arc::new(record),
+            has_lost_variants: false,
         }
     }
 }
 
 impl Findings {
-    pub(crate) fn add(&mut self, new: Finding) {
+    pub(crate) fn add(&mut self, mut new: Finding) {
         let alike = || (0..self.kept.len()).filter(|place| self.kept[*place].case == new.case);
         let same = alike().find(|place| self.kept[*place].variant == new.variant);
         if let Some(place) =
             same.or_else(|| alike().next().filter(|_| alike().count() == MAX_VARIANTS))
         {
-            self.kept.remove(place);
+            let old = self.kept.remove(place);
+            new.has_lost_variants = same.is_none() || old.is_some_and(|old| old.has_lost_variants);
         }
         self.kept.push_back(new);
         if self.kept.len() > MAX_OF_ONE_LIST {

@@ -12,7 +12,7 @@ const MAX_CALLS: usize = 16;
 const MAX_ROUTES: usize = 32;
 const MAX_WARNINGS: usize = 5;
 const MAX_MESSAGE_BYTES: usize = 1000;
-/// For all messages and warnings of one record, and again for what exceptions look at.
+/// For all messages and warnings of one record.
 const MAX_TEXT_BYTES: usize = 4000;
 /// What a call takes beside its texts.
 const CALL_BYTES: usize = size_of::<CallRecord>();
@@ -146,14 +146,7 @@ fn without_texts(call: &CallRecord) -> CallRecord {
         audit_warnings: Vec::new(),
         audit_annotations: Default::default(),
         patch: None,
-        // An exception that needs more than this is taken not to cover the object.
-        objects_to: (call.objects_to.clone()).map(|one| {
-            if one.size() <= MAX_TEXT_BYTES {
-                one
-            } else {
-                Arc::default()
-            }
-        }),
+        objects_to: call.objects_to.clone(),
         ..*call
     }
 }

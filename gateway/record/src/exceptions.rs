@@ -59,9 +59,11 @@ pub struct Identity {
     /// Who makes the request.
     pub user: String,
     /// Of the object as it is to be, or of the Pod that it will make: losing a label ends an exception.
-    pub labels: Option<Labels>,
+    pub labels: Option<Arc<Labels>>,
     /// Whether the write leaves a workload's Pod template as it is. No exception is needed for that.
     pub keeps_template: bool,
+    /// The `message` of the exception that covered the objection when it was made.
+    pub matched: Option<String>,
 }
 
 /// What an exception's `message` is matched against.
@@ -71,8 +73,8 @@ pub enum Message<'a> {
     None,
     /// The reason for a denial.
     Whole(&'a str),
-    /// A record has lost some of the reason, so only the exception that covered it then is known to match.
-    Lost(Option<&'a str>),
+    /// A record has lost some of the reason, so it is known to match only [`Identity::matched`].
+    Lost,
 }
 
 impl Override {
@@ -84,15 +86,26 @@ impl Override {
 }
 
 impl Identity {
+    /// What a record keeps of it. The labels are the first to go.
+    pub fn to_keep(mut self) -> Arc<Self> {
+        const MAX_BYTES: usize = 4000;
+        if self.size() > MAX_BYTES {
+            self.labels = None;
+        }
+        Arc::new(
+            Some(self)
+                .filter(|all| all.size() <= MAX_BYTES)
+                .unwrap_or_default(),
+        )
+    }
+
     pub(crate) fn size(&self) -> usize {
-        let labels = self
-            .labels
-            .iter()
-            .flatten()
-            .flat_map(|(key, value)| [key, value]);
+        let labels = self.labels.iter().flat_map(|labels| &**labels);
+        let labels = labels.flat_map(|(key, value)| [key, value]);
         let texts = [&self.namespace, &self.object, &self.user].into_iter();
         texts
             .chain(&self.owners)
+            .chain(&self.matched)
             .chain(labels)
             .map(|text| size_of::<String>() + text.len())
             .sum()
@@ -198,7 +211,7 @@ impl Compiled {
             && self.message.as_ref().is_none_or(|pattern| match message {
                 Message::None => false,
                 Message::Whole(text) => pattern.is_match(text),
-                Message::Lost(covered_by) => covered_by == Some(&settings.name),
+                Message::Lost => to.matched == settings.message,
             })
     }
 }

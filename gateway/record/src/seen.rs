@@ -68,22 +68,13 @@ impl Part for Seen {
         if one.follow_up != next.follow_up && one.about.uid == next.about.uid {
             return true;
         }
-        // A review under a path that the replica did not know has no entry.
-        let is_other_entry = || match (&one.entry, &next.entry) {
-            (None, None) => {
-                !one.calls.is_empty()
-                    && !next.calls.is_empty()
-                    && (one.calls.iter())
-                        .all(|call| next.calls.iter().all(|other| other.backend != call.backend))
-            }
-            (one, next) => one != next,
-        };
+        let is_other_entry = one.entry != next.entry;
         let follows = match one.phase {
-            Phase::Validate => gap < SAME_WRITE_MS && is_other_entry(),
+            Phase::Validate => gap < SAME_WRITE_MS && is_other_entry,
             Phase::Mutate => {
                 one.allowed
                     && (0.0..one.elapsed_ms + NEXT_PHASE_MS).contains(&gap)
-                    && (next.phase == Phase::Validate || is_other_entry())
+                    && (next.phase == Phase::Validate || is_other_entry)
             }
         };
         let (name, next_name) = (&one.about.name, &next.about.name);

@@ -4,6 +4,7 @@
 //! and `Audit` can't hold up or starve `Deny`.
 
 mod confined;
+mod derived;
 mod fan_out;
 mod mutate;
 mod patching;

@@ -188,7 +188,7 @@ impl ReviewMemory {
         if self.is_teams() {
             return Ok(self.empty_permit());
         }
-        let trees = 2 * json::tree_bytes(review.body()).min(json::MAX_TREE_BYTES);
+        let trees = 2 * json::tree_bytes(review.body());
         self.reserve(trees, deadline).await
     }
 

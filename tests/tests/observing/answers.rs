@@ -88,7 +88,7 @@ async fn a_shadows_differences_outlast_noise_and_start_again_with_another_policy
     assert_eq!(calls().await, json!([[true, 0], [false, 0], false]));
     let counted = Scrape::of(&gateway)
         .await
-        .sum("backend_calls_total", &[r#"backend="noise""#]);
+        .sum("backend_calls_total", &["noise"]);
     assert_eq!(counted, 424.0);
 }
 

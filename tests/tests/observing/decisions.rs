@@ -46,8 +46,9 @@ async fn lines(log: &str, args: &str) -> Value {
 
 #[tokio::test]
 async fn the_manuals_example_is_what_a_stuck_deployment_looks_like() {
-    let warning = || allowed("limits", "would_deny", "no memory limit");
-    let stuck = (0..14).flat_map(|second| [record(second, json!({})), record(second, warning())]);
+    let entry = |number: u8| json!({"entry": format!("/validate/0123456789ab/{number}")});
+    let warning = || merged(allowed("limits", "would_deny", "no memory limit"), entry(1));
+    let stuck = (0..14).flat_map(|second| [record(second, entry(0)), record(second, warning())]);
     let by_hand = json!({"namespace": "billing", "name": "report", "workload": null, "user": "ci", "dryRun": true});
     let log = String::from_iter(stuck) + &record(30, merged(by_hand, warning()));
     let session = &examples("docs/status.md", "console")[0];

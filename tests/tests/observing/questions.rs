@@ -217,7 +217,6 @@ async fn health_says_what_became_of_the_writes() {
             "#backends [data-key=cached]",
             "failing 21 writes blocked, last ",
         ),
-        ("#backends [data-key=down]", "21 writes let through, last "),
         (
             "#would-deny [data-key=trial]",
             "21 objects in 21 calls · 21 failed 21 only by failed calls",
@@ -230,6 +229,10 @@ async fn health_says_what_became_of_the_writes() {
         browser.wait_for(row, text).await;
     }
 
+    // Other backends refused each of the writes that its failures would have let through.
+    let down = "#backends [data-key=down]";
+    assert!(!browser.texts(down).await.concat().contains("let through"));
+
     // One call reaches it, and the cache answers the others.
     is_down.store(false, Relaxed);
     for _ in 0..20 {
@@ -237,6 +240,7 @@ async fn health_says_what_became_of_the_writes() {
     }
     let row = "#backends [data-key=cached]";
     browser.wait_for(row, "healthy 21 writes blocked").await;
+    browser.wait_for(down, "20 writes let through, last ").await;
 }
 
 #[tokio::test]

@@ -85,7 +85,7 @@ fn write(
 fn config(backend: &Backend, action: &str, existing: &str, exceptions: Vec<Value>) -> Value {
     let mut route = merged(
         route("pods", "images", action),
-        json!({"existingViolations": existing}),
+        json!({"existingViolations": existing, "workloads": "Deny"}),
     );
     route["match"]["rules"][0]["operations"] = json!(["CREATE", "UPDATE"]);
     json!({"backends": [backend.config("images")], "routes": [route], "exceptions": exceptions})
@@ -240,4 +240,58 @@ async fn the_answer_goes_by_todays_exceptions_and_by_every_writer() {
     )
     .await;
     blocked(&["a", "d"]).await;
+}
+
+#[tokio::test]
+async fn the_page_gives_no_all_clear_for_what_it_has_not_kept() {
+    let backend = images().await;
+    let by_message = |pattern| vec![exception("known", json!({"message": pattern}))];
+    let gateway = Gateway::start(config(&backend, "Warn", "Deny", by_message(".* x+"))).await;
+    let many = (0..17).map(|number| ("many", format!("v{number}")));
+    for (name, image) in many.chain([("long", "x".repeat(2000))]) {
+        gateway
+            .validate(&write("shop", name, "ann", "a", &image, None))
+            .await;
+    }
+    Scrape::after(&gateway, 18).await;
+    assert_eq!(said(&gateway).await, ["shop Pod/many".to_owned()].into());
+
+    // This covers all that is kept of the one, and under its old name no longer covers the other.
+    reload(
+        &gateway,
+        &config(&backend, "Warn", "Deny", by_message(".* v[1-9].?")),
+    )
+    .await;
+    let view = view(&gateway).await;
+    let objects = view["routes"][0]["objects"].as_array().unwrap().iter();
+    let summary = |one: &Value| {
+        json!([
+            one["object"],
+            one["blocked"],
+            one["isCut"],
+            one["reasons"][0]["mayBeExcepted"]
+        ])
+    };
+    assert_eq!(
+        Value::from_iter(objects.map(summary)),
+        json!([
+            ["Pod/long", true, false, true],
+            ["Pod/many", false, true, false]
+        ])
+    );
+}
+
+#[tokio::test]
+async fn a_later_write_settles_whether_a_violation_is_an_existing_one() {
+    let (backend, update) = (
+        images().await,
+        write("shop", "a", "ann", "a", "old", Some("old")),
+    );
+    let gateway = Gateway::start(config(&backend, "Warn", "Deny", vec![])).await;
+    gateway.validate(&update).await;
+    reload(&gateway, &config(&backend, "Warn", "Warn", vec![])).await;
+    assert_eq!(said(&gateway).await.len(), 1);
+    gateway.validate(&update).await;
+    Scrape::after(&gateway, 2).await;
+    assert_eq!(said(&gateway).await.len(), 0);
 }

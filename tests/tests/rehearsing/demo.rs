@@ -63,12 +63,12 @@ async fn the_commands_that_it_suggests_work() {
     assert_has(&data("configuration").await, &[r#""owner":"platform""#]);
     let parts = [
         r#""exception":"legacy-ledger""#,
-        r#""comparison":"verdict""#,
+        r#""result":"verdict""#,
         r#""workload":"Deployment/search""#,
         "It refused a valid name",
         r#""template":true"#,
         r#""dryRun":true"#,
-        r#""objections":[{"#,
+        r#""objections":{"kept":[{"#,
     ];
     assert_has(&data("activity").await, &parts);
 

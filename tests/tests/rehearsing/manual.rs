@@ -115,6 +115,7 @@ async fn a_record_has_the_fields_that_the_manual_shows() {
         "/name",
         "/user",
         "/elapsedMs",
+        "/calls/0/startedMs",
         "/calls/0/elapsedMs",
     ] {
         *record.pointer_mut(varying).unwrap() = shown.pointer(varying).unwrap().clone();

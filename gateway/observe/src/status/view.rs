@@ -217,16 +217,13 @@ impl<'a> Merged<'a> {
             ));
             lists.extend(alike.into_iter().map(|one| &one.objections));
         }
-        let records = lists
-            .iter()
-            .flat_map(|list| &list.kept)
-            .map(|one| &*one.record);
+        let findings = lists.iter().flat_map(|list| &list.kept);
         let exceptions = self.lead.configuration.compiled_exceptions();
         let found = json!({
             "team": team,
             "effects": links.iter().fold(Counts::default(), |sum, (_, effects)| sum.plus(effects)),
             "links": links,
-            "objects": would_deny::objects(route, records.collect(), exceptions, self.lead.activity.now),
+            "objects": would_deny::objects(route, findings.collect(), exceptions, self.lead.activity.now),
             "isCut": lists.iter().any(|list| list.is_cut),
         });
         joined(json!(route), found)

@@ -4,18 +4,23 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use admission_gateway_config::{Action, Operation, Route};
-use admission_gateway_record::{CallRecord, EXISTING_VIOLATION, Exceptions, Message, Record};
+use admission_gateway_record::{CallRecord, EXISTING_VIOLATION, Exceptions, Message};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::findings::Finding;
+
 /// An object or a workload on which the route objected.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Object<'a> {
     namespace: &'a str,
     object: String,
     time: Timestamp,
     /// Whether `Deny` would refuse any of the writes to it.
     blocked: bool,
+    /// Whether it had more distinct objections than are kept, so that one which would be refused may be missing.
+    is_cut: bool,
     /// The latest first.
     reasons: Vec<Objection<'a>>,
 }
@@ -31,21 +36,28 @@ struct Objection<'a> {
     exception: Option<&'a str>,
     /// The route did not have `existingViolations: Warn` yet, so nobody looked whether this is one.
     may_be_existing: bool,
+    /// Its message or its labels were not kept in full, and an exception may ask for what is missing.
+    may_be_excepted: bool,
 }
 
 /// The latest first, and those that would pass last.
 pub(super) fn objects<'a>(
     route: &Route,
-    mut records: Vec<&'a Record>,
+    mut findings: Vec<&'a Finding>,
     exceptions: &'a Exceptions,
     now: Timestamp,
 ) -> Vec<Object<'a>> {
-    records.sort_by_key(|record| Reverse(record.time));
+    findings.sort_by_key(|finding| Reverse(finding.record.time));
     let mut objects = BTreeMap::new();
-    for (record, call) in records
-        .into_iter()
-        .filter_map(|record| Some((record, record.calls.first()?)))
+    for Finding {
+        record,
+        has_lost_variants,
+        ..
+    } in findings
     {
+        let Some(call) = record.calls.first() else {
+            continue;
+        };
         let (namespace, exception) = (
             &*record.about.namespace,
             waiver(route, call, exceptions, now),
@@ -57,6 +69,7 @@ pub(super) fn objects<'a>(
                 object: record.object(),
                 time: record.time,
                 blocked: false,
+                is_cut: false,
                 reasons: Vec::new(),
             });
         let has_past = record.about.operation == Operation::Update
@@ -64,6 +77,8 @@ pub(super) fn objects<'a>(
         let is_unasked = has_past
             && route.existing_violations == Action::Warn
             && call.existing_violation.is_none();
+        let is_partial = call.denial().is_some_and(|text| !text.is_whole())
+            || call.objects_to.iter().any(|to| to.labels.is_none());
         let objection = Objection {
             backend: &call.backend,
             failed: call.cause.is_some(),
@@ -71,9 +86,21 @@ pub(super) fn objects<'a>(
             message: &call.message,
             exception,
             may_be_existing: is_unasked && call.cause.is_none() && exception.is_none(),
+            may_be_excepted: is_partial && exception.is_none() && exceptions.concern(namespace),
         };
-        object.blocked |= exception.is_none();
-        if !object.reasons.contains(&objection) {
+        object.is_cut |= has_lost_variants;
+        // A later write with the same objection has told whether it is an existing violation.
+        let is_settled = |later: &Objection<'_>| {
+            objection.may_be_existing
+                && later.exception == Some(EXISTING_VIOLATION)
+                && (later.backend, later.message) == (objection.backend, objection.message)
+        };
+        if !object
+            .reasons
+            .iter()
+            .any(|later| *later == objection || is_settled(later))
+        {
+            object.blocked |= exception.is_none();
             object.reasons.push(objection);
         }
     }
@@ -91,7 +118,7 @@ fn waiver<'a>(
 ) -> Option<&'a str> {
     let message = match call.denial() {
         Some(text) if text.is_whole() => Message::Whole(text),
-        Some(_) => Message::Lost(call.exception.as_deref()),
+        Some(_) => Message::Lost,
         None => Message::None,
     };
     if let Some(exception) =

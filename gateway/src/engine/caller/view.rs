@@ -66,7 +66,7 @@ impl View {
     pub(crate) fn memory_needed(&self, review: &Review) -> Option<usize> {
         let body = review.body();
         if self.redact_secrets && review.holds_secrets() {
-            return Some(json::tree_bytes(body).min(json::MAX_TREE_BYTES) + body.len());
+            return Some(json::tree_bytes(body) + body.len());
         }
         self.cut.as_ref().map(|_| body.len())
     }

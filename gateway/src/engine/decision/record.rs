@@ -17,7 +17,15 @@ impl Decision {
         let shadows = self.shadows.iter().map(|one| {
             let mut call = one.shadow.record(filter);
             // No client is told a shadow's warnings, but they may be what differs.
-            (call.warnings, call.objects_to) = (std::mem::take(&mut call.audit_warnings), None);
+            let warnings = one
+                .shadow
+                .result
+                .iter()
+                .flat_map(|verdict| &verdict.warnings);
+            call.warnings = warnings
+                .map(|text| one.shadow.own_filter(filter).text(text))
+                .collect();
+            (call.audit_warnings, call.objects_to) = (Vec::new(), None);
             ShadowRecord {
                 primary: one.primary.clone(),
                 result: one.result,
@@ -61,13 +69,18 @@ impl Decision {
 }
 
 impl Call {
+    /// A backend that patches a Secret may have written a value itself.
+    fn own_filter<'a>(&self, filter: Filter<'a>) -> Filter<'a> {
+        let patches = || self.result.iter().any(|verdict| !verdict.patch.is_empty());
+        filter.for_author(|| patches() || is_sent_values(&self.settings))
+    }
+
     fn record(&self, filter: Filter<'_>) -> CallRecord {
         let (verdict, effect) = (self.result.as_ref().ok(), self.effect());
         let patch = verdict
             .map(|verdict| &verdict.patch)
             .filter(|patch| !patch.is_empty());
-        // A backend that patches a Secret may have written a value itself.
-        let filter = filter.for_author(|| patch.is_some() || is_sent_values(&self.settings));
+        let filter = self.own_filter(filter);
         let message = match &self.result {
             Ok(_) => self
                 .denial()

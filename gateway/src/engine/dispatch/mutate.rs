@@ -96,7 +96,7 @@ pub(super) async fn chain(
             }
             if let Some(change) = change {
                 review = change.review;
-                changed.merge(change.places);
+                changed.merge(change.found);
                 if !has_advisers && !run.has_shadowed_calls() {
                     versions.all.clear();
                     versions.copies.clear();

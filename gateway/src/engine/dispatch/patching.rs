@@ -1,4 +1,4 @@
-//! Applies and combines patches, within the memory account and without holding up other reviews.
+//! Applies and combines patches.
 
 use std::sync::Arc;
 
@@ -7,59 +7,36 @@ use admission_gateway_config::Backend;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::derived::{Derived, derive, off_thread_if_large};
 use crate::engine::decision::Call;
-use crate::engine::memory::{MemoryPermit, ReviewMemory};
+use crate::engine::memory::ReviewMemory;
 use crate::engine::patch::{self, Patch, Places, Rest};
 
-/// Work on more bytes than this would hold up the other requests on its thread.
-const OFF_THREAD_BYTES: usize = 128 << 10;
 /// Up to this size parsed objects are not counted. No thread holds more than one call's.
 const SMALL_BYTES: usize = 32 << 10;
 
-/// What one patch made of a review.
-pub(super) struct Change {
-    pub(super) review: Arc<Review>,
-    pub(super) memory: MemoryPermit,
-    /// The object is as it was everywhere else.
-    pub(super) places: Places,
-}
-
-/// Applies the call's patch to a copy. A patch that does not apply makes the call a failure, where
-/// the API server would fail the request whatever the policy.
+/// Applies the call's patch to a copy, and finds the places that it may have changed. A patch that
+/// does not apply makes the call a failure, where the API server would fail the request whatever the policy.
 pub(super) async fn try_patch(
     call: &mut Call,
     review: &Arc<Review>,
     memory: &ReviewMemory,
     deadline: Instant,
-) -> Option<Change> {
+) -> Option<Derived<Places>> {
     let patch = call.result.as_ref().ok()?.patch.clone();
     if patch.is_empty() {
         return None;
     }
     let backend = call.settings.clone();
     let (review, size) = (review.clone(), review.body().len() + patch.len());
-    let change = async {
-        let needed = size + 2 * trees(size, [review.body(), &patch]);
-        let permit = memory.reserve(needed, deadline).await?;
-        let work = move || {
-            let applied = apply(&backend, &patch, &review)?;
-            Ok(applied.map(|(review, places)| Change {
-                places,
-                review: Arc::new(review),
-                memory: permit,
-            }))
-        };
-        off_thread_if_large(size, work).await
-    };
-    let change = change.await.unwrap_or_else(|failure: Failure| {
-        call.result = Err(failure);
-        None
-    })?;
+    let room = size + 2 * trees(size, [review.body(), &patch]);
+    let make = move || apply(&backend, &patch, &review);
+    let change = derive((size, room), memory, deadline, make).await;
+    let change = change
+        .map_err(|failure| call.result = Err(failure))
+        .ok()??;
     call.changes_object = true;
-    Some(Change {
-        memory: memory.shrink(change.memory, change.review.body().len()),
-        ..change
-    })
+    Some(change)
 }
 
 /// One patch from the first review's object to the second's, which differ only at these places.
@@ -82,10 +59,9 @@ pub(super) async fn diff(
 
 /// The memory that two documents take once parsed, where that is worth counting.
 fn trees(size: usize, documents: [&[u8]; 2]) -> usize {
-    let tree = |document| json::tree_bytes(document).min(json::MAX_TREE_BYTES);
     match size {
         ..=SMALL_BYTES => 0,
-        _ => documents.into_iter().map(tree).sum(),
+        _ => documents.into_iter().map(json::tree_bytes).sum(),
     }
 }
 
@@ -131,22 +107,4 @@ fn apply(
     rest.write_with(&after, &mut object).map_err(invalid)?;
     let review = review.with_raw_object(&object).map_err(invalid)?;
     Ok(Some((review, places)))
-}
-
-pub(super) async fn off_thread_if_large<T: Send + 'static>(
-    bytes: usize,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> T {
-    if bytes <= OFF_THREAD_BYTES {
-        return work();
-    }
-    match tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| error.try_into_panic())
-    {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and takes this task with it.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }

@@ -30,8 +30,9 @@ pub(super) struct Run {
     /// Whether the write changes the template, once that has been read.
     pub(super) changes_template: OnceLock<bool>,
     pub(super) unreadable_template: OnceLock<Failure>,
-    /// The Pod of the template that is stored, once a call has needed it.
-    pub(super) stored_pod: OnceCell<Option<Arc<Review>>>,
+    /// The Pod of the template that is stored, once a call has needed it. Each [`Action`] has its
+    /// own, since `Warn` may fail to get one where `Deny` would not.
+    pub(super) stored_pods: [OnceCell<Option<Arc<Review>>>; 3],
     /// The calls to backends that have shadows, and what each was asked about.
     pub(super) shadowed: Mutex<Vec<(Call, Arc<Review>)>>,
     /// Set once some call refuses the request.
@@ -57,7 +58,7 @@ impl Run {
                 .flatten(),
             changes_template: OnceLock::new(),
             unreadable_template: OnceLock::new(),
-            stored_pod: OnceCell::new(),
+            stored_pods: Default::default(),
             shadowed: Mutex::default(),
             refused: SetOnce::new(),
             owners: OnceLock::new(),

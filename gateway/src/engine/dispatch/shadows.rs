@@ -69,7 +69,7 @@ async fn compare(
     let patched = async |call: &mut Call| {
         let change = patching::try_patch(call, review, memory, deadline).await?;
         let reviews = [review.clone(), change.review];
-        let diff = patching::diff(reviews, change.places, memory, deadline).await;
+        let diff = patching::diff(reviews, change.found, memory, deadline).await;
         let diff = diff.map_err(|failure| call.result = Err(failure)).ok()??;
         Some(blake3::hash(&diff))
     };

@@ -8,11 +8,11 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
+use super::derived::{Derived, derive, try_derive};
 use super::fan_out::{Version, Versions, as_dry_run, enforce_and_warn};
-use super::patching::off_thread_if_large;
 use super::{Run, mutate};
 use crate::engine::decision::Call;
-use crate::engine::memory::{self, MemoryPermit, ReviewMemory};
+use crate::engine::memory::{self, ReviewMemory};
 use crate::engine::routing::Stage;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
 use crate::engine::workloads::{self, StoredOwner, StoredWorkloads, WorkloadReader};
@@ -31,19 +31,13 @@ pub(super) async fn judge(run: &Run, memory: ReviewMemory) -> (Vec<Call>, Option
         true => read(run, Review::object, &memory, deadline(run, action)).await,
         false => Err(memory::shortage()),
     };
-    let changes_template = !matches!(
-        read,
-        Ok(Some(Read {
-            is_unchanged: true,
-            ..
-        }))
-    );
+    let changes_template = !matches!(&read, Ok(Some(Derived { found: true, .. })));
     run.changes_template.set(changes_template).ok();
     let mut calls = Vec::new();
     match read {
         Ok(None) => return (calls, None),
         Ok(Some(read)) => {
-            pod.all[0].review = read.pod;
+            pod.all[0].review = read.review;
             pod.copies.push(read.memory);
             if !changes_template && action == Action::Deny {
                 memory = pod.move_to(run, Action::Warn).await;
@@ -74,10 +68,11 @@ pub(super) fn stored_pod<'a>(
                 let read = read(run, Review::old_object, memory, deadline)
                     .await
                     .ok()??;
-                (read.pod, read.memory)
+                (read.review, read.memory)
             }
             (_, StoredWorkloads::Cluster(cluster)) => {
-                owners_pod(run, &**cluster, judged, memory, deadline).await?
+                let pod = owners_pod(run, &**cluster, judged, memory, deadline).await?;
+                (pod.review, pod.memory)
             }
             (_, StoredWorkloads::Assumed) => {
                 StoredOwner::of(&run.question.review)?;
@@ -94,7 +89,8 @@ pub(super) fn stored_pod<'a>(
         memory.keep(pod.copies.pop().unwrap_or(permit));
         Some(pod.latest().clone())
     };
-    Box::pin(async move { run.stored_pod.get_or_init(predict).await.clone() })
+    let stored = &run.stored_pods[memory.action() as usize];
+    Box::pin(async move { stored.get_or_init(predict).await.clone() })
 }
 
 async fn owners_pod(
@@ -103,18 +99,15 @@ async fn owners_pod(
     judged: &Arc<Review>,
     memory: &ReviewMemory,
     deadline: Instant,
-) -> Option<(Arc<Review>, MemoryPermit)> {
+) -> Option<Derived> {
     let owner = StoredOwner::of(&run.question.review)?;
     let (kind, judged) = (owner.kind(&run.snapshot.config)?, judged.clone());
     let stored = cluster.read(&owner, deadline).await?;
-    let (size, tree) = (
-        stored.len(),
-        json::tree_bytes(&stored).min(json::MAX_TREE_BYTES),
-    );
-    let permit = memory.reserve(2 * (tree + size), deadline).await.ok()?;
-    let pod = off_thread_if_large(size, move || owner.pod(&kind, &stored, &judged)).await?;
-    let permit = memory.shrink(permit, pod.body().len());
-    Some((Arc::new(pod), permit))
+    let bytes = (stored.len(), 2 * (json::tree_bytes(&stored) + stored.len()));
+    try_derive(bytes, memory, deadline, move || {
+        owner.pod(&kind, &stored, &judged)
+    })
+    .await
 }
 
 fn deadline(run: &Run, action: Action) -> Instant {
@@ -139,44 +132,28 @@ async fn mutate_pod(
     let deadline = deadline - for_validators.min(left / 2);
     let (mut calls, _) = mutate::chain(run, pod, memory, deadline).await;
     calls.retain(|call| call.result.is_err());
-    if pod.all.len() > 1
-        && let Some((review, permit)) = with_defaults(pod.latest().clone(), memory, deadline).await
-    {
-        pod.copies.push(permit);
-        pod.all.push(Version {
-            review,
-            mutators: 0..0,
-        });
+    if pod.all.len() > 1 {
+        let (size, mutated) = (pod.latest().body().len(), pod.latest().clone());
+        let bytes = (size, json::tree_bytes(mutated.body()) + 2 * size);
+        let with_defaults = move || workloads::with_defaults(&mutated).ok();
+        if let Some(Derived { review, memory, .. }) =
+            try_derive(bytes, memory, deadline, with_defaults).await
+        {
+            pod.copies.push(memory);
+            let mutators = 0..0;
+            pod.all.push(Version { review, mutators });
+        }
     }
     calls
 }
 
-async fn with_defaults(
-    pod: Arc<Review>,
-    memory: &ReviewMemory,
-    deadline: Instant,
-) -> Option<(Arc<Review>, MemoryPermit)> {
-    let size = pod.body().len();
-    let tree = json::tree_bytes(pod.body()).min(json::MAX_TREE_BYTES);
-    let permit = memory.reserve(tree + 2 * size, deadline).await.ok()?;
-    let pod = off_thread_if_large(size, move || workloads::with_defaults(&pod).ok()).await?;
-    let permit = memory.shrink(permit, pod.body().len());
-    Some((Arc::new(pod), permit))
-}
-
-struct Read {
-    pod: Arc<Review>,
-    memory: MemoryPermit,
-    /// Whether the old object has the same template.
-    is_unchanged: bool,
-}
-
+/// The Pod of the object's template, and whether the old object has the same template.
 async fn read(
     run: &Run,
     object: fn(&Review) -> Option<Bytes>,
     memory: &ReviewMemory,
     deadline: Instant,
-) -> Result<Option<Read>, Failure> {
+) -> Result<Option<Derived<bool>>, Failure> {
     fn unreadable(why: impl std::fmt::Display) -> Failure {
         Cause::Request.because(format_args!("can't read the Pod template: {why}"))
     }
@@ -185,9 +162,8 @@ async fn read(
     };
     // The objects as trees, and the Pod as a tree and as text.
     let size = review.body().len();
-    let trees = json::tree_bytes(review.body()).min(json::MAX_TREE_BYTES);
-    let permit = memory.reserve(2 * trees + size, deadline).await?;
-    let work = move || {
+    let room = 2 * json::tree_bytes(review.body()) + size;
+    let make = move || {
         let parse = |raw: Option<Bytes>| {
             raw.map(|raw| json::parse(&raw))
                 .transpose()
@@ -199,12 +175,7 @@ async fn read(
         );
         let is_unchanged = old.is_some_and(|old| kind.template(&old) == kind.template(&workload));
         let pod = kind.pod(&review, &workload).map_err(unreadable)?;
-        Ok::<_, Failure>(pod.map(|pod| (pod, is_unchanged)))
+        Ok(pod.map(|pod| (pod, is_unchanged)))
     };
-    let found = off_thread_if_large(size, work).await?;
-    Ok(found.map(|(pod, is_unchanged)| Read {
-        memory: memory.shrink(permit, pod.body().len()),
-        pod: Arc::new(pod),
-        is_unchanged,
-    }))
+    derive((size, room), memory, deadline, make).await
 }

@@ -8,7 +8,7 @@ use admission_gateway_config::{Action, Operation};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::patching::off_thread_if_large;
+use super::derived::try_derive;
 use super::{Run, template};
 use crate::engine::decision::{Call, Origin, Waiver};
 use crate::engine::memory::ReviewMemory;
@@ -114,7 +114,7 @@ impl Run {
         } else {
             judged.old_metadata()
         };
-        let identity = Identity {
+        let mut identity = Identity {
             namespace: namespace.into(),
             object: ObjectName::of(request).into(),
             owners: (self.owners)
@@ -126,6 +126,7 @@ impl Run {
                 .flatten()
                 .map(|metadata| metadata.labels.clone()),
             keeps_template: self.changes_template.get() == Some(&false),
+            matched: None,
         };
         let message = call
             .denial()
@@ -139,8 +140,9 @@ impl Run {
                 ends_soon,
             });
             call.action = call.action.min(exception.action);
+            identity.matched = exception.message.clone();
         }
-        call.identity = Some(identity.into());
+        call.identity = Some(identity.to_keep());
     }
 
     /// Whether the denial is of something that was let in before. In doubt, it is not. `None` for
@@ -163,18 +165,15 @@ impl Run {
         {
             return None;
         }
-        let (size, mut _copy) = (request.body().len(), None);
+        let size = request.body().len();
+        let copy;
         let old = if reached.stage == Stage::Template || !updates {
             template::stored_pod(self, judged, memory, deadline).await
-        } else if let Ok(permit) = memory.reserve(2 * size, deadline).await {
-            let request = request.clone();
-            _copy = Some(permit);
-            off_thread_if_large(size, move || {
-                request.as_creation_of_old_object().ok().map(Arc::new)
-            })
-            .await
         } else {
-            None
+            let request = request.clone();
+            let make = move || request.as_creation_of_old_object().ok();
+            copy = try_derive((size, 2 * size), memory, deadline, make).await;
+            copy.as_ref().map(|copy| copy.review.clone())
         };
         let Some(old) = old else { return Some(false) };
         // Or a tenant could create a violator where no route selects it, and then relabel it.

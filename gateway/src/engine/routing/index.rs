@@ -68,7 +68,7 @@ impl Index {
             if !bucket.by_object_label.0.is_empty() {
                 for metadata in [review.metadata(), review.old_metadata()] {
                     if let Some(metadata) = metadata.transpose() {
-                        let labels = metadata.ok().map(|metadata| &metadata.labels);
+                        let labels = metadata.ok().map(|metadata| &*metadata.labels);
                         bucket.by_object_label.collect(labels, &mut routes);
                     }
                 }

@@ -133,7 +133,7 @@ impl<'a> Subject<'a> {
         if review.is_namespace() && review.sub_resource.is_empty() && writes_object {
             static NONE: Labels = Labels::new();
             let metadata = review.metadata().map_err(selector::unreadable)?;
-            return Ok(Some(metadata.map_or(&NONE, |metadata| &metadata.labels)));
+            return Ok(Some(metadata.map_or(&NONE, |metadata| &*metadata.labels)));
         }
         let name = if review.is_namespace() {
             review.object_name()

@@ -45,7 +45,7 @@ impl KnownNamespaces {
         let known = self.from_manifests.get(&review.namespace);
         let stored = review.old_metadata().ok().flatten();
         let stored = stored.filter(|_| review.is_namespace());
-        let known = known.or(stored.map(|metadata| &metadata.labels));
+        let known = known.or(stored.map(|metadata| &*metadata.labels));
         if known.is_none() && self.common.is_none() && !self.selectors_need_only_names {
             return None;
         }

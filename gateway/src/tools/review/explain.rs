@@ -103,7 +103,7 @@ async fn miss(
     let review = &*subject.review;
     let metadata = [review.metadata(), review.old_metadata()];
     let own_labels = metadata.into_iter().flatten().flatten().next();
-    let own_labels = own_labels.map(|metadata| &metadata.labels);
+    let own_labels = own_labels.map(|metadata| &*metadata.labels);
     let namespace = &review.namespace;
     match clause {
         Clause::Team => ("include", "its team may not see this request".into()),

@@ -32,17 +32,21 @@ function answer({ effects, isCut, action, backends, objects }, blocked) {
   const [calls, failed] = [sum(effects) - (effects.skipped ?? 0), effects.failed_open ?? 0];
   // A backend is called once, under the strictest action, and the call counts for those routes alone.
   const shared = action === "Audit" && lastView.routes.some((other) => other.action === "Warn" && other.backends.some((name) => backends.includes(name)));
+  const unsure = objects.filter((one) => one.isCut && !one.blocked).length;
+  const mayMiss = isCut || unsure > 0;
   const [tone, text] =
-    blocked.length ? ["warn", `${isCut ? "at least " : ""}${counted(blocked.length, "object")}`]
-    : action === "Deny" && !isCut ? ["plain", "nothing more"]
+    blocked.length ? ["warn", `${mayMiss ? "at least " : ""}${counted(blocked.length, "object")}`]
+    : action === "Deny" && !mayMiss ? ["plain", "nothing more"]
     : calls === 0 ? ["plain", "no calls yet"]
-    : isCut || failed || shared ? ["plain", "none known"]
+    : mayMiss || failed || shared ? ["plain", "none known"]
     : ["good", "nothing"];
   return [
     element(`span.badge.${tone}`, text),
     note(calls > 0 && `in ${counted(calls, "call")}`, failed > 0 && `${number(failed)} failed`, effects.would_patch && `${number(effects.would_patch)} would patch`),
     note(only("failed") > 0 && `${number(only("failed"))} only by failed calls`),
     note(only("mayBeExisting") > 0 && `${number(only("mayBeExisting"))} may be existing violations, which were not looked for then`),
+    note(only("mayBeExcepted") > 0 && `${number(only("mayBeExcepted"))} may have an exception by a message or labels that were not kept`),
+    note(unsure > 0 && `${counted(unsure, "object")} had more objections than are kept`),
     note(objects.length > blocked.length && `${counted(objects.length - blocked.length, "object")} waived`),
     note(shared && "Warn routes to its backend may hide some"),
   ];

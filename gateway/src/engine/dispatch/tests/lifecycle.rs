@@ -1,10 +1,15 @@
 //! Workloads, existing violations, exceptions, overrides and shadows, on a paused clock.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use admission_gateway_backends::Review;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
 use super::*;
 use crate::engine::decision::Waiver;
+use crate::engine::workloads::{StoredOwner, WorkloadReader};
 use crate::record::Agreement;
 
 const CONTROLLER: &str = "system:serviceaccount:kube-system:replicaset-controller";
@@ -200,6 +205,46 @@ async fn only_a_controllers_pod_is_an_existing_violation_when_it_is_created() {
     ] {
         assert_eq!(effects(&validate(&snapshot, review).await), [expected]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_owner_that_warn_could_not_read_in_time_is_read_again_for_deny() {
+    struct LateAtFirst(AtomicBool);
+    impl WorkloadReader for LateAtFirst {
+        fn read<'a>(&'a self, _: &'a StoredOwner, _: Instant) -> BoxFuture<'a, Option<Bytes>> {
+            let mut owner = deployment("a");
+            owner["metadata"]["uid"] = "".into();
+            let is_in_time = self.0.swap(true, Relaxed);
+            Box::pin(async move { is_in_time.then(|| owner.to_string().into()) })
+        }
+    }
+    let policies = [
+        policy(Action::Warn, json!({}), Deny(1)),
+        policy(Action::Deny, json!({}), Deny(100)),
+    ];
+    let snapshot = snapshot(&policies, |config| {
+        for route in config["routes"].as_array_mut().unwrap() {
+            route["workloads"] = json!("Deny");
+            route["existingViolations"] = json!("Warn");
+        }
+    });
+    let decision = ask_with(&snapshot, Phase::Validate, pod_of_web(CONTROLLER), |q| {
+        q.stored = StoredWorkloads::Cluster(Arc::new(LateAtFirst(false.into())))
+    });
+    let decision = decision.await;
+    let are_existing = decision.calls.iter().map(|call| call.is_existing);
+    assert_eq!(Vec::from_iter(are_existing), [Some(false), Some(true)]);
+    assert!(decision.answer.denial.is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_decision_keeps_no_copy_of_countless_labels() {
+    let snapshot = snapshot(&[policy(Action::Warn, json!({}), Deny(1))], |_| {});
+    let labels = Value::from_iter((0..10_000).map(|number| (number.to_string(), "")));
+    let pod = json!({"metadata": {"name": "web", "labels": labels}});
+    let decision = validate(&snapshot, write("a", "Pod", pod, Value::Null)).await;
+    let record = decision.record(false);
+    assert!(record.calls[0].objects_to.is_some() && record.size() < 2000);
 }
 
 #[tokio::test(start_paused = true)]
