@@ -62,7 +62,7 @@ async fn verdicts_stay_right_and_in_time_through_reloads_rotations_restarts_and_
         let since = run.tally.sent() - warm_after;
         for (replica, warm) in run.replicas.iter().zip(warm) {
             // It may still be listing the namespaces again.
-            let is_back = async || Footprint::of(replica).is_no_more_than(warm, since);
+            let is_back = async || Footprint::of(replica).await.is_no_more_than(warm, since);
             within(10, &format!("memory to be back at {warm:?}"), is_back).await;
         }
     }
@@ -192,7 +192,10 @@ impl Run {
             eventually("the memory account to be empty", is_free).await;
             assert!(!replica.logs().contains("panicked"));
         }
-        let footprints = [0, 1].map(|turn| Footprint::of(&self.replicas[turn]));
+        let footprints = [
+            Footprint::of(&self.replicas[0]).await,
+            Footprint::of(&self.replicas[1]).await,
+        ];
         println!("after {} reviews: {footprints:?}", self.tally.sent());
         footprints
     }
