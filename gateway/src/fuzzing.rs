@@ -41,7 +41,7 @@ pub fn envelope(input: &[u8]) {
         assert!(review.as_dry_run().is_ok_and(|copy| copy.dry_run));
     }
     for object in [r#"{"metadata":{"name":"n","labels":{"a":"b"}}}"#, "{}"] {
-        let Ok(copy) = review.with_raw_object(object.as_bytes()) else {
+        let Ok(copy) = review.with_raw_object(object.as_bytes(), &[]) else {
             continue;
         };
         let parsed = Review::parse(copy.body().clone()).unwrap();
@@ -127,7 +127,9 @@ pub fn patch(input: &[u8]) {
         (whole, part) => return assert_eq!(whole, part),
     };
     let mut text = Vec::new();
-    rest.write_with(&patched, &mut text).unwrap();
+    let mut large = Vec::new();
+    rest.write_with(&patched, &mut text, &mut large).unwrap();
+    assert!(large.into_iter().all(|span| is_json(&text[span])));
     assert_eq!(json::parse(&text).unwrap(), after);
     let combined = patch::diff(&before, &after).unwrap_or_default();
     assert_eq!(

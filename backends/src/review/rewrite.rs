@@ -15,9 +15,14 @@ impl Review {
         self.with_field("object", object)
     }
 
-    /// The same, for an object that is already written as JSON. The caller vouches for that, since
-    /// parsing the review again would cost more than the rest of a patch.
-    pub fn with_raw_object(&self, json: &[u8]) -> Result<Self, ReviewError> {
+    /// The same, for an object that is already written as JSON, with some of its values at these
+    /// places, in order. The caller vouches for both, since parsing the review again would cost more
+    /// than the rest of a patch.
+    pub fn with_raw_object(
+        &self,
+        json: &[u8],
+        values: &[Range<usize>],
+    ) -> Result<Self, ReviewError> {
         let Some(old) = self.span("object") else {
             return self.with_raw_field("object", json);
         };
@@ -38,7 +43,11 @@ impl Review {
                 fields: fields
                     .map(|(name, span)| (name.clone(), moved(span)))
                     .collect(),
-                ..Spans::default()
+                outline: values
+                    .iter()
+                    .map(|span| old.start + span.start..old.start + span.end)
+                    .collect(),
+                metadata: Default::default(),
             },
             body: self.splice(old, json),
             metadata: Default::default(),

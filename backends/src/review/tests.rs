@@ -88,7 +88,7 @@ fn owner_references_are_the_objects_own_before_and_after_a_patch() {
         (Value::Null, None),
     ] {
         let parsed = review.with_object(&object);
-        let spliced = review.with_raw_object(object.to_string().as_bytes());
+        let spliced = review.with_raw_object(object.to_string().as_bytes(), &[]);
         for patched in [parsed, spliced] {
             let found = patched.unwrap().owner_references();
             assert_eq!(found, [wanted.clone(), text("stored")], "{object}");

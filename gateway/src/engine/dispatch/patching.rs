@@ -103,8 +103,9 @@ fn apply(
     if let Some(paths) = &backend.patch_paths {
         patch::confine(&before, &after, paths).map_err(invalid)?;
     }
-    let mut object = Vec::with_capacity(review.body().len());
-    rest.write_with(&after, &mut object).map_err(invalid)?;
-    let review = review.with_raw_object(&object).map_err(invalid)?;
+    let (mut object, mut large) = (Vec::with_capacity(review.body().len()), Vec::new());
+    rest.write_with(&after, &mut object, &mut large)
+        .map_err(invalid)?;
+    let review = review.with_raw_object(&object, &large).map_err(invalid)?;
     Ok(Some((review, places)))
 }

@@ -4,6 +4,7 @@
 //! value that a path ends at is there in full, and so is every list that a path leads through.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use admission_gateway_backends::json::{self, Cursor, JsonError, Outlined};
 use serde_json::{Map, Value};
@@ -12,6 +13,8 @@ use super::pointer::unescape;
 
 /// A value at this depth is taken in full, which bounds the recursion.
 const MAX_SEGMENTS: usize = 8;
+const LARGE_BYTES: usize = 256;
+const MAX_LARGE: usize = 8;
 
 /// The places in a value that patches read or write.
 #[derive(Debug)]
@@ -26,6 +29,8 @@ pub(crate) enum Places {
 pub(crate) struct Rest {
     /// The other members of an object as JSON, each followed by a comma.
     members: Vec<u8>,
+    /// Where the first few large values lie among them, so that the next patch need not pass over those.
+    large: Vec<Range<usize>>,
     inside: BTreeMap<String, Rest>,
 }
 
@@ -70,6 +75,10 @@ impl Places {
                 let value = value.skip()?;
                 rest.members.reserve(value.len() + 256);
                 write_key(key, &mut rest.members)?;
+                if value.len() >= LARGE_BYTES && rest.large.len() < MAX_LARGE {
+                    rest.large
+                        .push(rest.members.len()..rest.members.len() + value.len());
+                }
                 rest.members.extend_from_slice(value.as_bytes());
                 rest.members.push(b',');
             }
@@ -80,17 +89,27 @@ impl Places {
 }
 
 impl Rest {
-    /// Writes the whole document, with the excerpt as a patch has left it.
-    pub(crate) fn write_with(&self, excerpt: &Value, out: &mut Vec<u8>) -> Result<(), JsonError> {
+    /// Writes the whole document, with the excerpt as a patch has left it, and notes where its large values lie.
+    pub(crate) fn write_with(
+        &self,
+        excerpt: &Value,
+        out: &mut Vec<u8>,
+        large: &mut Vec<Range<usize>>,
+    ) -> Result<(), JsonError> {
         let Value::Object(fields) = excerpt else {
             return Ok(serde_json::to_writer(out, excerpt)?);
         };
         out.push(b'{');
+        large.extend(
+            self.large
+                .iter()
+                .map(|span| out.len() + span.start..out.len() + span.end),
+        );
         out.extend_from_slice(&self.members);
         for (key, value) in fields {
             write_key(key, out)?;
             match self.inside.get(key) {
-                Some(rest) => rest.write_with(value, out)?,
+                Some(rest) => rest.write_with(value, out, large)?,
                 None => serde_json::to_writer(&mut *out, value)?,
             }
             out.push(b',');

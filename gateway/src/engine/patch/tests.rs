@@ -357,7 +357,8 @@ fn patches_do_to_excerpts_what_they_do_to_the_whole_object() {
                 "seed {seed}"
             );
             text.clear();
-            rest.write_with(patched, &mut text).unwrap();
+            rest.write_with(patched, &mut text, &mut Vec::new())
+                .unwrap();
             whole = json::parse(&text).unwrap();
             assert_eq!(whole, *wanted, "seed {seed}");
             changed.merge(patch.places());
@@ -380,10 +381,25 @@ fn what_a_patch_does_not_name_keeps_its_bytes() {
     let (excerpt, rest) = patch.places().excerpt(&object.to_vec().into()).unwrap();
     assert_eq!(excerpt, json!({"m": {}}));
     let mut text = Vec::new();
-    rest.write_with(&patch.apply(&excerpt).unwrap(), &mut text)
+    rest.write_with(&patch.apply(&excerpt).unwrap(), &mut text, &mut Vec::new())
         .unwrap();
     assert_eq!(
         text,
         br#"{"z":{"b":1.0e0, "a":"\u003c"},"m":{"old":[ 1 ],"new":1}}"#
     );
+}
+
+#[test]
+fn the_large_values_that_a_patch_left_alone_are_found_again() {
+    let (list, map) = (json!(["l".repeat(300)]), json!({"m": "m".repeat(300)}));
+    let object = json!({"a": {"list": list, "short": 1}, "z": map}).to_string();
+    let patch = Patch::decode(br#"[{"op":"add","path":"/a/b","value":1}]"#).unwrap();
+    let (excerpt, rest) = patch.places().excerpt(&object.into()).unwrap();
+    let (mut text, mut large) = (Vec::new(), Vec::new());
+    rest.write_with(&patch.apply(&excerpt).unwrap(), &mut text, &mut large)
+        .unwrap();
+    let found = large
+        .into_iter()
+        .map(|span| json::parse(&text[span]).unwrap());
+    assert_eq!(Vec::from_iter(found), [map, list]);
 }
