@@ -10,12 +10,16 @@ use parking_lot::Mutex;
 use crate::resilience::wire::{Connection, says_close};
 
 const PROBE_EVERY: Duration = Duration::from_millis(200);
+/// A connection that nobody used for all of `shutdownDelay` can only be closed without notice, and no
+/// server can win the race with a request that is sent on it at that moment.
+const LONGEST_IDLE: Duration = Duration::from_secs(2);
 
 pub struct Service {
     ca: Ca,
     /// Each replica's port, and what its last readiness probe said.
     replicas: Vec<(u16, AtomicBool)>,
-    idle: Mutex<Vec<Connection>>,
+    /// Each with the time of its last request.
+    idle: Mutex<Vec<(Connection, Instant)>>,
 }
 
 impl Service {
@@ -43,15 +47,16 @@ impl Service {
     /// An open connection is used whatever has become of its replica. Any error fails the run.
     /// The time leaves out connecting, which the gateway's deadline can't know of.
     pub async fn post(&self, path: &str, body: String) -> (Response, Duration) {
-        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|one| !one.is_closed());
+        let idle = std::iter::from_fn(|| self.idle.lock().pop())
+            .find(|(one, used)| !one.is_closed() && used.elapsed() < LONGEST_IDLE);
         let mut connection = match idle {
-            Some(connection) => connection,
+            Some((connection, _)) => connection,
             None => self.connect().await,
         };
         let start = Instant::now();
         let response = connection.post(path, body).await.expect("a call failed");
         if !says_close(&response) {
-            self.idle.lock().push(connection);
+            self.idle.lock().push((connection, start));
         }
         (response, start.elapsed())
     }
