@@ -53,7 +53,8 @@ impl Client {
             Some(BackendKind::ImagePolicy(connection)) => Protocol::ImagePolicy(
                 Http::new(backend, connection).map_err(within("imagePolicy"))?,
             ),
-            Some(BackendKind::Cel(_) | BackendKind::Ownership(_)) | None => {
+            Some(BackendKind::Cel(_) | BackendKind::PodSecurity(_) | BackendKind::Ownership(_))
+            | None => {
                 return Err(Fault::new("name", "the backend has no server"));
             }
         };

@@ -212,7 +212,7 @@ fn verdict(response: proto::ReviewResponse, mutating: bool) -> Result<Verdict, F
             code: response.code,
             message: response.message,
             reason: response.reason,
-            details: None,
+            ..Denial::default()
         }),
         warnings: response.warnings,
         audit_annotations: response.audit_annotations,

@@ -101,7 +101,7 @@ pub(crate) fn verdict(body: &[u8]) -> Result<Verdict, Failure> {
         } else {
             format!("image policy webhook backend denied one or more images: {reason}")
         },
-        details: None,
+        ..Denial::default()
     });
     Ok(verdict)
 }

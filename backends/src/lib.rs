@@ -11,6 +11,7 @@ mod http;
 mod image_policy;
 pub mod json;
 pub mod ownership;
+pub mod pod_security;
 pub mod proxy;
 mod remote;
 mod reuse;

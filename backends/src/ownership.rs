@@ -163,7 +163,7 @@ pub fn review(settings: &Ownership, review: &Review) -> Result<Verdict, Failure>
                 message: format!(
                     "{text}. Keep the protection, or remove it through the present owner first"
                 ),
-                details: None,
+                ..Denial::default()
             });
         } else {
             verdict.warnings.push(text);

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::file::given;
-use crate::{ByteSize, Cel, MatchCondition, Pointer, Span, Team};
+use crate::{ByteSize, Cel, MatchCondition, PodSecurity, Pointer, Span, Team};
 
-/// One policy. It has exactly one of `http`, `grpc`, `imagePolicy`, `cel` and `ownership`.
+/// One policy. It has exactly one of `http`, `grpc`, `imagePolicy`, `cel`, `podSecurity` and `ownership`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(extend("required" = ["name"]))]
@@ -29,6 +30,9 @@ pub struct Backend {
     pub image_policy: Option<Connection>,
     /// A policy in CEL, which needs no server.
     pub cel: Option<Cel>,
+    /// Kubernetes' Pod Security Standards, which need no server either.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub pod_security: Option<PodSecurity>,
     /// The built-in check for two owners of one object.
     #[serde(deserialize_with = "given")]
     pub ownership: Option<Ownership>,
@@ -84,6 +88,7 @@ impl Default for Backend {
             grpc: None,
             image_policy: None,
             cel: None,
+            pod_security: None,
             ownership: None,
             timeout: Span::seconds(10),
             failure_policy: FailurePolicy::Fail,
@@ -116,6 +121,7 @@ pub enum BackendKind<'a> {
     Grpc(&'a Connection),
     ImagePolicy(&'a Connection),
     Cel(&'a Cel),
+    PodSecurity(&'a PodSecurity),
     Ownership(&'a Ownership),
 }
 
@@ -131,9 +137,19 @@ impl Backend {
             self.grpc.as_ref().map(BackendKind::Grpc),
             self.image_policy.as_ref().map(BackendKind::ImagePolicy),
             self.cel.as_ref().map(BackendKind::Cel),
+            self.pod_security.as_ref().map(BackendKind::PodSecurity),
             self.ownership.as_ref().map(BackendKind::Ownership),
         ];
         written.into_iter().flatten()
+    }
+
+    /// The settings on which its verdicts depend, for a hash.
+    pub fn policy(&self) -> Vec<serde_json::Value> {
+        let urls = Vec::from_iter(self.connection().iter().flat_map(|(_, to)| to.all_urls()));
+        let built_in = self.pod_security.map_or(json!(self.cel), |one| json!(one));
+        let mut parts = vec![json!(urls), built_in, json!(self.ownership)];
+        parts.extend([json!(self.view), json!(self.failure_policy)]);
+        parts
     }
 
     /// The connections that are written. A valid backend has at most one.
@@ -160,7 +176,7 @@ impl Backend {
             BackendKind::Http(connection) => Some(("http", connection)),
             BackendKind::Grpc(connection) => Some(("grpc", connection)),
             BackendKind::ImagePolicy(connection) => Some(("imagePolicy", connection)),
-            BackendKind::Cel(_) | BackendKind::Ownership(_) => None,
+            BackendKind::Cel(_) | BackendKind::PodSecurity(_) | BackendKind::Ownership(_) => None,
         }
     }
 }

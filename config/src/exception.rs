@@ -44,6 +44,9 @@ pub struct Exception {
     /// A regular expression that must match the backend's whole message.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The IDs of the checks of a `podSecurity` backend that are waived. The others stay in force.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub checks: Option<Vec<String>>,
     /// `Warn` or `Audit`.
     pub action: Action,
     /// The last day, in UTC, or an RFC 3339 time. Without it, the exception never ends.
@@ -75,6 +78,7 @@ impl Default for Exception {
             object_selector: LabelSelector::default(),
             users: None,
             message: None,
+            checks: None,
             action: Action::Warn,
             until: None,
             reason: String::new(),

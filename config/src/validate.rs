@@ -27,8 +27,13 @@ pub(crate) fn faults(config: &Config, is_partial: bool) -> Vec<Fault> {
         server(&config.server, root.at("server"));
         include::check_all(&config.include, &mut root);
         let backend_names = config.backends.iter().map(|backend| backend.name.as_str());
+        unique_names(backend_names, root.at("backends"));
         let known = Backends {
-            names: unique_names(backend_names, root.at("backends")),
+            by_name: config
+                .backends
+                .iter()
+                .map(|one| (&*one.name, one))
+                .collect(),
             includes: &config.include,
             is_partial,
         };
@@ -103,7 +108,7 @@ fn accepted_hazard(accepted: &AcceptedHazard, mut at: Checker<'_>) {
     );
 }
 
-fn unique_names<'a>(names: impl Iterator<Item = &'a str>, mut at: Checker<'_>) -> HashSet<&'a str> {
+fn unique_names<'a>(names: impl Iterator<Item = &'a str>, mut at: Checker<'_>) {
     let mut seen = HashSet::new();
     for (index, name) in names.enumerate() {
         let mut item = at.item(index);
@@ -119,7 +124,6 @@ fn unique_names<'a>(names: impl Iterator<Item = &'a str>, mut at: Checker<'_>) -
         }
         seen.insert(name);
     }
-    seen
 }
 
 /// Collects the faults of one place in the file.

@@ -24,7 +24,7 @@ const RESERVED_HEADERS: [&str; 7] = [
 pub(super) fn check(backend: &Backend, mut at: Checker<'_>) {
     at.require(
         backend.kinds().count() == 1,
-        "needs exactly one of `http`, `grpc`, `imagePolicy`, `cel` and `ownership`",
+        "needs exactly one of `http`, `grpc`, `imagePolicy`, `cel`, `podSecurity` and `ownership`",
     );
     at.about(backend.owner.as_deref(), backend.description.as_deref());
     if let Some((key, settings)) = backend.connection() {

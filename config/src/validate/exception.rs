@@ -1,7 +1,7 @@
 //! Checks of one exception.
 
 use super::{Checker, route};
-use crate::{Action, Exception};
+use crate::{Action, Exception, PodSecurity, did_you_mean};
 
 pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut at: Checker<'_>) {
     route::backend_names(&exception.backends, &mut at, |name, at| {
@@ -19,14 +19,30 @@ pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut a
         ("workloads", &exception.workloads),
         ("objects", &exception.objects),
         ("users", &exception.users),
+        ("checks", &exception.checks),
     ] {
         let Some(list) = list else { continue };
         at.at(key).require(
             !list.is_empty(),
             "is empty, so the exception would cover nothing",
         );
-        let check = if key == "users" { user } else { kind_and_name };
+        let check = match key {
+            "users" => user,
+            "checks" => check_id,
+            _ => kind_and_name,
+        };
         at.each(key, list, |text, at| check(text, at));
+    }
+    if exception.checks.is_some() {
+        let mut at = at.at("checks");
+        at.require(exception.message.is_none(), "can't go with `message`");
+        for name in &exception.backends {
+            let backend = backends.by_name.get(&**name);
+            at.require(
+                backend.is_none_or(|one| one.team.is_some() || one.pod_security.is_some()),
+                format!("{name} has none, since it is no `podSecurity` backend"),
+            );
+        }
     }
     route::selector(&exception.object_selector, at.at("objectSelector"));
     at.at("message").require(
@@ -56,6 +72,18 @@ fn kind_and_name(text: &str, mut at: Checker<'_>) {
             "{text:?} is not a kind and a name, such as Deployment/web; there are no wildcards"
         ),
     );
+}
+
+fn check_id(id: &str, mut at: Checker<'_>) {
+    let all = PodSecurity::CHECKS;
+    match did_you_mean(id, all) {
+        Some(meant) if meant == id => {}
+        Some(meant) => at.fault(format!("{id:?} is not a check; did you mean `{meant}`?")),
+        None => at.fault(format!(
+            "{id:?} is not a check; expected {}",
+            all.join(", ")
+        )),
+    }
 }
 
 fn user(name: &str, mut at: Checker<'_>) {

@@ -1,10 +1,10 @@
 //! Checks of one route.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Checker, names, rule};
 use crate::include::team_in;
-use crate::{Include, LabelSelector, MatchCondition, Operator, Route, Team, did_you_mean};
+use crate::{Backend, Include, LabelSelector, MatchCondition, Operator, Route, Team, did_you_mean};
 
 /// Past this many backends, a suggestion for each unknown name would take quadratic time.
 const MAX_SUGGESTION_CANDIDATES: usize = 500;
@@ -14,7 +14,7 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// The backends that can be named.
 pub(super) struct Backends<'a> {
-    pub(super) names: HashSet<&'a str>,
+    pub(super) by_name: HashMap<&'a str, &'a Backend>,
     pub(super) includes: &'a [Include],
     /// Whether the admin has more in files that are not at hand.
     pub(super) is_partial: bool,
@@ -61,10 +61,10 @@ impl Backends<'_> {
                 "{name} is team {other}'s, and only its own files can use it"
             ));
         }
-        if self.names.contains(name) || (self.is_partial && team.is_none()) {
+        if self.by_name.contains_key(name) || (self.is_partial && team.is_none()) {
             return;
         }
-        let all = self.names.iter().copied();
+        let all = self.by_name.keys().copied();
         let own = all.filter(|one| self.team_of(one) == team);
         let meant = did_you_mean(name, own.take(MAX_SUGGESTION_CANDIDATES));
         let hint = match (meant, team) {

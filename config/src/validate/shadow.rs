@@ -1,19 +1,18 @@
 //! Checks of `shadowOf`.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Checker, route};
 use crate::{Config, Team};
 
 pub(super) fn check(config: &Config, known: &route::Backends<'_>, root: &mut Checker<'_>) {
-    let by_name: HashMap<_, _> = config.backends.iter().map(|b| (&b.name, b)).collect();
+    let by_name = &known.by_name;
     root.each("backends", &config.backends, |shadow, mut at| {
         let Some(name) = &shadow.shadow_of else {
             return;
         };
         known.check(name, shadow.team.as_deref(), at.at("shadowOf"));
-        if let Some(primary) = by_name.get(name) {
+        if let Some(primary) = by_name.get(&**name) {
             let mut at = at.at("shadowOf");
             at.require(
                 primary.shadow_of.is_none(),
@@ -28,7 +27,7 @@ pub(super) fn check(config: &Config, known: &route::Backends<'_>, root: &mut Che
     let no_shadows = |names: &[String], team: Option<&Arc<Team>>, mut at: Checker<'_>| {
         at.each("backends", names, |name, mut at| {
             let is_shadow = by_name
-                .get(name)
+                .get(&**name)
                 .is_some_and(|b| b.shadow_of.is_some() && b.team.as_ref() == team);
             at.require(
                 !is_shadow,

@@ -209,23 +209,7 @@ fn plan(config: &Config) -> BTreeMap<BackendId, BackendTotals> {
     let short = |described: serde_json::Value| {
         blake3::hash(described.to_string().as_bytes()).to_hex()[..8].to_owned()
     };
-    let policy = |backend: &Backend| {
-        let urls = Vec::from_iter(
-            backend
-                .connection()
-                .iter()
-                .flat_map(|(_, to)| to.all_urls()),
-        );
-        json!([
-            urls,
-            backend.cel,
-            backend.ownership,
-            backend.view,
-            backend.mutating,
-            backend.failure_policy,
-            backend.shadow_of
-        ])
-    };
+    let policy = |backend: &Backend| json!([backend.policy(), backend.mutating, backend.shadow_of]);
     let scope = |route: &Route| {
         let team = route
             .team
@@ -384,11 +368,7 @@ impl BackendTotals {
                 _ => {}
             }
         }
-        if let Some(name) = call
-            .exception
-            .as_ref()
-            .filter(|_| call.effect != Outcome::Allowed)
-        {
+        for name in call.waivers().filter(|_| call.effect != Outcome::Allowed) {
             figures.waived.entry(name.clone()).or_default().add(once);
         }
         figures

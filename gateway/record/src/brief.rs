@@ -141,6 +141,7 @@ fn without_texts(call: &CallRecord) -> CallRecord {
         routes: call.routes.iter().take(MAX_ROUTES).cloned().collect(),
         routes_left_out: call.routes_left_out + call.routes.len().saturating_sub(MAX_ROUTES),
         exception: call.exception.clone(),
+        check_exceptions: call.check_exceptions.clone(),
         message: Text::default(),
         warnings: Vec::new(),
         audit_warnings: Vec::new(),

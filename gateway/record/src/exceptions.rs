@@ -1,10 +1,11 @@
 //! Exceptions and overrides, which lower the action of a call.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use admission_gateway_backends::{Labels, Reused};
-use admission_gateway_config::{Action, Exception, Fault};
+use admission_gateway_config::{Action, Exception, Fault, Until};
 use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,9 @@ pub struct Identity {
     pub labels: Option<Arc<Labels>>,
     /// Whether the write leaves a workload's Pod template as it is. No exception is needed for that.
     pub keeps_template: bool,
+    /// The IDs of the checks that it fails, waived or not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<String>,
     /// The `message` of the exception that covered the objection when it was made.
     pub matched: Option<String>,
 }
@@ -105,6 +109,7 @@ impl Identity {
         let texts = [&self.namespace, &self.object, &self.user].into_iter();
         texts
             .chain(&self.owners)
+            .chain(&self.checks)
             .chain(&self.matched)
             .chain(labels)
             .map(|text| size_of::<String>() + text.len())
@@ -153,7 +158,8 @@ impl Exceptions {
         self.by_namespace.contains_key(namespace)
     }
 
-    /// The first exception that covers the backend's objection at this time.
+    /// The first exception that covers the backend's objection at this time. If it takes several
+    /// that waive checks, the strictest of those, and then the first to end.
     pub fn covering(
         &self,
         backend: &str,
@@ -161,16 +167,71 @@ impl Exceptions {
         to: &Identity,
         now: Timestamp,
     ) -> Option<&Exception> {
-        let index = self.by_namespace.get(&to.namespace)?;
-        let named = to
-            .owners
-            .iter()
-            .chain([&to.object])
-            .filter_map(|name| index.named.get(name));
-        let covers = |number: &&usize| self.all[**number].covers(backend, message, to, now);
-        let lists = named.chain([&index.unnamed]);
-        let first = lists.filter_map(|list| list.iter().find(covers)).min()?;
-        Some(&self.all[*first].settings)
+        let covers = |number: &&usize| {
+            let one = &self.all[**number];
+            one.settings.checks.is_none() && one.covers(backend, message, to, now)
+        };
+        if let Some(first) = self
+            .lists(to)
+            .filter_map(|list| list.iter().find(covers))
+            .min()
+        {
+            return Some(&self.all[*first].settings);
+        }
+        let (waiving, left) = self.waiving_checks(backend, to, now);
+        let rank = |one: &&Exception| {
+            (
+                Reverse(one.action),
+                one.until.map_or(Timestamp::MAX, Until::end),
+            )
+        };
+        waiving
+            .into_iter()
+            .min_by_key(rank)
+            .filter(|_| left.is_empty())
+    }
+
+    /// For each failed check, the first exception that waives it. Also the checks that none waives.
+    pub fn waiving_checks<'a>(
+        &self,
+        backend: &str,
+        to: &'a Identity,
+        now: Timestamp,
+    ) -> (Vec<&Exception>, Vec<&'a str>) {
+        let (mut waiving, mut left) = (BTreeSet::new(), Vec::new());
+        for id in &to.checks {
+            let waives = |number: &&usize| {
+                let one = &self.all[**number];
+                one.settings.checks.iter().any(|ids| ids.contains(id))
+                    && one.covers(backend, Message::None, to, now)
+            };
+            match self
+                .lists(to)
+                .filter_map(|list| list.iter().find(waives))
+                .min()
+            {
+                Some(number) => _ = waiving.insert(*number),
+                None => left.push(&**id),
+            }
+        }
+        (
+            waiving
+                .into_iter()
+                .map(|number| &self.all[number].settings)
+                .collect(),
+            left,
+        )
+    }
+
+    /// The positions of the exceptions that may name the object.
+    fn lists(&self, to: &Identity) -> impl Iterator<Item = &Vec<usize>> {
+        let index = self.by_namespace.get(&to.namespace);
+        index.into_iter().flat_map(|index| {
+            let names = to.owners.iter().chain([&to.object]);
+            names
+                .filter_map(|name| index.named.get(name))
+                .chain([&index.unnamed])
+        })
     }
 }
 

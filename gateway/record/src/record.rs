@@ -93,6 +93,8 @@ pub struct CallRecord {
     pub action: Action,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exception: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub check_exceptions: Vec<Arc<str>>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub template: bool,
     pub effect: Outcome,
@@ -237,6 +239,11 @@ impl CallRecord {
     /// The backend's reason, if it denied, whatever the action made of that.
     pub fn denial(&self) -> Option<&Text> {
         matches!(self.effect, Outcome::Denied | Outcome::WouldDeny).then_some(&self.message)
+    }
+
+    /// The names of all that waived the call, or some of its checks.
+    pub fn waivers(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.exception.iter().chain(&self.check_exceptions)
     }
 
     /// Its message, with what it was about and what lowered its action.

@@ -66,12 +66,7 @@ pub(crate) fn forget_missing_files(config: &mut Config, cases: &[Case]) {
         if !cases.iter().any(|case| case.stubs.contains_key(name)) {
             continue;
         }
-        let connections = [
-            &mut backend.http,
-            &mut backend.grpc,
-            &mut backend.image_policy,
-        ];
-        for c in connections.into_iter().flatten() {
+        for c in backend.connections_mut() {
             for file in [
                 &mut c.ca_file,
                 &mut c.cert_file,

@@ -115,6 +115,7 @@ fn protocol(backend: &Backend) -> &'static str {
         Some(BackendKind::Grpc(_)) => "gRPC",
         Some(BackendKind::ImagePolicy(_)) => "ImageReview",
         Some(BackendKind::Cel(_)) => "CEL",
+        Some(BackendKind::PodSecurity(_)) => "Pod Security",
         Some(BackendKind::Ownership(_)) | None => "built in",
     }
 }

@@ -66,7 +66,7 @@ fn one(call: &Call) -> Denial {
         code,
         reason: reason.into(),
         message: without_flux_trigger(&message),
-        details: None,
+        ..Denial::default()
     };
     match &call.result {
         Err(failure) if failure.cause == Cause::Condition => {

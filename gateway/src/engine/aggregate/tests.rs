@@ -14,6 +14,7 @@ fn call(name: &str, result: Result<Verdict, Failure>) -> Call {
         routes: Vec::new(),
         action: Action::Deny,
         waiver: None,
+        check_exceptions: Vec::new(),
         about_template: false,
         settings: Arc::default(),
         result: result.map(Arc::new),

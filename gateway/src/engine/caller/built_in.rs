@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use admission_gateway_backends::{Failure, Review, Verdict, ownership};
-use admission_gateway_config::{Backend, BackendKind, Fault, Ownership};
+use admission_gateway_backends::{Failure, Review, Verdict, json, ownership, pod_security};
+use admission_gateway_config::{Backend, BackendKind, Fault, Ownership, PodSecurity};
 use tokio::time::Instant;
 
 use super::CelPolicy;
+use crate::engine::dispatch::off_thread_if_large;
 use crate::engine::memory::ReviewMemory;
 
 pub(super) enum BuiltIn {
     Cel(Arc<CelPolicy>),
+    PodSecurity(PodSecurity),
     Ownership(Ownership),
 }
 
@@ -22,6 +24,7 @@ impl BuiltIn {
                 let policy = CelPolicy::compile(settings).map_err(|mut all| all.swap_remove(0))?;
                 Some(Self::Cel(Arc::new(policy)))
             }
+            Some(BackendKind::PodSecurity(settings)) => Some(Self::PodSecurity(*settings)),
             Some(BackendKind::Ownership(settings)) => Some(Self::Ownership(settings.clone())),
             _ => None,
         })
@@ -29,12 +32,24 @@ impl BuiltIn {
 
     pub(super) async fn review(
         &self,
-        review: &Review,
+        review: &Arc<Review>,
         memory: &ReviewMemory,
         deadline: Instant,
     ) -> Result<Verdict, Failure> {
         match self {
             Self::Cel(policy) => policy.review(review, memory, deadline).await,
+            Self::PodSecurity(_) if !pod_security::concerns(review) => Ok(Verdict::default()),
+            &Self::PodSecurity(settings) => {
+                let permit = memory
+                    .reserve(json::tree_bytes(review.body()), deadline)
+                    .await?;
+                let (size, review) = (review.body().len(), review.clone());
+                off_thread_if_large(size, move || {
+                    let _permit = permit;
+                    pod_security::review(settings, &review)
+                })
+                .await
+            }
             Self::Ownership(settings) => ownership::review(settings, review),
         }
     }

@@ -234,7 +234,7 @@ impl CelPolicy {
                                 code: validation.reason as i32,
                                 reason: format!("{:?}", validation.reason),
                                 message,
-                                details: None,
+                                ..Denial::default()
                             })
                         }
                     }

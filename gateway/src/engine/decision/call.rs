@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use admission_gateway_backends::pod_security::{self, FailedCheck};
 use admission_gateway_backends::{Denial, Failure, Verdict};
 use admission_gateway_config::{Action, Backend, Route, Until};
 
@@ -23,6 +24,8 @@ pub(crate) struct Call {
     /// Its routes' action, or the lower one that the waiver allows.
     pub(crate) action: Action,
     pub(crate) waiver: Option<Waiver>,
+    /// Exceptions that waived some of its checks, apart from the `waiver`.
+    pub(crate) check_exceptions: Vec<Arc<str>>,
     /// Whether it was about the Pod that the written workload will make.
     pub(crate) about_template: bool,
     pub(crate) result: Result<Arc<Verdict>, Failure>,
@@ -105,6 +108,19 @@ impl Call {
     /// The backend's own denial, whatever the action made of it.
     pub(crate) fn denial(&self) -> Option<&Denial> {
         self.result.as_ref().ok()?.denial.as_ref()
+    }
+
+    pub(crate) fn failed_checks(&self) -> &[FailedCheck] {
+        self.denial().map_or(&[], |denial| &denial.checks)
+    }
+
+    /// Takes all other checks out of its denial.
+    pub(crate) fn keep_checks(&mut self, ids: &[&str]) {
+        let mut checks = self.failed_checks().to_vec();
+        checks.retain(|one| ids.contains(&one.id));
+        if let (Ok(verdict), Some(settings)) = (&mut self.result, self.settings.pod_security) {
+            Arc::make_mut(verdict).denial = pod_security::denial(settings, checks);
+        }
     }
 
     /// Whether it would refuse the write under `Deny`.

@@ -99,6 +99,7 @@ impl Call {
             routes_left_out: 0,
             action: self.action,
             exception: self.waiver.as_ref().map(|waiver| waiver.name().into()),
+            check_exceptions: self.check_exceptions.clone(),
             template: self.about_template,
             effect,
             cache: self.cache,

@@ -46,7 +46,7 @@ pub(super) async fn try_derive(
     derive(bytes, memory, deadline, make).await.ok()?
 }
 
-pub(super) async fn off_thread_if_large<T: Send + 'static>(
+pub(crate) async fn off_thread_if_large<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {

@@ -245,6 +245,7 @@ impl Run {
             routes: reached.routes,
             action: reached.action,
             waiver: reached.waiver,
+            check_exceptions: Vec::new(),
             about_template: reached.stage == Stage::Template || self.only_predicts(reached.stage),
             result,
             changes_object: false,

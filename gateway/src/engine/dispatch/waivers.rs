@@ -126,8 +126,18 @@ impl Run {
                 .flatten()
                 .map(|metadata| metadata.labels.clone()),
             keeps_template: self.changes_template.get() == Some(&false),
+            checks: call
+                .failed_checks()
+                .iter()
+                .map(|one| one.id.into())
+                .collect(),
             matched: None,
         };
+        let (waiving, left) = exceptions.waiving_checks(&call.backend, &identity, now);
+        call.check_exceptions = waiving.iter().map(|one| one.name.as_str().into()).collect();
+        if !waiving.is_empty() && !left.is_empty() {
+            call.keep_checks(&left);
+        }
         let message = call
             .denial()
             .map_or(Message::None, |denial| Message::Whole(denial.explanation()));
@@ -139,6 +149,8 @@ impl Run {
                 name: exception.name.as_str().into(),
                 ends_soon,
             });
+            call.check_exceptions
+                .retain(|name| **name != *exception.name);
             call.action = call.action.min(exception.action);
             identity.matched = exception.message.clone();
         }
@@ -193,6 +205,13 @@ impl Run {
         }
         drop(subject);
         let before = self.ask(reached, &old, memory, deadline).await;
+        if let checks @ [_, ..] = call.failed_checks() {
+            return Some(
+                checks
+                    .iter()
+                    .all(|one| before.failed_checks().contains(one)),
+            );
+        }
         let [before, now] =
             [&before, call].map(|call| call.denial().map(|denial| denial.explanation()));
         Some(before == now)

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use admission_gateway_config::Config;
+use admission_gateway_config::{Backend, Config};
 
 use super::Entry;
 use crate::record::Phase;
@@ -94,12 +94,7 @@ fn policies(config: &Config, entry: &Entry) -> serde_json::Value {
         .backends
         .iter()
         .filter(|one| names.contains(&one.name));
-    let backends: Vec<_> = backends
-        .map(|one| {
-            let urls = Vec::from_iter(one.connection().iter().flat_map(|(_, to)| to.all_urls()));
-            serde_json::json!([urls, one.cel, one.ownership, one.view, one.failure_policy])
-        })
-        .collect();
+    let backends: Vec<_> = backends.map(Backend::policy).collect();
     let exceptions = config.exceptions.iter();
     let exceptions: Vec<_> = exceptions
         .filter(|one| one.backends.iter().any(|name| names.contains(name)))

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use admission_gateway_config::{Config, Fault, Operation, Rule, builtin};
+use admission_gateway_config::{Backend, BackendKind, Config, Fault, Operation, Rule, builtin};
 
 use super::ResolvedRoute;
 use crate::engine::routing::rule::coverage::{WRITES, covers};
@@ -14,7 +14,7 @@ const IRREGULAR_PLURALS: [&str; 7] = [
 ];
 
 pub(super) fn of(resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
-    let mut found = Vec::from_iter(image_policy_without_pods(resolved));
+    let mut found = Vec::from_iter(pod_policy_without_pods(resolved));
     for (index, rule) in resolved.route.matcher.rules.iter().enumerate() {
         let hazard =
             |key: &str, message| resolved.hazard(&format!("match.rules[{index}].{key}"), message);
@@ -86,20 +86,24 @@ fn unlikely_resource(rule: &Rule, written: &str) -> Option<String> {
     }
 }
 
-fn image_policy_without_pods(resolved: &ResolvedRoute<'_>) -> Option<Fault> {
+fn pod_policy_without_pods(resolved: &ResolvedRoute<'_>) -> Option<Fault> {
     const REVIEWED: [&str; 2] = ["pods", "pods/ephemeralcontainers"];
+    let kind = |backend: &Backend| match backend.kind()? {
+        BackendKind::ImagePolicy(_) => Some("an imagePolicy"),
+        BackendKind::PodSecurity(_) => Some("a podSecurity"),
+        _ => None,
+    };
     let (matcher, backends) = (&resolved.route.matcher, &resolved.backends);
-    let backend = backends.iter().find(|b| b.image_policy.is_some())?;
+    let (name, what) = backends.iter().find_map(|b| Some((&b.name, kind(b)?)))?;
     let has_pods = REVIEWED.iter().any(|r| covers(matcher, "", r, WRITES));
     let mut named = matcher.rules.iter().flat_map(|rule| &rule.resources);
     let names_others = named.any(|written| !["pods", "*"].contains(&split_resource(written).0));
     // Beside another kind of backend, the other resources may be meant for that one.
-    let alone = backends.iter().all(|b| b.image_policy.is_some());
+    let alone = backends.iter().all(|b| kind(b).is_some());
     let message = format!(
-        "{} is an imagePolicy backend, which is asked only about new and changed Pods, so \
+        "{name} is {what} backend, which is asked only about new and changed Pods, so \
          anything else passes unchecked; route CREATE and UPDATE of `pods` and \
-         `pods/ephemeralcontainers` to it instead",
-        backend.name
+         `pods/ephemeralcontainers` to it instead"
     );
     (!has_pods || (names_others && alone)).then(|| resolved.hazard("match.rules", message))
 }

@@ -169,7 +169,7 @@ impl Findings {
             return self.gaps.add(what, format!("{}: {why}", case.top));
         }
         let exception = call.exception.clone().filter(|name| !name.starts_with('('));
-        self.used_exceptions.extend(exception.clone());
+        self.used_exceptions.extend(call.waivers().cloned());
         let Some(message) = denial(call).filter(|_| scan.scope.includes_backend(&call.backend))
         else {
             return;

@@ -102,7 +102,7 @@ pub(super) fn compare(
     let would_deny = with(Outcome::WouldDeny).map(|call| &call.backend);
     mismatches.extend(names("wouldDeny", &expect.would_deny, would_deny));
     // The names in brackets are not those of exceptions.
-    let waivers = calls().flat_map(|call| &call.exception);
+    let waivers = calls().flat_map(CallRecord::waivers);
     let exceptions = waivers.filter(|name| !name.starts_with('('));
     mismatches.extend(names("exceptions", &expect.exceptions, exceptions));
     let routes = calls().flat_map(|call| &call.routes);

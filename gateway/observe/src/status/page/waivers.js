@@ -25,13 +25,14 @@ export function showExceptions({ exceptions, routes, now }) {
   listings.exceptions.show(shown, exceptionRow, NO_MATCH);
 }
 
-function scope({ namespaces, clusterScoped, workloads = [], objects = [], objectSelector, users = [], message }) {
+function scope({ namespaces, clusterScoped, workloads = [], objects = [], objectSelector, users = [], checks = [], message }) {
   return [
     namespaces.length > 0 && `in ${namespaces.join(", ")}`,
     clusterScoped && "cluster-scoped objects",
     [...workloads, ...objects].join(", "),
     ...selectorClauses("object", objectSelector ?? {}),
     users.length > 0 && `by ${users.join(", ")}`,
+    checks.length > 0 && `checks ${checks.join(", ")}`,
     message && `message ${message}`,
   ].filter(Boolean);
 }
