@@ -34,7 +34,7 @@ pub struct Payload {
 
 /// Stands for a payload in a cache.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Digest([[u8; 16]; 2]);
+pub struct Digest([[u8; 16]; 3]);
 
 impl Client {
     /// Reads the backend's certificate and token files. A fault's place is relative to the backend.
@@ -117,11 +117,12 @@ impl From<Arc<Review>> for Payload {
 }
 
 impl Payload {
-    /// Equal only for payloads that differ in nothing but the uid.
+    /// Equal only for payloads that differ in nothing but the uid, and that have the same `beside`:
+    /// whatever else the verdict depends on.
     ///
     /// It is GMAC under a key of this process, which is many times faster than a hash. Nobody can
     /// bring about a collision without seeing digests, so none may ever be shown or stored.
-    pub fn digest(&self) -> Option<Digest> {
+    pub fn digest(&self, beside: &[u8]) -> Option<Digest> {
         static KEY: LazyLock<Option<LessSafeKey>> = LazyLock::new(|| {
             let secret: [u8; 16] = rand::generate(&rand::SystemRandom::new()).ok()?.expose();
             UnboundKey::new(&AES_128_GCM, &secret)
@@ -134,7 +135,12 @@ impl Payload {
             tag.ok()?.as_ref().try_into().ok()
         };
         let (before, after) = (&self.body[..self.uid.start], &self.body[self.uid.end..]);
-        Some(Digest([tag(before)?, tag(after)?]))
+        let beside = if beside.is_empty() {
+            [0; 16]
+        } else {
+            tag(beside)?
+        };
+        Some(Digest([tag(before)?, tag(after)?, beside]))
     }
 
     /// The review, as the backend's view left it.
@@ -152,7 +158,7 @@ impl Payload {
 mod tests {
     use super::*;
 
-    fn digest(before: &str, uid: &str, after: &str) -> [[u8; 16]; 2] {
+    fn digest(before: &str, uid: &str, after: &str) -> [[u8; 16]; 3] {
         let body = format!(
             r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{{
             "name":"{before}","uid":"{uid}","operation":"CREATE",
@@ -160,7 +166,7 @@ mod tests {
         );
         let review = Arc::new(Review::parse(body.into()).unwrap());
         let (body, uid) = review.body_in(review.version);
-        Payload { review, body, uid }.digest().unwrap().0
+        Payload { review, body, uid }.digest(&[]).unwrap().0
     }
 
     #[test]

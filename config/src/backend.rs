@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::file::given;
-use crate::{ByteSize, Cel, MatchCondition, PodSecurity, Pointer, Span, Team};
+use crate::{ByteSize, Cel, Match, MatchCondition, PodSecurity, Pointer, Span, Team};
 
 /// One policy. It has exactly one of `http`, `grpc`, `imagePolicy`, `cel`, `podSecurity` and `ownership`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,8 +71,14 @@ pub struct Backend {
     pub breaker: bool,
     /// Another backend. This one is then in no route: it gets that one's calls as dry runs, and their answers are compared.
     pub shadow_of: Option<String>,
+    /// For a shadow: which of those calls it is asked about, as on a route. It allows the others.
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub matcher: Option<Match>,
     /// Whether `scan` asks this backend.
     pub scan: bool,
+    /// Whether it was made of a Kubernetes manifest, in which nobody can write these settings.
+    #[serde(skip)]
+    pub is_from_manifest: bool,
     /// The team whose file holds it.
     #[serde(skip)]
     pub team: Option<Arc<Team>>,
@@ -107,7 +113,9 @@ impl Default for Backend {
             hedge_after: None,
             breaker: true,
             shadow_of: None,
+            matcher: None,
             scan: true,
+            is_from_manifest: false,
             team: None,
         }
     }

@@ -1,5 +1,8 @@
 //! The resources that every API server has.
 
+pub mod schema;
+pub mod versions;
+
 /// A built-in resource.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Resource {

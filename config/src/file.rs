@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
-    AcceptedHazard, Admin, Backend, ByteSize, Events, Exception, Include, PodTemplate,
-    Registration, Route, Server,
+    AcceptedHazard, Admin, Backend, ByteSize, Cel, Events, Exception, Include, Match,
+    NamespaceNeed, PodTemplate, Registration, Route, Server,
 };
 
 /// The configuration of admission-gateway.
@@ -82,20 +82,39 @@ impl Config {
         names.zip(0..).collect()
     }
 
-    /// Whether some route needs the labels of namespaces.
-    pub fn selects_namespaces(&self) -> bool {
-        let mut matchers = self.routes.iter().map(|route| &route.matcher);
-        matchers.any(|matcher| !matcher.namespace_selector.is_empty())
+    /// The clauses of every route, and of the shadows that have their own.
+    pub fn matchers(&self) -> impl Iterator<Item = &Match> {
+        let of_shadows = self.backends.iter().flat_map(|one| &one.matcher);
+        self.routes
+            .iter()
+            .map(|route| &route.matcher)
+            .chain(of_shadows)
     }
 
-    /// Whether the admin's own settings need those labels. A team's route can't make the gateway depend on them.
+    /// The most that some expression reads of `namespaceObject`.
+    pub fn namespace_object_need(&self) -> NamespaceNeed {
+        let policies = self.backends.iter().flat_map(|one| &one.cel);
+        policies.map(Cel::namespace_need).max().unwrap_or_default()
+    }
+
+    /// Whether some selector or expression needs to know of namespaces.
+    pub fn reads_namespaces(&self) -> bool {
+        self.matchers()
+            .any(|matcher| !matcher.namespace_selector.is_empty())
+            || self.namespace_object_need() > NamespaceNeed::Nothing
+    }
+
+    /// Whether the admin's own settings need that. A team's files can't make the gateway depend on it.
     pub fn depends_on_namespaces(&self) -> bool {
         let admins = self.routes.iter().filter(|route| route.team.is_none());
         let of_teams = self.include.iter().map(|one| &one.namespace_selector);
         let mut selectors = admins
             .map(|route| &route.matcher.namespace_selector)
             .chain(of_teams);
+        let admins = self.backends.iter().filter(|one| one.team.is_none());
+        let mut policies = admins.flat_map(|one| &one.cel);
         selectors.any(|selector| !selector.is_empty())
+            || policies.any(|cel| cel.namespace_need() > NamespaceNeed::Nothing)
     }
 
     /// Whether some route tolerates a violation that a stored workload has.

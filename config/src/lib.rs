@@ -24,7 +24,7 @@ mod validate;
 pub mod yaml;
 
 pub use backend::*;
-pub use cel::{Cel, CelVariable, DenialReason, Validation};
+pub use cel::*;
 pub use events::*;
 pub use exception::{Exception, Until};
 pub use file::{Config, DecisionLog};

@@ -87,6 +87,9 @@ pub enum Action {
 pub struct Match {
     /// Any one rule suffices.
     pub rules: Vec<Rule>,
+    /// A request that one of these takes is left out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude_rules: Vec<Rule>,
     /// The labels of the object's namespace. Needs a connection to the cluster.
     pub namespace_selector: LabelSelector,
     /// The labels of the new or the old object.
@@ -109,6 +112,9 @@ pub struct Rule {
     pub operations: Vec<Operation>,
     /// Such as `pods`, `pods/exec`, `"*"` for all but subresources, or `"*/*"`.
     pub resources: Vec<String>,
+    /// Only the objects with these names. Without any, all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resource_names: Vec<String>,
     /// `Cluster`, `Namespaced`, or `"*"`.
     #[serde(default, skip_serializing_if = "Scope::is_any")]
     pub scope: Scope,
@@ -260,6 +266,7 @@ impl Rule {
             api_versions: vec!["*".into()],
             operations,
             resources: vec!["*/*".into()],
+            resource_names: Vec::new(),
             scope: Scope::Namespaced,
         }
     }

@@ -12,7 +12,7 @@ mod workloads;
 
 use std::sync::{Arc, OnceLock};
 
-use admission_gateway_config::Config;
+use admission_gateway_config::{Config, NamespaceNeed};
 use anyhow::{Context, anyhow};
 use arc_swap::ArcSwapOption;
 use kube::config::Kubeconfig;
@@ -34,10 +34,10 @@ pub(crate) struct Cluster {
 impl Cluster {
     /// Sets up what this configuration needs, before it serves.
     pub(crate) async fn prepare_for(&self, config: &Config) -> anyhow::Result<()> {
-        let reads_cluster = config.selects_namespaces() || config.reads_workloads();
+        let reads_cluster = config.reads_namespaces() || config.reads_workloads();
         if (config.needs_cluster() || reads_cluster) && self.client().is_none() {
             let client = connect().await.context(
-                "a namespaceSelector, existingViolations, Events and registration.manage need a cluster; \
+                "a namespaceSelector, namespaceObject, existingViolations, Events and registration.manage need a cluster; \
                  set KUBECONFIG, or run in a Pod",
             );
             match client {
@@ -56,11 +56,14 @@ impl Cluster {
             self.workloads
                 .get_or_init(|| Arc::new(Workloads::new(client.clone())));
         }
-        if let Some(client) = self.client().filter(|_| config.selects_namespaces())
-            && self.namespaces().is_none()
+        let need = config.namespace_object_need().max(NamespaceNeed::Labels);
+        if let Some(client) = self.client().filter(|_| config.reads_namespaces())
+            && self
+                .namespaces()
+                .is_none_or(|watched| watched.need() < need)
         {
             self.namespaces
-                .store(Some(Arc::new(Namespaces::watch(client.clone()))));
+                .store(Some(Arc::new(Namespaces::watch(client.clone(), need))));
         }
         Ok(())
     }
@@ -68,7 +71,7 @@ impl Cluster {
     /// Ends the watch if the configuration that now serves has no use for it. It may also lack
     /// the right to watch.
     pub(crate) fn settle_on(&self, config: &Config) {
-        if !config.selects_namespaces() {
+        if !config.reads_namespaces() {
             self.namespaces.store(None);
         }
     }

@@ -11,6 +11,8 @@ pub(crate) mod decision;
 pub(crate) mod dispatch;
 pub(crate) mod failures;
 pub(crate) mod memory;
+pub(crate) mod namespaces;
+pub(crate) mod objects;
 pub(crate) mod patch;
 pub(crate) mod plan;
 pub(crate) mod routing;

@@ -53,6 +53,7 @@ pub(crate) fn connect(
         source,
         mut router,
         exceptions,
+        policies: _still_compiled,
         included,
         unloaded,
         hash,

@@ -3,6 +3,7 @@
 mod compatibility;
 mod generate;
 mod readme;
+mod types;
 
 use std::fs;
 

@@ -55,10 +55,7 @@ impl Config {
         let backends: Vec<_> = kinds
             .map(|(name, mutating)| Backend {
                 name: format!("{}.{name}", team.name),
-                cel: Some(Cel {
-                    variables: Vec::new(),
-                    validations: Vec::new(),
-                }),
+                cel: Some(Cel::default()),
                 mutating,
                 team: Some(team.clone()),
                 ..Backend::default()

@@ -101,8 +101,33 @@ pub(super) fn check(backend: &Backend, mut at: Checker<'_>) {
 }
 
 fn cel(cel: &Cel, mut at: Checker<'_>) {
-    at.at("validations")
-        .require(!cel.validations.is_empty(), "needs at least one validation");
+    at.at("validations").require(
+        !cel.validations.is_empty() || !cel.audit_annotations.is_empty(),
+        "needs at least one validation",
+    );
+    at.require(
+        cel.params.is_none() || cel.param_objects.is_none(),
+        "takes `params` or `paramObjects`, not both",
+    );
+    if let Some(objects) = cel.param_objects.as_ref().filter(|all| all.per_namespace) {
+        at.each("paramObjects.items", &objects.items, |item, mut at| {
+            let namespace = item.0["metadata"]["namespace"].as_str();
+            at.require(
+                namespace.is_some_and(names::is_dns_label),
+                "needs a `metadata.namespace`",
+            );
+        });
+    }
+    route::conditions(&cel.match_conditions, 64, at.at("matchConditions"));
+    let mut keys = HashSet::new();
+    at.each("auditAnnotations", &cel.audit_annotations, |one, mut at| {
+        let mut at = at.at("key");
+        at.require(
+            names::is_name(&one.key, 63),
+            "must be up to 63 letters and digits, with `.`, `_` or `-` between them",
+        );
+        at.require(keys.insert(&one.key), "is listed twice");
+    });
     at.at("variables").require(
         cel.variables.len() <= MAX_VARIABLES,
         format!("takes at most {MAX_VARIABLES} variables"),

@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Checker, names, rule};
 use crate::include::team_in;
-use crate::{Backend, Include, LabelSelector, MatchCondition, Operator, Route, Team, did_you_mean};
+use crate::{
+    Backend, Include, LabelSelector, Match, MatchCondition, Operator, Route, Team, did_you_mean,
+};
 
 /// Past this many backends, a suggestion for each unknown name would take quadratic time.
 const MAX_SUGGESTION_CANDIDATES: usize = 500;
@@ -25,13 +27,16 @@ pub(super) fn check(route: &Route, backends: &Backends<'_>, mut at: Checker<'_>)
     backend_names(&route.backends, &mut at, |name, at| {
         backends.check(name, route.team.as_deref(), at);
     });
-    let matcher = &route.matcher;
-    let mut at = at.at("match");
+    clauses(&route.matcher, at.at("match"));
+}
+
+pub(super) fn clauses(matcher: &Match, mut at: Checker<'_>) {
     at.at("rules").require(
         !matcher.rules.is_empty(),
         "needs at least one rule: without any, the route matches nothing",
     );
     at.each("rules", &matcher.rules, rule::check);
+    at.each("excludeRules", &matcher.exclude_rules, rule::check);
     selector(&matcher.namespace_selector, at.at("namespaceSelector"));
     selector(&matcher.object_selector, at.at("objectSelector"));
     conditions(&matcher.match_conditions, 64, at.at("matchConditions"));

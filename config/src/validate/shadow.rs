@@ -8,6 +8,13 @@ use crate::{Config, Team};
 pub(super) fn check(config: &Config, known: &route::Backends<'_>, root: &mut Checker<'_>) {
     let by_name = &known.by_name;
     root.each("backends", &config.backends, |shadow, mut at| {
+        if let Some(matcher) = &shadow.matcher {
+            at.at("match").require(
+                shadow.shadow_of.is_some() && shadow.team.is_none(),
+                "is for the admin's shadows; any other backend is matched by its routes",
+            );
+            route::clauses(matcher, at.at("match"));
+        }
         let Some(name) = &shadow.shadow_of else {
             return;
         };

@@ -269,6 +269,19 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
         })
     }
 
+    /// `AnyValue` is the one such type.
+    fn deserialize_newtype_struct<V: Visitor<'a>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        self.located(
+            visitor
+                .visit_newtype_struct(self.node.to_json())
+                .map_err(de::Error::custom),
+        )
+    }
+
     fn deserialize_ignored_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_unit()
     }
@@ -276,6 +289,6 @@ impl<'a> Deserializer<'a> for Decoder<'a> {
     serde::forward_to_deserialize_any! {
         <V: Visitor<'a>>
         i8 i16 i128 u8 u128 f32 f64 char str string bytes byte_buf unit unit_struct
-        newtype_struct tuple tuple_struct identifier
+        tuple tuple_struct identifier
     }
 }

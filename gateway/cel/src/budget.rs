@@ -32,10 +32,11 @@ thread_local! {
 }
 
 /// Runs `work` and tells what it spent. Past `limit`, its result means nothing.
+/// What a nested call spends does not count.
 pub(super) fn counted<T>(limit: usize, work: impl FnOnce() -> T) -> (T, usize) {
-    COST.set((limit, 0));
+    let outer = COST.replace((limit, 0));
     let result = work();
-    (result, COST.get().1)
+    (result, COST.replace(outer).1)
 }
 
 /// Once this fails it keeps failing, so every enclosing loop ends at its next step.

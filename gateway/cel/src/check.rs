@@ -287,6 +287,11 @@ fn expect(found: Shape, wanted: Shape, what: &str) -> Checked {
 }
 
 fn unknown<'k>(kind: &str, name: &str, known: impl IntoIterator<Item = &'k str>) -> Checked {
+    if library::KYVERNO.contains(&name) && kind != "request field" {
+        let message =
+            format!("`{name}` is from one of Kyverno's own CEL libraries, which the gateway lacks");
+        return Err(CompileError::new(Kind::UnknownFunction, message));
+    }
     let distance = |known: &str| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
     let nearest = known.into_iter().min_by_key(|known| distance(known));
     let message = format!("unknown {kind} `{name}`");

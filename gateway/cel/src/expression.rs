@@ -34,11 +34,14 @@ pub fn computed_name(name: &str) -> String {
 /// Makes each `variables.NAME` a variable of its own, so that it can fail by itself.
 fn name_computed(tree: &mut IdedExpr, depth: u16) {
     match &tree.expr {
-        Expr::Select(select)
-            if !select.test
-                && matches!(&select.operand.expr, Expr::Ident(root) if root == "variables") =>
+        Expr::Select(select) if matches!(&select.operand.expr, Expr::Ident(root) if root == "variables") =>
         {
-            tree.expr = Expr::Ident(computed_name(&select.field));
+            let variable = syntax::ident(&computed_name(&select.field));
+            // `has()` of a variable is true, unless evaluating it fails.
+            *tree = match select.test {
+                true => syntax::bind("@tested", variable, syntax::boolean(true)),
+                false => variable,
+            };
         }
         // A macro may use the name for a variable of its own.
         Expr::Comprehension(fold) if fold.iter_var == "variables" => {}

@@ -52,6 +52,14 @@ pub(super) const API_SERVER_METHODS: [&str; 15] = [
     "labelSelector",
 ];
 
+/// The variables, namespaces and functions by which expressions reach what only Kyverno has.
+#[rustfmt::skip]
+pub(super) const KYVERNO: [&str; 23] = [
+    "base64", "exceptions", "generator", "globalContext", "gzip", "http", "image", "images", "isImage",
+    "json", "listObjToMap", "math", "md5", "parseImageReference", "parseServiceAccount", "random",
+    "regex", "resource", "sha1", "sha256", "time", "x509", "yaml",
+];
+
 const FORMATS: [&str; 14] = [
     "named",
     "dns1123Label",

@@ -1,6 +1,6 @@
 //! JSON documents as variables. Each becomes a CEL value when an expression first names it.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use admission_gateway_backends::Review;
 use admission_gateway_backends::json::{JsonError, Outlined};
@@ -15,26 +15,32 @@ const SMALL_BYTES: usize = 32 * 1024;
 
 /// A document under its name.
 pub struct Variable {
-    pub(super) name: &'static str,
+    /// What expressions call it.
+    pub name: &'static str,
     source: Source,
     value: OnceLock<Result<Box<dyn Val>, JsonError>>,
 }
 
 enum Source {
     Parsed(Value),
+    Request(Arc<Review>),
     Text(Outlined, Fault),
 }
 
 impl Variable {
-    /// `request`, `object` and `oldObject`. The first is null unless it is wanted, since it takes long to make.
-    pub fn of(review: &Review, with_request: bool) -> Result<[Self; 3], JsonError> {
-        let request = with_request.then(|| review.for_conditions()).transpose()?;
+    /// `request`, `object` and `oldObject`.
+    pub fn of(review: &Arc<Review>) -> [Self; 3] {
         let [object, old_object] = review.outlined_objects();
-        Ok([
-            Self::parsed("request", request.unwrap_or_default()),
+        let request = Self {
+            name: "request",
+            source: Source::Request(review.clone()),
+            value: OnceLock::new(),
+        };
+        [
+            request,
             Self::unparsed("object", object),
             Self::unparsed("oldObject", old_object),
-        ])
+        ]
     }
 
     /// For a small document that is already parsed.
@@ -57,7 +63,8 @@ impl Variable {
         }
     }
 
-    pub(super) fn is_small(&self) -> bool {
+    /// Whether an async worker may parse it.
+    pub fn is_small(&self) -> bool {
         !matches!(&self.source, Source::Text(text, _) if text.len() > SMALL_BYTES)
     }
 
@@ -72,6 +79,7 @@ impl Variable {
     pub(super) fn value(&self) -> Result<&(dyn Val + 'static), EvaluationError> {
         let value = self.value.get_or_init(|| match &self.source {
             Source::Parsed(tree) => Ok(from_json(tree)),
+            Source::Request(review) => Ok(from_json(&review.for_conditions()?)),
             Source::Text(text, fault) => Lazy::document(text.clone(), fault),
         });
         (value.as_deref()).map_err(|error| EvaluationError::Unreadable(self.name, error.clone()))

@@ -128,6 +128,7 @@ impl Record {
             patch: self.patch.as_ref().map(|_| RecordedPatch::EMPTY),
             elsewhere: Vec::new(),
             namespace_labels: None,
+            namespace_object: None,
             redacted: Vec::new(),
             review: None,
             ..*self

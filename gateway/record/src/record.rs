@@ -57,6 +57,8 @@ pub struct Record {
     pub elsewhere: Vec<BackendId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace_labels: Option<Labels>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_object: Option<Box<serde_json::Value>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub redacted: Vec<Redaction>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -227,9 +229,10 @@ impl CallRecord {
         }
     }
 
-    /// The backend's warnings, without the one that the gateway makes of a denial under `Warn`.
+    /// The backend's warnings, without the one that the gateway makes of an objection under `Warn`.
     pub fn own_warnings(&self) -> impl Iterator<Item = &Text> {
-        let is_softened = self.effect == Outcome::WouldDeny && self.action == Action::Warn;
+        let objects = self.effect == Outcome::WouldDeny || self.cause.is_some();
+        let is_softened = objects && self.action == Action::Warn;
         self.warnings
             .iter()
             .skip(is_softened.into())

@@ -34,8 +34,8 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
     let (errors, report, hash) = match loaded.and_then(load::check_teams_clients) {
         Ok(checked) => {
             // The chart writes the file anew, so values don't tell its hash.
-            let hash = Some(checked.hash).filter(|_| !args.config.is_values());
-            let report = Report::of(&checked.config, &checked.source);
+            let hash = Some(checked.hash.clone()).filter(|_| !args.config.is_values());
+            let report = Report::of(&checked);
             (Vec::new(), report, hash)
         }
         Err(problems) => (problems.0, Report::default(), None),

@@ -35,7 +35,7 @@ pub(super) struct Args {
     /// Decision logs, of all replicas if there are several, or - for standard input
     #[arg(value_name = "LOG", required = true)]
     logs: Vec<PathBuf>,
-    /// Namespaces, as from `kubectl get namespaces -o yaml`, for records without their labels
+    /// Namespaces, as from `kubectl get namespaces -o yaml`, for records that lack them
     #[arg(long, value_name = "FILE")]
     namespaces: Vec<PathBuf>,
     /// The most requests to list in each group [default: 20, or all in JSON]

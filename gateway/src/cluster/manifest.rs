@@ -200,7 +200,12 @@ fn webhook(config: &Config, entry: &Entry, matchers: &[&Match]) -> Value {
     // Appended, never merged: a merged rule would cover more, and the API server refuses overlaps.
     let mut seen = HashSet::new();
     let rules = matchers.iter().flat_map(|matcher| &matcher.rules);
-    let rules: Vec<_> = rules.filter(|rule| seen.insert(*rule)).collect();
+    // A webhook's rules have no names, so the gateway picks those out itself.
+    let rules = rules.map(|rule| Rule {
+        resource_names: Vec::new(),
+        ..rule.clone()
+    });
+    let rules: Vec<_> = rules.filter(|rule| seen.insert(rule.clone())).collect();
 
     let mut namespace_selector = shared(matchers, |matcher| &matcher.namespace_selector);
     let teams_own = entry.team.iter().flat_map(|team| team.namespaces.clone());
@@ -271,7 +276,7 @@ fn without_intermediates(config: &Config, entry: &Entry) -> Option<MatchConditio
 }
 
 /// Keeps away what a team's wildcards take but the team may not see, so that no outage blocks it.
-fn without_sensitive(entry: &Entry, rules: &[&Rule]) -> Option<MatchCondition> {
+fn without_sensitive(entry: &Entry, rules: &[Rule]) -> Option<MatchCondition> {
     let mut resources = rules.iter().flat_map(|rule| &rule.resources);
     let is_barred = entry.team.as_ref().is_some_and(|team| !team.allow.secrets);
     (is_barred && resources.any(|written| written.contains('*'))).then(|| MatchCondition {
@@ -292,7 +297,7 @@ fn reaches(rule: &Rule, group: &str, resource: &str) -> bool {
 }
 
 /// Left out where no rule reaches an exempt resource, since the API server pays for it on each write.
-fn exemption(config: &Config, rules: &[&Rule]) -> Option<MatchCondition> {
+fn exemption(config: &Config, rules: &[Rule]) -> Option<MatchCondition> {
     let reached =
         |&(group, resource): &(&str, &str)| rules.iter().any(|rule| reaches(rule, group, resource));
     let exempt = config.registration.exempt.group_resources().filter(reached);

@@ -1,5 +1,5 @@
-//! The labels of every namespace, from a watch. They are read live for a namespace not seen yet,
-//! and for all once the API server has not confirmed them for too long.
+//! Every namespace, from a watch. One that has not been seen yet is read live, and so are all
+//! once the API server has not confirmed them for too long.
 
 mod watch;
 
@@ -7,44 +7,47 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admission_gateway_backends::Labels;
+use admission_gateway_config::NamespaceNeed;
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::Api;
-use kube::core::PartialObjectMeta;
+use k8s_openapi::api::core::v1;
+use kube::api::{ApiResource, DynamicObject};
+use kube::{Api, ResourceExt};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, SetOnce};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::background;
-use crate::engine::routing::NamespaceReader;
+use crate::engine::namespaces::{Namespace, NamespaceReader};
 
 const MAX_LIVE_READS: usize = 64;
 const MAX_AGE: Duration = Duration::from_secs(30);
 
-type Metadata = PartialObjectMeta<Namespace>;
+/// The labels as JSON, since even the smallest map takes several times its text, and the whole if that is needed.
+type Stored = (Box<str>, Option<Bytes>);
 
 pub(crate) struct Namespaces {
-    api: Api<Metadata>,
+    api: Api<DynamicObject>,
     store: Arc<Store>,
     live_reads: Semaphore,
     _watching: AbortOnDropHandle<()>,
 }
 
 struct Store {
-    /// By name, and as JSON, since even the smallest map takes several times its text.
-    labels: RwLock<HashMap<Box<str>, Box<str>>>,
+    need: NamespaceNeed,
+    by_name: RwLock<HashMap<Box<str>, Stored>>,
     /// When the labels were last known to be current. Before the first list, when the watch began.
     confirmed: Mutex<Instant>,
     synced: SetOnce<()>,
 }
 
 impl Namespaces {
-    pub(super) fn watch(client: kube::Client) -> Self {
-        let api = Api::all(client);
+    pub(super) fn watch(client: kube::Client, need: NamespaceNeed) -> Self {
+        let api = Api::all_with(client, &ApiResource::erase::<v1::Namespace>(&()));
         let store = Arc::new(Store {
-            labels: RwLock::default(),
+            need,
+            by_name: RwLock::default(),
             confirmed: Mutex::new(Instant::now()),
             synced: SetOnce::new(),
         });
@@ -55,6 +58,10 @@ impl Namespaces {
             live_reads: Semaphore::new(MAX_LIVE_READS),
             _watching: AbortOnDropHandle::new(watching),
         }
+    }
+
+    pub(super) fn need(&self) -> NamespaceNeed {
+        self.store.need
     }
 
     /// Returns once the first list is complete.
@@ -70,11 +77,16 @@ impl Namespaces {
 
 impl NamespaceReader for Namespaces {
     /// `None` for labels that are too old to trust, too.
-    fn cached(&self, name: &str) -> Option<Arc<Labels>> {
+    fn cached(&self, name: &str) -> Option<Arc<Namespace>> {
         if self.age() >= MAX_AGE {
             return None;
         }
-        serde_json::from_str(self.store.labels.read().get(name)?).ok()
+        let all = self.store.by_name.read();
+        let (labels, whole) = all.get(name)?;
+        Some(Arc::new(Namespace {
+            labels: serde_json::from_str(labels).ok()?,
+            whole: whole.clone(),
+        }))
     }
 
     /// A live read is not kept: it could outlast the watch's news of a deletion.
@@ -82,10 +94,10 @@ impl NamespaceReader for Namespaces {
         &'a self,
         name: &'a str,
         deadline: Instant,
-    ) -> BoxFuture<'a, Result<Arc<Labels>, String>> {
+    ) -> BoxFuture<'a, Result<Arc<Namespace>, String>> {
         Box::pin(async move {
-            if let Some(labels) = self.cached(name) {
-                return Ok(labels);
+            if let Some(namespace) = self.cached(name) {
+                return Ok(namespace);
             }
             // The name becomes part of a URL.
             let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
@@ -97,9 +109,7 @@ impl NamespaceReader for Namespaces {
                 self.api.get_opt(name).await
             };
             match timeout_at(deadline, Box::pin(read)).await {
-                Ok(Ok(Some(namespace))) => {
-                    Ok(Arc::new(namespace.metadata.labels.unwrap_or_default()))
-                }
+                Ok(Ok(Some(namespace))) => Ok(Arc::new(self.store.needed(namespace))),
                 Ok(Ok(None)) => Err("it does not exist".into()),
                 Ok(Err(kube::Error::Api(status))) => Err(status.message),
                 Ok(Err(error)) => Err(error.to_string()),
@@ -109,11 +119,18 @@ impl NamespaceReader for Namespaces {
     }
 }
 
-fn entry(namespace: Metadata) -> (Box<str>, Box<str>) {
-    let metadata = namespace.metadata;
-    // Labels that could not be written would not be read either, and so be fetched live.
-    let labels = serde_json::to_string(&metadata.labels.unwrap_or_default()).unwrap_or_default();
-    // Copies have no spare capacity, which shrinking in place would leave them.
-    let name = metadata.name.unwrap_or_default();
-    (name.as_str().into(), labels.as_str().into())
+impl Store {
+    fn needed(&self, mut namespace: DynamicObject) -> Namespace {
+        namespace.metadata.managed_fields = None;
+        Namespace::of(serde_json::json!(namespace), self.need)
+    }
+
+    fn entry(&self, namespace: DynamicObject) -> (Box<str>, Stored) {
+        let name = namespace.name_any();
+        let Namespace { labels, whole } = self.needed(namespace);
+        // Labels that could not be written would not be read either, and so be fetched live.
+        let labels = serde_json::to_string(&labels).unwrap_or_default();
+        // Copies have no spare capacity, which shrinking in place would leave them.
+        (name.as_str().into(), (labels.as_str().into(), whole))
+    }
 }

@@ -23,11 +23,12 @@ use self::attempts::{Sender, Transport};
 use self::breaker::Breaker;
 use self::built_in::BuiltIn;
 use self::cache::{Cache, Lookup};
-pub(crate) use self::cel_policy::CelPolicy;
+pub(crate) use self::cel_policy::{CelPolicy, NamespaceInput, compile_all};
 use self::limit::Limit;
 use self::view::View;
 use crate::engine::failures;
 use crate::engine::memory::{self, Memory, MemoryPermit, ReviewMemory};
+use crate::engine::objects::Objects;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
 use crate::record::{BackendId, BackendLoad, CacheUse};
 
@@ -64,6 +65,9 @@ pub(crate) struct CallContext {
     pub(crate) memory: ReviewMemory,
     /// Whether some route enforces this backend, so that advisory calls must leave it room.
     pub(crate) backend_is_enforced: bool,
+    /// These two are for a `cel` backend.
+    pub(crate) objects: Option<Arc<Objects>>,
+    pub(crate) namespace: NamespaceInput,
 }
 
 /// A payload, and the memory of its view if it has one.
@@ -87,6 +91,13 @@ impl Caller {
             view: View::new(&settings.view),
             kind,
             settings,
+        }
+    }
+
+    pub(crate) fn cel_policy(&self) -> Option<&CelPolicy> {
+        match &self.kind {
+            Kind::BuiltIn(BuiltIn::Cel(policy)) => Some(policy),
+            _ => None,
         }
     }
 
@@ -117,6 +128,8 @@ impl Caller {
             headers: HeaderMap::new(),
             memory: ReviewMemory::new(&self.memory, action, None),
             backend_is_enforced: true,
+            objects: None,
+            namespace: NamespaceInput::default(),
         }
     }
 
@@ -131,7 +144,11 @@ impl Caller {
             Ok(None) => return (Ok(Arc::default()), CacheUse::Off),
             Err(failure) => return (Err(failure), CacheUse::Off),
         };
-        let cache = (self.cache.as_ref()).and_then(|cache| Some((cache, prepared.0.digest()?)));
+        let cache = self.cache.as_ref().and_then(|cache| {
+            let NamespaceInput { name, object } = &context.namespace;
+            let beside = [name.as_bytes(), object.as_deref().unwrap_or_default()];
+            Some((cache, prepared.0.digest(&beside.concat())?))
+        });
         if let Some(verdict) = cache.and_then(|(cache, key)| cache.get(&key)) {
             return (Ok(verdict), CacheUse::Hit);
         }
@@ -223,7 +240,7 @@ impl Caller {
             Kind::BuiltIn(built_in) => {
                 let deadline = context.deadline.min(now + self.settings.timeout.0);
                 return built_in
-                    .review(payload.review(), &context.memory, deadline)
+                    .review(payload.review(), context, deadline)
                     .await
                     .map(Arc::new);
             }

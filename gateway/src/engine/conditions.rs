@@ -35,7 +35,7 @@ pub(crate) type Input = Arc<[Variable; 3]>;
 
 pub(crate) struct Condition {
     name: String,
-    expression: Arc<Expression>,
+    pub(crate) expression: Arc<Expression>,
 }
 
 impl Condition {
@@ -44,10 +44,6 @@ impl Condition {
             name: name.to_owned(),
             expression: Expression::compile(source, &VARIABLES, Shape::Bool)?,
         })
-    }
-
-    pub(crate) fn reads_request(&self) -> bool {
-        self.expression.reads("request")
     }
 
     pub(crate) fn reads_objects(&self) -> bool {

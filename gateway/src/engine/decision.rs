@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use admission_gateway_backends::{Denial, Labels, Review};
+use admission_gateway_backends::{Denial, Review};
 use bytes::Bytes;
 
 pub(crate) use self::call::{Call, Waiver};
+use crate::engine::namespaces::Namespace;
 use crate::engine::plan::Selection;
 use crate::engine::snapshot::Snapshot;
 use crate::record::{Agreement, BackendId, Phase};
@@ -30,7 +31,7 @@ pub(crate) struct Decision {
     pub(crate) review: Arc<Review>,
     /// The review as mutators left it, if any changed it, even when a later one denied it.
     pub(crate) mutated: Option<Arc<Review>>,
-    pub(crate) namespace_labels: Option<Arc<Labels>>,
+    pub(crate) namespace: Option<Arc<Namespace>>,
     pub(crate) arrived: SystemTime,
     /// Until the answer was ready.
     pub(crate) elapsed: Duration,

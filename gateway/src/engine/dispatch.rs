@@ -29,8 +29,9 @@ use self::run::Run;
 use super::aggregate;
 use super::decision::{Comparison, Decision, Origin};
 use super::memory::{MemoryPermit, ReviewMemory};
+use super::namespaces::NamespaceSource;
 use super::plan::Selection;
-use super::routing::{NamespaceLabels, Stage};
+use super::routing::Stage;
 use super::snapshot::Snapshot;
 use super::timeouts::LONGEST_TIMEOUT;
 use super::workloads::{ObjectName, StoredWorkloads};
@@ -44,7 +45,7 @@ pub(crate) struct Question {
     pub(crate) review: Arc<Review>,
     /// For the review's body, if it came over the network.
     pub(crate) body_memory: Option<MemoryPermit>,
-    pub(crate) namespace_labels: NamespaceLabels,
+    pub(crate) namespaces: NamespaceSource,
     pub(crate) arrived: Instant,
     /// The time of day at its arrival. The engine reads no other wall clock.
     pub(crate) now: SystemTime,
@@ -65,14 +66,14 @@ pub(crate) type Tracer = Box<dyn Fn(&BackendId, Duration) -> HeaderMap + Send + 
 
 impl Question {
     /// A question from a command: for every validator, with all the time there is.
-    pub(crate) fn offline(review: Arc<Review>, labels: NamespaceLabels) -> Self {
+    pub(crate) fn offline(review: Arc<Review>, namespaces: NamespaceSource) -> Self {
         Self {
             origin: Origin::Command,
             phase: Phase::Validate,
             selection: Selection::Everything,
             review,
             body_memory: None,
-            namespace_labels: labels,
+            namespaces,
             arrived: Instant::now(),
             now: SystemTime::now(),
             timeout: LONGEST_TIMEOUT,
@@ -134,7 +135,7 @@ pub(crate) async fn decide(snapshot: Arc<Snapshot>, mut question: Question) -> A
         mutated: Some(request.latest())
             .filter(|last| !Arc::ptr_eq(last, review))
             .cloned(),
-        namespace_labels: run.namespace_labels(),
+        namespace: run.namespace(),
         arrived: run.question.now,
         elapsed: run.question.arrived.elapsed(),
         review: review.clone(),
@@ -198,6 +199,7 @@ impl Answered {
             join(call_all(run, &self.request, &memory, deadline), about_pod).await;
         calls.extend(own.into_iter().chain(about_pod));
         self.decision.predicted_pod = run.predicted_pod(&self.pod);
+        self.decision.namespace = self.decision.namespace.take().or_else(|| run.namespace());
     }
 }
 

@@ -13,10 +13,11 @@ use admission_gateway_config::{Action, Config, FailurePolicy, Fault, Match, Rout
 
 use self::index::Index;
 use self::rule::RuleFit;
-pub(crate) use self::subject::{NamespaceLabels, NamespaceReader, Subject};
+pub(crate) use self::subject::Subject;
 use crate::engine::conditions::{self, Condition};
 use crate::engine::decision::Waiver;
 use crate::engine::failures::blocks;
+use crate::engine::objects::Objects;
 use crate::engine::teams;
 use crate::record::{Phase, RouteId};
 
@@ -54,8 +55,6 @@ pub(crate) struct Router {
     /// For each stage and action, the routes worth looking at.
     indexes: [[Index; 3]; 3],
     backends: Vec<RoutedBackend>,
-    /// If none does, `request` need not be built for them.
-    conditions_read_request: bool,
 }
 
 struct RoutedBackend {
@@ -65,6 +64,8 @@ struct RoutedBackend {
     actions: [bool; 3],
     /// The positions of the backends that shadow it.
     shadows: Vec<usize>,
+    /// A shadow's own `match`.
+    scope: Option<CompiledRoute>,
 }
 
 struct CompiledRoute {
@@ -92,6 +93,7 @@ pub(crate) enum Clause {
     /// The limits of the team that wrote the route.
     Team,
     Rules,
+    ExcludeRules,
     ObjectSelector,
     NamespaceSelector,
     MatchConditions,
@@ -110,6 +112,8 @@ pub(crate) struct Reached {
     pub(crate) routes: Vec<RouteId>,
     /// Why it is not to be called after all.
     pub(crate) obstacle: Option<Failure>,
+    /// For a `cel` backend: the review that was routed, as far as it has been parsed.
+    pub(crate) objects: Option<Arc<Objects>>,
 }
 
 /// Which of the routes to a backend have `existingViolations: Warn`.
@@ -128,17 +132,26 @@ impl Router {
         let mut router = Self {
             routes: Vec::with_capacity(config.routes.len()),
             indexes: Default::default(),
-            conditions_read_request: false,
             backends: backends
                 .map(|backend| RoutedBackend {
                     phase: Phase::of(backend),
                     failure_policy: backend.failure_policy,
                     actions: [false; 3],
                     shadows: Vec::new(),
+                    scope: None,
                 })
                 .collect(),
         };
+        let mut faults = Vec::new();
         for (position, backend) in config.backends.iter().enumerate() {
+            router.backends[position].scope = backend.matcher.clone().map(|matcher| {
+                let route = Route {
+                    name: backend.name.clone(),
+                    matcher,
+                    ..Route::default()
+                };
+                CompiledRoute::new(&route, &format!("backends[{position}]"), &mut faults)
+            });
             if let Some(&primary) = backend
                 .shadow_of
                 .as_deref()
@@ -147,7 +160,6 @@ impl Router {
                 router.backends[primary].shadows.push(position);
             }
         }
-        let mut faults = Vec::new();
         for (number, route) in config.routes.iter().enumerate() {
             let named = route.backends.iter();
             let mut backends: Vec<_> = named.filter_map(|b| positions.get(&**b).copied()).collect();
@@ -169,18 +181,10 @@ impl Router {
                 }
             }
             router.routes.push(CompiledRoute {
-                name: route.name.as_str().into(),
-                team: route.team.clone(),
-                matcher: route.matcher.clone(),
-                conditions: compile_conditions(number, route, &mut faults),
                 backends,
-                template_action,
-                tolerates_existing: route.existing_violations == Action::Warn,
+                ..CompiledRoute::new(route, &format!("routes[{number}]"), &mut faults)
             });
         }
-        let admins = router.routes.iter().filter(|route| route.team.is_none());
-        let mut conditions = admins.flat_map(|route| &*route.conditions);
-        router.conditions_read_request = conditions.any(Condition::reads_request);
         if faults.is_empty() {
             Ok(router)
         } else {
@@ -195,6 +199,14 @@ impl Router {
 
     pub(crate) fn shadows_of(&self, backend: usize) -> &[usize] {
         &self.backends[backend].shadows
+    }
+
+    /// How a shadow's own `match` stands to the request.
+    pub(crate) async fn shadow_fit(&self, shadow: usize, subject: &Subject<'_>) -> Fit {
+        match &self.backends[shadow].scope {
+            Some(scope) => scope.fit(subject).await,
+            None => Fit::Matches,
+        }
     }
 
     /// Every backend that judges templates under this action, for a template that could not be read.
@@ -259,7 +271,7 @@ impl Router {
             if !route.backends.iter().any(is_wanted) {
                 continue;
             }
-            let obstacle = match self.fit(number, subject).await {
+            let obstacle = match route.fit(subject).await {
                 Fit::Matches => None,
                 Fit::Misses(_) => continue,
                 Fit::Obstructed(failure) => Some(failure),
@@ -290,15 +302,7 @@ impl Router {
 
     /// How the route at this position in the configuration stands to the request.
     pub(crate) async fn fit(&self, route: usize, subject: &Subject<'_>) -> Fit {
-        let route = &self.routes[route];
-        match route.fit_by_request(subject) {
-            miss @ Fit::Misses(_) => miss,
-            so_far => {
-                route
-                    .fit_by_lookups(so_far, subject, self.conditions_read_request)
-                    .await
-            }
-        }
+        self.routes[route].fit(subject).await
     }
 
     /// Whether each of these routes that tolerates existing violations takes the request by its selectors and conditions, whatever its rules.
@@ -310,8 +314,7 @@ impl Router {
         {
             let by_labels =
                 selector::matches_object(&route.matcher.object_selector, &subject.review);
-            let by_lookups =
-                route.fit_by_lookups(Fit::Matches, subject, self.conditions_read_request);
+            let by_lookups = route.fit_by_lookups(Fit::Matches, subject);
             if by_labels != Ok(true) || by_lookups.await != Fit::Matches {
                 return false;
             }
@@ -329,19 +332,33 @@ impl Router {
     }
 }
 
-fn compile_conditions(number: usize, route: &Route, faults: &mut Vec<Fault>) -> Arc<[Condition]> {
-    let written = route.matcher.match_conditions.iter().enumerate();
-    written
-        .filter_map(|(index, condition)| {
-            let place = format!("routes[{number}].match.matchConditions[{index}].expression");
+impl CompiledRoute {
+    fn new(route: &Route, place: &str, faults: &mut Vec<Fault>) -> Self {
+        let written = route.matcher.match_conditions.iter().enumerate();
+        let conditions = written.filter_map(|(index, condition)| {
+            let place = format!("{place}.match.matchConditions[{index}].expression");
             Condition::compile(&condition.name, &condition.expression)
                 .map_err(|error| faults.push(Fault::new(place, error)))
                 .ok()
-        })
-        .collect()
-}
+        });
+        Self {
+            name: route.name.as_str().into(),
+            team: route.team.clone(),
+            matcher: route.matcher.clone(),
+            conditions: conditions.collect(),
+            backends: Vec::new(),
+            template_action: template_action(route),
+            tolerates_existing: route.existing_violations == Action::Warn,
+        }
+    }
 
-impl CompiledRoute {
+    async fn fit(&self, subject: &Subject<'_>) -> Fit {
+        match self.fit_by_request(subject) {
+            miss @ Fit::Misses(_) => miss,
+            so_far => self.fit_by_lookups(so_far, subject).await,
+        }
+    }
+
     fn reached(
         &self,
         backend: usize,
@@ -361,6 +378,7 @@ impl CompiledRoute {
             },
             routes: vec![self.name.clone()],
             obstacle,
+            objects: None,
         }
     }
 
@@ -375,8 +393,9 @@ impl CompiledRoute {
             return Fit::Misses(Clause::Team);
         }
         let so_far = match rule::fit(&matcher.rules, matcher.match_policy, review) {
-            RuleFit::Matches => Fit::Matches,
             RuleFit::Misses => return Fit::Misses(Clause::Rules),
+            _ if rule::is_excluded(matcher, review) => return Fit::Misses(Clause::ExcludeRules),
+            RuleFit::Matches => Fit::Matches,
             RuleFit::OtherVersion => Fit::Obstructed(Cause::Version.because(format_args!(
                 "route {} does not ask for version {} of {}, and only the API server can convert \
                  it; set `dedicated: true` on this backend",
@@ -391,12 +410,7 @@ impl CompiledRoute {
     }
 
     /// The clauses that may have to wait. Conditions can't be trusted on an obstructed request.
-    async fn fit_by_lookups(
-        &self,
-        so_far: Fit,
-        subject: &Subject<'_>,
-        conditions_read_request: bool,
-    ) -> Fit {
+    async fn fit_by_lookups(&self, so_far: Fit, subject: &Subject<'_>) -> Fit {
         let namespace_selector = &self.matcher.namespace_selector;
         if !namespace_selector.is_empty() {
             match subject.namespace_labels().await {
@@ -411,32 +425,23 @@ impl CompiledRoute {
             return so_far;
         }
         let Some(team) = &self.team else {
-            return self
-                .fit_by_conditions(subject, conditions_read_request)
-                .await;
+            return self.fit_by_conditions(subject).await;
         };
-        let reads_request = self.conditions.iter().any(Condition::reads_request);
-        let fit = subject.for_team(team, async |shown| {
-            self.fit_by_conditions(shown, reads_request).await
-        });
+        let fit = subject.for_team(team, async |shown| self.fit_by_conditions(shown).await);
         Box::pin(fit).await.unwrap_or_else(Fit::Obstructed)
     }
 
-    async fn fit_by_conditions(&self, subject: &Subject<'_>, conditions_read_request: bool) -> Fit {
-        let mut reserved = 0;
+    async fn fit_by_conditions(&self, subject: &Subject<'_>) -> Fit {
+        let (objects, mut reserved) = (subject.objects(), 0);
         if self.conditions.iter().any(Condition::reads_objects) {
-            match subject.reserve_for_parsing().await {
+            match objects.reserve(subject.memory, subject.deadline).await {
                 Ok(bytes) => reserved = bytes,
                 Err(failure) => return Fit::Obstructed(failure),
             }
         }
-        let input = match subject.condition_input(conditions_read_request) {
-            Ok(input) => input,
-            Err(failure) => return Fit::Obstructed(failure),
-        };
         match Box::pin(conditions::all_hold(
             &self.conditions,
-            input,
+            &objects.variables,
             subject.deadline,
             subject.memory,
             reserved,

@@ -10,7 +10,7 @@ use admission_gateway_config::{
 };
 use tokio::sync::watch;
 
-use crate::engine::caller::{Caller, CelPolicy};
+use crate::engine::caller::{Caller, CelPolicy, compile_all};
 use crate::engine::memory::Memory;
 use crate::engine::plan::Plan;
 use crate::engine::routing::Router;
@@ -37,6 +37,8 @@ pub(crate) struct Checked {
     pub(crate) source: Source,
     pub(crate) router: Router,
     pub(crate) exceptions: Exceptions,
+    /// Those of the `cel` backends, in order. While they live, nothing is compiled a second time.
+    pub(crate) policies: Vec<CelPolicy>,
     pub(crate) included: Arc<Included>,
     pub(crate) unloaded: Unloaded,
     /// Of the file's bytes and the text of those that it includes, in 16 hexadecimal digits.
@@ -126,8 +128,8 @@ impl Checked {
         content: &[u8],
         load: impl FnOnce(&mut dyn FnMut(&Config) -> Vec<Fault>) -> Result<Loaded, E>,
     ) -> Result<Self, E> {
-        let (mut router, mut exceptions) = (None, None);
-        let Loaded { config, source } = load(&mut |config| {
+        let (mut router, mut exceptions, mut policies) = (None, None, Vec::new());
+        let Loaded { mut config, source } = load(&mut |config| {
             let excess = teams::expressions::excess(config);
             if !excess.is_empty() {
                 return excess;
@@ -135,7 +137,7 @@ impl Checked {
             let compiled = [
                 Router::compile(config).map(|compiled| router = Some(compiled)),
                 Exceptions::compile(&config.exceptions).map(|compiled| exceptions = Some(compiled)),
-                check_cel_backends(config),
+                compile_all(config).map(|compiled| policies = compiled),
             ];
             compiled
                 .into_iter()
@@ -145,9 +147,18 @@ impl Checked {
         })?;
         let missing = || source.locate([Fault::new("routes", "not compiled")]);
         let (router, exceptions) = router.zip(exceptions).ok_or_else(missing)?;
+        // Nobody can follow the advice to write `dedicated: true` into a manifest.
+        if config.backends.iter().any(|one| one.is_from_manifest) {
+            let unconverted = Plan::new(&config).unconverted(&config).into_iter();
+            for position in Vec::from_iter(unconverted.map(|found| found.backend)) {
+                let backend = &mut config.backends[position];
+                backend.dedicated |= backend.is_from_manifest;
+            }
+        }
         Ok(Self {
             router,
             exceptions,
+            policies,
             included: Arc::default(),
             unloaded: Unloaded::new(),
             hash: short(blake3::hash(content)),
@@ -159,18 +170,4 @@ impl Checked {
 
 fn short(hash: blake3::Hash) -> String {
     hash.to_hex()[..16].to_owned()
-}
-
-fn check_cel_backends(config: &Config) -> Result<(), Vec<Fault>> {
-    let mut all = Vec::new();
-    for (number, backend) in config.backends.iter().enumerate() {
-        let faults = backend
-            .cel
-            .as_ref()
-            .and_then(|cel| CelPolicy::compile(cel).err());
-        let located =
-            |fault: Fault| Fault::new(format!("backends[{number}].{}", fault.place), fault.message);
-        all.extend(faults.into_iter().flatten().map(located));
-    }
-    if all.is_empty() { Ok(()) } else { Err(all) }
 }

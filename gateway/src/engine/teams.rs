@@ -9,7 +9,7 @@ use admission_gateway_config::{self as config, Backend, Operation, Pointer, Team
 use tokio::time::Instant;
 
 use super::caller::view::View;
-use super::routing::NamespaceLabels;
+use super::namespaces::NamespaceSource;
 
 /// What [`may_see`] withholds without `allow.secrets`, as a condition for the API server.
 pub(crate) const NOT_SENSITIVE: &str = "request.operation != 'CONNECT' \
@@ -57,14 +57,14 @@ pub(crate) fn shown(team: &Team, review: &Arc<Review>) -> Result<Arc<Review>, Fa
 pub(crate) async fn check_services(
     team: &Team,
     backend: &Backend,
-    source: &NamespaceLabels,
+    source: &NamespaceSource,
     deadline: Instant,
 ) -> Result<(), Failure> {
     let connection = backend
         .connection()
         .filter(|_| !team.namespace_selector.is_empty());
     // Labels that a command was given are those of the request's namespace alone.
-    let (Some((_, connection)), NamespaceLabels::Cluster(_)) = (connection, source) else {
+    let (Some((_, connection)), NamespaceSource::Cluster(_)) = (connection, source) else {
         return Ok(());
     };
     let services = connection
@@ -74,8 +74,8 @@ pub(crate) async fn check_services(
         .map(|service| service.namespace)
         .collect::<Vec<_>>()
     {
-        let labels = source.of(&namespace, deadline).await?;
-        if !team.namespace_selector.matches(&labels) {
+        let found = source.of(&namespace, deadline).await?;
+        if !team.namespace_selector.matches(&found.labels) {
             let name = &team.name;
             let why =
                 format!("its Service is in {namespace}, which is no namespace of team {name}");

@@ -113,6 +113,7 @@ pub(crate) fn matcher(config: &Config, route: &Route) -> Match {
         api_versions: vec![version.into()],
         operations: vec![Operation::Create, Operation::Update],
         resources,
+        resource_names: Vec::new(),
         scope: Scope::Namespaced,
     };
     let built_in = BUILT_IN.chunk_by(|a, b| a.1 == b.1);

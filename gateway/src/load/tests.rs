@@ -9,8 +9,8 @@ use super::lenient::Lenient;
 use super::*;
 use crate::cluster::manifest::{Target, manifest};
 use crate::engine::dispatch::{Question, decide};
+use crate::engine::namespaces::NamespaceSource;
 use crate::engine::plan::Selection;
-use crate::engine::routing::NamespaceLabels;
 use crate::engine::snapshot::Included;
 use crate::record::Phase;
 
@@ -158,7 +158,7 @@ fn write(namespace: &str, resource: &str, name: &str) -> Arc<Review> {
 async fn denies(replica: &Arc<Snapshot>, selection: Selection, write: &Arc<Review>) -> bool {
     let question = Question {
         selection,
-        ..Question::offline(write.clone(), NamespaceLabels::Unknown)
+        ..Question::offline(write.clone(), NamespaceSource::Unknown)
     };
     decide(replica.clone(), question)
         .await

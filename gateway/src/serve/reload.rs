@@ -293,7 +293,7 @@ impl Reloader {
 }
 
 pub(super) fn log_hazards(checked: &Checked) {
-    let hazards = Report::of(&checked.config, &checked.source).hazards;
+    let hazards = Report::of(checked).hazards;
     for hazard in hazards.iter().take(MAX_LOGGED_HAZARDS) {
         tracing::warn!(%hazard, "the configuration has a hazard");
     }

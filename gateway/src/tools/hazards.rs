@@ -2,6 +2,7 @@
 
 mod accepted;
 mod clauses;
+mod fields;
 mod gaps;
 mod no_effect;
 mod notes;

@@ -125,6 +125,8 @@ fn only_if<'a>(route: &'a Route, of_namespace: &'a LabelSelector) -> impl Iterat
         .filter(|(_, selector)| !selector.is_empty())
         .map(|(whose, selector)| format!("the {whose}'s labels match {}", written(selector)));
     let conditions = route.matcher.match_conditions.iter();
+    let excluded = route.matcher.exclude_rules.iter().filter_map(namespaced);
+    let selectors = selectors.chain(excluded.map(|rule| format!("it is not {rule}")));
     selectors.chain(conditions.map(|one| one.expression.trim().to_owned()))
 }
 
@@ -163,5 +165,9 @@ fn namespaced(rule: &Rule) -> Option<String> {
         }
     }
     let operations: Vec<_> = rule.operations.iter().map(|one| one.as_str()).collect();
-    (!names.is_empty()).then(|| format!("{} {}", operations.join(","), names.join(",")))
+    let named = match &*rule.resource_names {
+        [] => String::new(),
+        all => format!(" named {}", all.join(",")),
+    };
+    (!names.is_empty()).then(|| format!("{} {}{named}", operations.join(","), names.join(",")))
 }

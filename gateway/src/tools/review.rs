@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use admission_gateway_backends::{Cause, Review};
-use admission_gateway_config::{Config, Problem};
+use admission_gateway_config::{Config, NamespaceNeed, Problem};
 use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
@@ -21,6 +21,7 @@ use super::manifests::server_fields;
 use super::{exempts_namespace, exempts_resource};
 use crate::engine::admit::{WHOLE, admit};
 use crate::engine::decision::Decision;
+use crate::engine::namespaces::Namespace;
 use crate::engine::snapshot::Snapshot;
 use crate::engine::workloads::WorkloadKind;
 use crate::record::{About, CallRecord, RecordedPatch, ShadowRecord};
@@ -76,14 +77,14 @@ impl Reviewer {
 
     pub(crate) async fn review(&self, request: Request) -> Result<Reviewed, Problem> {
         let (Request { origin, review, .. }, simulation) = (&request, &self.simulation);
-        let labels = self.namespaces.labels(review);
-        let (snapshot, labels) = (&self.snapshot, labels.as_ref());
+        let namespace = self.namespaces.of(review);
+        let (snapshot, namespace) = (&self.snapshot, namespace.as_ref());
         let admitted = admit(snapshot, review.clone(), &WHOLE, |step, so_far| {
             let shown = match step > 0 && request.is_manifest {
                 true => server_fields::for_validators(&so_far.review, simulation.now)?.into(),
                 false => so_far.review.clone(),
             };
-            Ok(Some(simulation.question(shown, labels)))
+            Ok(Some(simulation.question(shown, namespace)))
         });
         let admission: anyhow::Result<_> = admitted.await;
         let admission = admission.map_err(|error| origin.problem(error))?;
@@ -107,20 +108,16 @@ impl Reviewer {
         if let Some(call) = stand_ins.find(|call| call.cause != Some(Cause::Labels)) {
             return Err(origin.problem(format_args!("can't review {about}: {}", call.message)));
         }
-        let unlabelled = calls.iter().find(|call| call.cause == Some(Cause::Labels));
-        if let Some(call) = unlabelled.filter(|_| labels.is_none()) {
-            return Err(origin.problem(format_args!(
-                "can't review {about}: route {} selects by the labels of namespace {}; \
-                 give them with {}, or add the Namespace to the input",
-                call.routes.join(", "),
-                review.namespace,
-                self.labels_option
-            )));
+        let mut lacking = calls
+            .iter()
+            .filter(|call| call.cause == Some(Cause::Labels));
+        if let Some(why) = lacking.find_map(|call| self.lack(call, review, namespace)) {
+            return Err(origin.problem(format_args!("can't review {about}: {why}")));
         }
         let mut routes = Vec::new();
         if self.explains {
             let (reviews, pod) = ([review, &admission.review], last.predicted_pod.clone());
-            routes = explain::routes(snapshot, reviews, pod, labels, &calls).await;
+            routes = explain::routes(snapshot, reviews, pod, namespace, &calls).await;
         }
         let is_patch_withheld =
             patch.as_ref().map(RecordedPatch::bytes) != mutation.answer.patch.as_deref();
@@ -148,6 +145,32 @@ impl Reviewer {
             notes,
             routes,
         })
+    }
+
+    /// What the call needed to know of the namespace, and how to supply that.
+    fn lack(
+        &self,
+        call: &CallRecord,
+        review: &Review,
+        known: Option<&Arc<Namespace>>,
+    ) -> Option<String> {
+        let mut callers = self.snapshot.callers.iter();
+        let policy = callers.find(|one| one.name == call.backend)?.cel_policy();
+        let (backend, name) = (&call.backend, &review.namespace);
+        let who = match policy.map(|policy| policy.namespace_need) {
+            Some(NamespaceNeed::Whole) if known.is_none_or(|one| one.whole.is_none()) => {
+                return Some(format!(
+                    "{backend} reads more of namespace {name} than its labels; add the Namespace to the input"
+                ));
+            }
+            _ if known.is_some() => return None,
+            Some(NamespaceNeed::Labels) => format!("{backend} reads"),
+            _ => format!("route {} selects by", call.routes.join(", ")),
+        };
+        let option = self.labels_option;
+        Some(format!(
+            "{who} the labels of namespace {name}; give them with {option}, or add the Namespace to the input"
+        ))
     }
 }
 

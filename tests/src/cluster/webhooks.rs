@@ -29,7 +29,7 @@ impl Cluster {
     }
 
     /// The same for ValidatingAdmissionPolicies, which the API server loads once a second.
-    pub(super) async fn settle_policies(&self) {
+    pub async fn settle_policies(&self) {
         let marker = marker();
         let constraints = json!({"resourceRules": [leases()], "objectSelector": selector(&marker)});
         let policy =

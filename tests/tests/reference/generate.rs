@@ -117,6 +117,7 @@ fn describe<'a>(
     }
     if definition.get("properties").is_none() {
         return name
+            .replace("AnyValue", "any value")
             .replace("Span", "duration")
             .replace("ByteSize", "size")
             .replace("Until", "date or time")

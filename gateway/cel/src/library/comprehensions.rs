@@ -27,7 +27,7 @@ use crate::{
 
 /// Wraps the range of a loop whose result depends on the order.
 pub(crate) const IN_ORDER: &str = "@inOrder";
-const PAIRS: &str = "@pairs";
+pub(crate) const PAIRS: &str = "@pairs";
 const MERGE: &str = "@merge";
 const PAIR: &str = "@pair";
 
@@ -64,6 +64,22 @@ pub(super) fn register(library: &mut Builder) {
         Ok(CowVal::owned(CelList::from(Vec::from_iter(keys))))
     });
     library.function(MERGE, &[&LIST_TYPE], Map, merge);
+    // Kubernetes lacks `cel.bind(name, value, body)`, but Kyverno's policies use it.
+    let binding = Macro::receiver("bind", 3, |_, target, args| {
+        let is_cel = |target: &IdedExpr| matches!(&target.expr, Expr::Ident(name) if name == "cel");
+        Ok(match args.as_mut_slice() {
+            [
+                IdedExpr {
+                    expr: Expr::Ident(name),
+                    ..
+                },
+                value,
+                body,
+            ] if target.as_ref().is_some_and(is_cel) => Some(bind(name, take(value), take(body))),
+            _ => None,
+        })
+    });
+    library.extend(|env| env.add_macro(binding));
     for (name, counts, expand) in MACROS {
         for &count in counts {
             let definition = Macro::receiver(name, count, move |helper, target, args| {

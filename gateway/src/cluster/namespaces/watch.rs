@@ -1,4 +1,4 @@
-//! Keeps the labels current, and notes when that was last certain.
+//! Keeps the namespaces current, and notes when that was last certain.
 //!
 //! kube's own watcher resumes a broken watch where it left off. After etcd is restored from a
 //! backup that point lies in the future, and the API server then stays silent without an error.
@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use futures_util::TryStreamExt;
-use kube::api::{ListParams, ObjectList, WatchEvent, WatchParams};
+use kube::api::{DynamicObject, ListParams, ObjectList, WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Metadata, Store, entry};
+use super::Store;
 
 /// A quiet watch looks like a dead one until it ends, so each is short.
 const WATCH: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ const BETWEEN_LISTS: Duration = Duration::from_secs(5);
 /// A parsed page, with its `managedFields`, takes far more memory than the labels that are kept.
 const PAGE_SIZE: u32 = 100;
 
-pub(super) async fn run(api: Api<Metadata>, store: Arc<Store>) {
+pub(super) async fn run(api: Api<DynamicObject>, store: Arc<Store>) {
     let mut is_failing = false;
     loop {
         let started = Instant::now();
@@ -49,16 +49,16 @@ pub(super) async fn run(api: Api<Metadata>, store: Arc<Store>) {
     }
 }
 
-/// Replaces all labels, and returns the resource version to watch from.
-async fn list(api: &Api<Metadata>, store: &Store) -> anyhow::Result<String> {
-    let (started, mut labels) = (Instant::now(), HashMap::new());
+/// Replaces all namespaces, and returns the resource version to watch from.
+async fn list(api: &Api<DynamicObject>, store: &Store) -> anyhow::Result<String> {
+    let (started, mut all) = (Instant::now(), HashMap::new());
     let mut params = ListParams::default().limit(PAGE_SIZE);
     loop {
         let page = read_page(api, &params).await?;
-        labels.extend(page.items.into_iter().map(entry));
+        all.extend(page.items.into_iter().map(|one| store.entry(one)));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
-            std::mem::swap(&mut *store.labels.write(), &mut labels);
+            std::mem::swap(&mut *store.by_name.write(), &mut all);
             *store.confirmed.lock() = started;
             store.synced.set(()).ok();
             return Ok(page.metadata.resource_version.unwrap_or_default());
@@ -67,7 +67,11 @@ async fn list(api: &Api<Metadata>, store: &Store) -> anyhow::Result<String> {
 }
 
 /// Follows one watch to its end, and returns the resource version that it reached.
-async fn watch(api: &Api<Metadata>, store: &Store, mut version: String) -> anyhow::Result<String> {
+async fn watch(
+    api: &Api<DynamicObject>,
+    store: &Store,
+    mut version: String,
+) -> anyhow::Result<String> {
     let started = Instant::now();
     let follow = async {
         let params = WatchParams::default().timeout(WATCH.as_secs() as u32);
@@ -76,11 +80,12 @@ async fn watch(api: &Api<Metadata>, store: &Store, mut version: String) -> anyho
             match event {
                 WatchEvent::Added(namespace) | WatchEvent::Modified(namespace) => {
                     version = namespace.resource_version().unwrap_or_default();
-                    store.labels.write().extend([entry(namespace)]);
+                    let entry = store.entry(namespace);
+                    store.by_name.write().extend([entry]);
                 }
                 WatchEvent::Deleted(namespace) => {
                     version = namespace.resource_version().unwrap_or_default();
-                    store.labels.write().remove(&entry(namespace).0);
+                    store.by_name.write().remove(&*namespace.name_any());
                 }
                 WatchEvent::Bookmark(bookmark) => version = bookmark.metadata.resource_version,
                 WatchEvent::Error(status) => bail!(status.message),
@@ -104,9 +109,9 @@ async fn watch(api: &Api<Metadata>, store: &Store, mut version: String) -> anyho
 }
 
 async fn read_page(
-    api: &Api<Metadata>,
+    api: &Api<DynamicObject>,
     params: &ListParams,
-) -> anyhow::Result<ObjectList<Metadata>> {
+) -> anyhow::Result<ObjectList<DynamicObject>> {
     let page = timeout(TIMEOUT, api.list(params)).await;
     Ok(page.context("the API server did not answer in time")??)
 }

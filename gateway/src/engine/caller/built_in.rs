@@ -6,9 +6,8 @@ use admission_gateway_backends::{Failure, Review, Verdict, json, ownership, pod_
 use admission_gateway_config::{Backend, BackendKind, Fault, Ownership, PodSecurity};
 use tokio::time::Instant;
 
-use super::CelPolicy;
+use super::{CallContext, CelPolicy};
 use crate::engine::dispatch::off_thread_if_large;
-use crate::engine::memory::ReviewMemory;
 
 pub(super) enum BuiltIn {
     Cel(Arc<CelPolicy>),
@@ -21,7 +20,8 @@ impl BuiltIn {
     pub(super) fn of(backend: &Backend) -> Result<Option<Self>, Fault> {
         Ok(match backend.kind() {
             Some(BackendKind::Cel(settings)) => {
-                let policy = CelPolicy::compile(settings).map_err(|mut all| all.swap_remove(0))?;
+                let policy =
+                    CelPolicy::compile(backend, settings).map_err(|mut all| all.swap_remove(0))?;
                 Some(Self::Cel(Arc::new(policy)))
             }
             Some(BackendKind::PodSecurity(settings)) => Some(Self::PodSecurity(*settings)),
@@ -33,14 +33,15 @@ impl BuiltIn {
     pub(super) async fn review(
         &self,
         review: &Arc<Review>,
-        memory: &ReviewMemory,
+        context: &CallContext,
         deadline: Instant,
     ) -> Result<Verdict, Failure> {
         match self {
-            Self::Cel(policy) => policy.review(review, memory, deadline).await,
+            Self::Cel(policy) => policy.review(review, context, deadline).await,
             Self::PodSecurity(_) if !pod_security::concerns(review) => Ok(Verdict::default()),
             &Self::PodSecurity(settings) => {
-                let permit = memory
+                let permit = context
+                    .memory
                     .reserve(json::tree_bytes(review.body()), deadline)
                     .await?;
                 let (size, review) = (review.body().len(), review.clone());

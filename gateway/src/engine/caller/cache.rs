@@ -162,7 +162,7 @@ mod tests {
         let review = review
             .with_object(&serde_json::json!({"n": number}))
             .unwrap();
-        Payload::from(Arc::new(review)).digest().unwrap()
+        Payload::from(Arc::new(review)).digest(&[]).unwrap()
     }
 
     #[test]

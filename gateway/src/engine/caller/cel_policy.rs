@@ -1,23 +1,39 @@
-//! The `cel` backend: validations with the meaning that they have in a ValidatingAdmissionPolicy.
+//! The `cel` backend: a policy with the meaning that it has as a ValidatingAdmissionPolicy.
 
+mod compile;
+mod findings;
+
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use admission_gateway_backends::{Cause, Denial, Failure, Review, Verdict};
-use admission_gateway_config::{self as config, DenialReason, Fault};
+use admission_gateway_config::{DenialReason, NamespaceNeed};
+use bytes::Bytes;
 use tokio::time::Instant;
 
+pub(crate) use self::compile::compile_all;
+use self::findings::Findings;
+use super::CallContext;
 use crate::engine::cel::{
-    Computed, Declaration, EXPRESSION_COST, EvaluationError, Expression, INLINE_COST, POLICY_COST,
-    REQUEST, Shape, Variable, computed_name, run_inline, run_queued, to_bool, to_text,
+    Computed, Evaluation, Expression, INLINE_COST, POLICY_COST, Variable, run_inline, run_queued,
 };
-use crate::engine::memory::ReviewMemory;
-
-/// The API server's limit on what a `messageExpression` gives.
-const MAX_MESSAGE_BYTES: usize = 5 << 10;
+use crate::engine::objects::Objects;
 
 pub(crate) struct CelPolicy {
-    variables: Vec<(String, Arc<Expression>)>,
+    /// What `params` is in each evaluation, by namespace. Without `per_namespace` all are under the empty name.
+    params: HashMap<String, Vec<Variable>>,
+    pub(crate) per_namespace: bool,
+    /// What a request without `params` gets.
+    without_params: Result<Verdict, Failure>,
+    pub(crate) namespace_need: NamespaceNeed,
+    variables: Computed,
+    conditions: Vec<Arc<Expression>>,
     validations: Vec<Validation>,
+    annotations: Vec<(String, Arc<Expression>)>,
+    /// In the order of the settings' own list.
+    pub(crate) expressions: Vec<Arc<Expression>>,
+    is_shallow: bool,
 }
 
 struct Validation {
@@ -27,251 +43,95 @@ struct Validation {
     reason: DenialReason,
 }
 
-/// One evaluation of the policy.
-struct Evaluation<'a> {
-    input: &'a [Variable],
-    /// What all expressions together may still cost.
-    budget: usize,
+/// What a policy reads of the request's namespace. It is part of the cache's key.
+#[derive(Clone, Default)]
+pub(crate) struct NamespaceInput {
+    /// Empty unless the parameters go by it.
+    pub(crate) name: String,
+    /// Absent for null.
+    pub(crate) object: Option<Bytes>,
 }
 
-/// An error comes with the number of the validation that met it.
-type Validated = Result<Option<Denial>, (usize, EvaluationError)>;
-
 impl CelPolicy {
-    /// Fails with every expression that does not compile. A fault's place is relative to the backend.
-    pub(crate) fn compile(settings: &config::Cel) -> Result<Self, Vec<Fault>> {
-        let names: Vec<_> = settings
-            .variables
-            .iter()
-            .map(|one| computed_name(&one.name))
-            .collect();
-        let mut faults = Vec::new();
-        let mut compile = |place: String, source: &str, known: &[String], shape| {
-            let lacking = |instead| Declaration::ApiServerOnly(instead);
-            let mut declared = vec![
-                ("object", Declaration::Given(Shape::Unknown)),
-                ("oldObject", Declaration::Given(Shape::Unknown)),
-                ("request", Declaration::Given(REQUEST)),
-                (
-                    "authorizer",
-                    lacking("`authorizer` needs a ValidatingAdmissionPolicy"),
-                ),
-                (
-                    "params",
-                    lacking("`params` needs a ValidatingAdmissionPolicy"),
-                ),
-                (
-                    "namespaceObject",
-                    lacking(
-                        "`namespaceObject` needs a ValidatingAdmissionPolicy; a route has `namespaceSelector`",
-                    ),
-                ),
-            ];
-            declared.extend(
-                known
-                    .iter()
-                    .map(|name| (&**name, Declaration::Given(Shape::Unknown))),
-            );
-            let compiled = Expression::compile(source, &declared, shape);
-            compiled
-                .map_err(|error| faults.push(Fault::new(place, error)))
-                .ok()
-        };
-        let mut variables = Vec::new();
-        for (number, variable) in settings.variables.iter().enumerate() {
-            let place = format!("cel.variables[{number}].expression");
-            let compiled = compile(
-                place,
-                &variable.expression,
-                &names[..number],
-                Shape::Unknown,
-            );
-            variables.extend(compiled.map(|compiled| (names[number].clone(), compiled)));
-        }
-        let mut validations = Vec::new();
-        for (number, written) in settings.validations.iter().enumerate() {
-            let place = |key| format!("cel.validations[{number}].{key}");
-            let expression = compile(
-                place("expression"),
-                &written.expression,
-                &names,
-                Shape::Bool,
-            );
-            let message_expression = (written.message_expression.as_ref()).and_then(|source| {
-                compile(place("messageExpression"), source, &names, Shape::Text)
-            });
-            validations.extend(expression.map(|expression| Validation {
-                expression,
-                message_expression,
-                message: match &written.message {
-                    Some(message) => message.trim().to_owned(),
-                    None => format!("failed expression: {}", written.expression.trim()),
-                },
-                reason: written.reason,
-            }));
-        }
-        if faults.is_empty() {
-            Ok(Self {
-                variables,
-                validations,
-            })
-        } else {
-            Err(faults)
-        }
-    }
-
     /// A brief policy is evaluated in place. Any other waits for a thread until `deadline`.
     pub(super) async fn review(
         self: &Arc<Self>,
-        review: &Review,
-        memory: &ReviewMemory,
+        review: &Arc<Review>,
+        context: &CallContext,
         deadline: Instant,
     ) -> Result<Verdict, Failure> {
-        let permit = memory.reserve_for_cel(review, deadline).await?;
-        let reads_request = self.expressions().any(|one| one.reads("request"));
-        let input = Variable::of(review, reads_request).map_err(|e| Cause::Request.because(e))?;
-        let mut outcome = None;
-        if self.expressions().all(|one| one.can_run_inline(&input)) {
-            let mut evaluation = Evaluation {
-                input: &input,
-                budget: INLINE_COST,
-            };
-            outcome = run_inline(memory, || self.evaluate(&mut evaluation, 0, None))
-                .filter(|_| evaluation.budget > 0);
+        let (memory, NamespaceInput { name, object }) =
+            (&context.memory, context.namespace.clone());
+        if self.per_namespace && name.is_empty() {
+            return Err(Cause::Condition.because(
+                "its parameters lie in the request's namespace, and this request has none",
+            ));
         }
-        let outcome = match outcome {
-            Some(outcome) => outcome,
-            None => {
-                let policy = self.clone();
-                let queued = run_queued(memory, permit.bytes(), deadline, move || {
-                    let _permit = permit;
-                    let mut evaluation = Evaluation {
-                        input: &input,
-                        budget: POLICY_COST,
-                    };
-                    policy.evaluate(&mut evaluation, 0, None)
-                });
-                queued.await.map_err(|error| {
-                    error
-                        .cause()
-                        .because(format_args!("the policy has no verdict: {error}"))
-                })?
-            }
-        };
-        let denial = outcome
-            .map_err(|(number, error)| error.cause().because(unevaluated(number, &error)))?;
-        Ok(Verdict {
-            denial,
-            ..Verdict::default()
-        })
-    }
-
-    fn expressions(&self) -> impl Iterator<Item = &Arc<Expression>> {
-        let validations = self.validations.iter();
-        let validations = validations
-            .flat_map(|one| [&one.expression].into_iter().chain(&one.message_expression));
-        self.variables
+        if !self.params.contains_key(&name) {
+            return self.without_params.clone();
+        }
+        // A view makes another review, and a team pays for its own values.
+        let shared = context.objects.as_ref();
+        let shared = shared.filter(|one| Arc::ptr_eq(&one.review, review) && !memory.is_teams());
+        let objects = shared.cloned().unwrap_or_else(|| Objects::new(review));
+        let reserved = objects.reserve(memory, context.deadline).await?;
+        let namespace = [Variable::unparsed(
+            "namespaceObject",
+            object.map(Into::into),
+        )];
+        let mut large = objects
+            .variables
             .iter()
-            .map(|(_, expression)| expression)
-            .chain(validations)
+            .chain(&namespace)
+            .filter(|one| !one.is_small());
+        let is_read =
+            |variable: &Variable| self.expressions.iter().any(|one| one.reads(variable.name));
+        if self.is_shallow && !large.any(is_read) {
+            let tried = run_inline(memory, || {
+                self.evaluate(&objects, &namespace, &name, INLINE_COST)
+            });
+            if let Some((findings, true)) = tried {
+                return findings.into_verdict();
+            }
+        }
+        let policy = self.clone();
+        let queued = run_queued(memory, reserved, deadline, move || {
+            policy.evaluate(&objects, &namespace, &name, POLICY_COST).0
+        });
+        let findings = queued.await.map_err(|error| {
+            error
+                .cause()
+                .because(format_args!("the policy has no verdict: {error}"))
+        });
+        findings?.into_verdict()
     }
 
-    /// Computes the variables from this one on, and then validates. Values borrow from earlier ones,
-    /// so each stays on the stack.
+    /// Each value of `params` has the whole budget. Also tells whether that was enough for all.
     fn evaluate(
         &self,
-        evaluation: &mut Evaluation,
-        variable: usize,
-        earlier: Option<&Computed>,
-    ) -> Validated {
-        let Some((name, expression)) = self.variables.get(variable) else {
-            return self.validate(evaluation, earlier);
-        };
-        let Evaluation { input, budget } = *evaluation;
-        expression.with_value(
-            input,
-            earlier,
-            budget.min(EXPRESSION_COST),
-            |value, cost| {
-                evaluation.budget = budget.saturating_sub(cost);
-                self.evaluate(
-                    evaluation,
-                    variable + 1,
-                    Some(&Computed {
-                        name,
-                        value,
-                        earlier,
-                    }),
-                )
-            },
-        )
-    }
-
-    /// A validation that is false outranks another's error, so `Ignore` can't excuse it.
-    fn validate(&self, evaluation: &mut Evaluation, variables: Option<&Computed>) -> Validated {
-        let (mut denial, mut errors) = (None::<Denial>, Vec::new());
-        for (number, validation) in self.validations.iter().enumerate() {
-            match evaluation.of(&validation.expression, variables, to_bool) {
-                Ok(true) => {}
-                Ok(false) => {
-                    let computed = validation
-                        .message_expression
-                        .as_ref()
-                        .and_then(|expression| {
-                            let text = evaluation.of(expression, variables, |value| {
-                                Ok(to_text(value).map(|text| text.trim().to_owned()))
-                            });
-                            text.ok()?.filter(|text| {
-                                (1..=MAX_MESSAGE_BYTES).contains(&text.len())
-                                    && !text.contains('\n')
-                            })
-                        });
-                    let message = computed.unwrap_or_else(|| validation.message.clone());
-                    match &mut denial {
-                        Some(denial) => denial.message += &format!("; {message}"),
-                        None => {
-                            denial = Some(Denial {
-                                code: validation.reason as i32,
-                                reason: format!("{:?}", validation.reason),
-                                message,
-                                ..Denial::default()
-                            })
-                        }
-                    }
-                }
-                Err(cause) => errors.push((number, cause)),
-            }
+        objects: &Objects,
+        namespace: &[Variable],
+        namespace_name: &str,
+        budget: usize,
+    ) -> (Findings, bool) {
+        let (mut findings, mut was_enough) = (Findings::default(), true);
+        for params in self.params.get(namespace_name).into_iter().flatten() {
+            let variables = [&*objects.variables, namespace, std::slice::from_ref(params)];
+            let left = AtomicUsize::new(budget);
+            let evaluation = Evaluation::new(&variables, &left);
+            self.variables
+                .provide(evaluation, |evaluation| findings.add(self, evaluation));
+            was_enough &= left.into_inner() > 0;
         }
-        let Some(mut denial) = denial else {
-            // An error that `Ignore` does not excuse is the one to report.
-            let worst = errors
-                .into_iter()
-                .min_by_key(|(_, error)| error.cause() == Cause::Condition);
-            return worst.map_or(Ok(None), Err);
-        };
-        // Exceptions and existing violations go by the message, so it must hide nothing.
-        for (number, error) in errors {
-            denial.message += &format!("; {}", unevaluated(number, &error));
-        }
-        Ok(Some(denial))
+        (findings, was_enough)
     }
 }
 
-fn unevaluated(validation: usize, error: &EvaluationError) -> String {
-    format!("validations[{validation}] could not be evaluated: {error}")
-}
-
-impl Evaluation<'_> {
-    fn of<T>(
-        &mut self,
-        expression: &Expression,
-        variables: Option<&Computed>,
-        convert: impl FnOnce(&dyn crate::engine::cel::Val) -> Result<T, EvaluationError>,
-    ) -> Result<T, EvaluationError> {
-        let limit = self.budget.min(EXPRESSION_COST);
-        expression.with_value(self.input, variables, limit, |value, cost| {
-            self.budget = self.budget.saturating_sub(cost);
-            value.and_then(convert)
-        })
+fn denial(reason: DenialReason, message: String) -> Denial {
+    Denial {
+        code: reason as i32,
+        reason: format!("{reason:?}"),
+        message,
+        ..Denial::default()
     }
 }

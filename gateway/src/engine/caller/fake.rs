@@ -84,7 +84,7 @@ impl Transport for Fake {
     fn prepare(&self, review: Arc<Review>) -> Result<Option<Payload>, Failure> {
         let name = review.name.clone();
         let payload = self.client.prepare(review)?.unwrap();
-        self.names.lock().insert(payload.digest(), name);
+        self.names.lock().insert(payload.digest(&[]), name);
         Ok(Some(payload))
     }
 
@@ -94,7 +94,7 @@ impl Transport for Fake {
         _: Attempt,
         call: &'a dyn CallState,
     ) -> BoxFuture<'a, Result<Verdict, AttemptError>> {
-        let name = self.names.lock()[&payload.digest()].clone();
+        let name = self.names.lock()[&payload.digest(&[])].clone();
         let behaviour = (self.script)(&name, call.tried().lock().len());
         call.tried().lock().push(([127, 0, 0, 1], 0).into());
         self.attempts.lock().push(name);

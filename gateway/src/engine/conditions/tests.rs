@@ -167,8 +167,8 @@ fn what_only_the_api_server_can_evaluate_is_marked() {
 #[test]
 fn only_the_real_request_variable_counts_as_reading_it() {
     let conditions = compiled(&["request.dryRun", "[1].all(request, request == 1)"]);
-    assert!(conditions[0].reads_request());
-    assert!(!conditions[1].reads_request());
+    assert!(conditions[0].expression.reads("request"));
+    assert!(!conditions[1].expression.reads("request"));
 }
 
 #[test]

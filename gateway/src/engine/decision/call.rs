@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use admission_gateway_backends::pod_security::{self, FailedCheck};
-use admission_gateway_backends::{Denial, Failure, Verdict};
+use admission_gateway_backends::{Cause, Denial, Failure, Verdict};
 use admission_gateway_config::{Action, Backend, Route, Until};
 
 use crate::engine::failures::blocks;
@@ -136,20 +136,22 @@ impl Call {
             true => ("the Pod template", "Pod template: "),
             false => ("this request", ""),
         };
-        let softened = self
-            .denial()
+        // As in the API server, a policy whose expression fails warns of what `Deny` would refuse.
+        let failed = self.result.as_ref().err().filter(|failure| {
+            failure.cause == Cause::Condition && self.settings.cel.is_some() && self.objects()
+        });
+        let objection = self.denial().map(Denial::explanation);
+        let softened = objection
+            .or(failed.map(|failure| &*failure.detail))
             .filter(|_| self.action == Action::Warn)
-            .map(|denial| {
+            .map(|words| {
                 // The remark comes first, since a long warning loses its end.
                 let remark = self
                     .waiver
                     .as_ref()
                     .map(|waiver| format!(" {}", waiver.remark()));
                 let (backend, remark) = (&self.backend, remark.unwrap_or_default());
-                filter.introduced(
-                    &format!("{backend} would deny {subject}{remark}: "),
-                    denial.explanation(),
-                )
+                filter.introduced(&format!("{backend} would deny {subject}{remark}: "), words)
             });
         let own = self
             .result

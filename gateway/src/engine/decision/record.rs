@@ -53,6 +53,7 @@ impl Decision {
             patch: self.answer.patch.as_ref().map(|patch| filter.patch(patch)),
             elsewhere: Vec::new(),
             namespace_labels: None,
+            namespace_object: None,
             redacted: Vec::new(),
             review: None,
         }

@@ -25,8 +25,7 @@ impl Run {
                 return Err(Cause::Request.because(problem));
             }
             let memory = context.memory.for_team(&team.name, review)?;
-            teams::check_services(team, settings, &self.question.namespace_labels, deadline)
-                .await?;
+            teams::check_services(team, settings, &self.question.namespaces, deadline).await?;
             let _copy = match teams::hides_user_extra(team, review) {
                 true => Some(memory.reserve(review.body().len(), deadline).await?),
                 false => None,

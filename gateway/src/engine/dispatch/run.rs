@@ -2,18 +2,19 @@
 
 use std::sync::{Arc, OnceLock};
 
-use admission_gateway_backends::{Cause, Failure, Labels, Review};
-use admission_gateway_config::{Action, FailurePolicy};
+use admission_gateway_backends::{Cause, Failure, Review};
+use admission_gateway_config::{Action, FailurePolicy, NamespaceNeed};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, SetOnce};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Question;
 use super::fan_out::Versions;
-use crate::engine::caller::CallContext;
+use crate::engine::caller::{CallContext, CelPolicy, NamespaceInput};
 use crate::engine::decision::{Call, Origin, Waiver};
 use crate::engine::failures::fails_closed;
 use crate::engine::memory::ReviewMemory;
+use crate::engine::namespaces::Namespace;
 use crate::engine::plan::Selection;
 use crate::engine::routing::{ACTIONS, Reached, Stage, Subject};
 use crate::engine::snapshot::Snapshot;
@@ -39,7 +40,7 @@ pub(super) struct Run {
     pub(super) refused: SetOnce<()>,
     /// The workloads for which the object is written, once an objection has needed them.
     pub(super) owners: OnceLock<Vec<String>>,
-    looked_up_labels: OnceLock<Arc<Labels>>,
+    looked_up_namespace: OnceLock<Arc<Namespace>>,
 }
 
 impl Run {
@@ -62,20 +63,38 @@ impl Run {
             shadowed: Mutex::default(),
             refused: SetOnce::new(),
             owners: OnceLock::new(),
-            looked_up_labels: OnceLock::new(),
+            looked_up_namespace: OnceLock::new(),
             snapshot,
             question,
         }
     }
 
-    pub(super) fn namespace_labels(&self) -> Option<Arc<Labels>> {
+    pub(super) fn namespace(&self) -> Option<Arc<Namespace>> {
         let Question {
-            namespace_labels,
-            review,
-            ..
+            namespaces, review, ..
         } = &self.question;
-        (self.looked_up_labels.get().cloned())
-            .or_else(|| namespace_labels.cached(&review.namespace))
+        (self.looked_up_namespace.get().cloned()).or_else(|| namespaces.cached(&review.namespace))
+    }
+
+    async fn namespace_input(
+        &self,
+        policy: &CelPolicy,
+        review: &Review,
+        deadline: Instant,
+    ) -> Result<NamespaceInput, Failure> {
+        let (name, mut input) = (&review.namespace, NamespaceInput::default());
+        if policy.per_namespace {
+            input.name.clone_from(name);
+        }
+        if policy.namespace_need > NamespaceNeed::Nothing
+            && !name.is_empty()
+            && !review.is_namespace()
+        {
+            let namespace = Box::pin(self.question.namespaces.of(name, deadline)).await?;
+            input.object = Some(namespace.object(name, policy.namespace_need)?);
+            self.looked_up_namespace.set(namespace).ok();
+        }
+        Ok(input)
     }
 
     pub(super) fn predicted_pod(&self, pod: &Option<Box<Versions>>) -> Option<Arc<Review>> {
@@ -146,12 +165,7 @@ impl Run {
             return reached;
         }
         let (Snapshot { router, plan, .. }, selection) = (&*self.snapshot, self.selection(stage));
-        let subject = Subject::new(
-            review.clone(),
-            &self.question.namespace_labels,
-            memory,
-            deadline,
-        );
+        let subject = Subject::new(review.clone(), &self.question.namespaces, memory, deadline);
         let cap = |backend| self.caps(stage, Some(backend)).min_by_key(|(cap, _)| *cap);
         let is_capped = self.caps(stage, None).next().is_some();
         for routed in ACTIONS
@@ -178,8 +192,12 @@ impl Run {
             }
             reached.append(&mut found);
         }
-        if let Some(labels) = subject.looked_up_labels() {
-            self.looked_up_labels.set(labels).ok();
+        for one in &mut reached {
+            let policy = self.snapshot.callers[one.backend].cel_policy();
+            one.objects = policy.map(|_| subject.objects().clone());
+        }
+        if let Some(namespace) = subject.looked_up_namespace() {
+            self.looked_up_namespace.set(namespace).ok();
         }
         reached
     }
@@ -209,7 +227,7 @@ impl Run {
                 let headers = tracer
                     .as_ref()
                     .map(|start_call| start_call(&caller.name, started));
-                let context = CallContext {
+                let mut context = CallContext {
                     deadline,
                     action: memory.action(),
                     headers: headers.unwrap_or_default(),
@@ -218,8 +236,16 @@ impl Run {
                         .snapshot
                         .router
                         .routes_to(reached.backend, Action::Deny),
+                    objects: reached.objects,
+                    namespace: NamespaceInput::default(),
                 };
                 let calling = async {
+                    if let Some(policy) = caller.cel_policy() {
+                        match self.namespace_input(policy, review, deadline).await {
+                            Ok(input) => context.namespace = input,
+                            Err(failure) => return (Err(failure), CacheUse::Off),
+                        }
+                    }
                     match &caller.settings.team {
                         Some(team) => {
                             Box::pin(self.call_confined(team, caller, review, context)).await

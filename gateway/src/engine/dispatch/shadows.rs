@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::{Run, fan_out, patching};
 use crate::engine::decision::{Call, Comparison, Waiver};
 use crate::engine::memory::{self, ReviewMemory};
-use crate::engine::routing::{Reached, Stage, Tolerance};
+use crate::engine::routing::{Fit, Reached, Stage, Subject, Tolerance};
 use crate::engine::timeouts::LONGEST_TIMEOUT;
 use crate::record::Agreement;
 
@@ -49,6 +49,7 @@ pub(super) async fn compare_all(
                 tolerance: Tolerance::Nowhere,
                 routes: Vec::new(),
                 obstacle: (!has_memory).then(memory::shortage),
+                objects: None,
             };
             comparisons.push(compare(run, primary.clone(), reached, review, memory));
         }
@@ -59,12 +60,26 @@ pub(super) async fn compare_all(
 async fn compare(
     run: &Run,
     mut primary: Call,
-    reached: Reached,
+    mut reached: Reached,
     review: &Arc<Review>,
     memory: &ReviewMemory,
 ) -> Comparison {
     let deadline = Instant::now() + 2 * LONGEST_TIMEOUT;
+    let subject = Subject::new(review.clone(), &run.question.namespaces, memory, deadline);
+    match run
+        .snapshot
+        .router
+        .shadow_fit(reached.backend, &subject)
+        .await
+    {
+        Fit::Matches => {}
+        // It is not asked, and so would let the write pass in its primary's place.
+        Fit::Misses(_) => reached.waiver = Some(Waiver::Off),
+        Fit::Obstructed(failure) => reached.obstacle = Some(failure),
+    }
+    drop(subject);
     let mut shadow = fan_out::call(run, reached, review, memory, deadline).await;
+    shadow.waiver.take_if(|waiver| *waiver == Waiver::Off);
     // Two patches with one effect may leave the members in different orders, but give the same diff.
     let patched = async |call: &mut Call| {
         let change = patching::try_patch(call, review, memory, deadline).await?;

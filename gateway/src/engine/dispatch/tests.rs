@@ -85,7 +85,7 @@ async fn ask(snapshot: &Arc<Snapshot>, review: Arc<Review>, timeout: Duration) -
         body_memory: Some(body.await.expect("the review was turned away")),
         timeout,
         phase,
-        ..Question::offline(review, NamespaceLabels::Unknown)
+        ..Question::offline(review, NamespaceSource::Unknown)
     };
     decide(snapshot.clone(), question).await.complete().await
 }

@@ -51,7 +51,10 @@ impl Run {
     ) -> Call {
         let (stage, second_call) = (
             reached.stage,
-            (reached.tolerance != Tolerance::Nowhere).then(|| reached.clone()),
+            (reached.tolerance != Tolerance::Nowhere).then(|| Reached {
+                objects: None,
+                ..reached.clone()
+            }),
         );
         let mut call = self.ask(reached, review, memory, deadline).await;
         let patches = stage == Stage::Mutate
@@ -189,12 +192,7 @@ impl Run {
         };
         let Some(old) = old else { return Some(false) };
         // Or a tenant could create a violator where no route selects it, and then relabel it.
-        let subject = Subject::new(
-            old.clone(),
-            &self.question.namespace_labels,
-            memory,
-            deadline,
-        );
+        let subject = Subject::new(old.clone(), &self.question.namespaces, memory, deadline);
         if !self
             .snapshot
             .router

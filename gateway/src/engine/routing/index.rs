@@ -74,10 +74,9 @@ impl Index {
                 }
             }
             if !bucket.by_namespace_label.0.is_empty() {
-                let labels = subject.cached_namespace_labels();
-                bucket
-                    .by_namespace_label
-                    .collect(labels.as_deref(), &mut routes);
+                let namespace = subject.cached_namespace();
+                let labels = namespace.as_ref().map(|one| &one.labels);
+                bucket.by_namespace_label.collect(labels, &mut routes);
             }
         }
         routes.sort_unstable();
@@ -162,7 +161,8 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::engine::routing::{Fit, NamespaceLabels, Router};
+    use crate::engine::namespaces::{Namespace, NamespaceSource};
+    use crate::engine::routing::{Fit, Router};
 
     fn pick(random: &mut Rng, choices: &[&str]) -> String {
         choices[random.usize(..choices.len())].to_owned()
@@ -210,8 +210,11 @@ mod tests {
                 "object": object, "oldObject": old_object,
             }});
             let review = Arc::new(Review::parse(body.to_string().into()).unwrap());
-            let given = Arc::new(labels(random));
-            let source = NamespaceLabels::given([Some(&given), None][random.usize(..2)]);
+            let given = Arc::new(Namespace {
+                labels: labels(random),
+                whole: None,
+            });
+            let source = NamespaceSource::given([Some(&given), None][random.usize(..2)]);
             let memory = crate::engine::memory::ReviewMemory::for_tests();
             let subject = Subject::new(review, &source, &memory, Instant::now());
             let candidates = index.candidates(&subject);

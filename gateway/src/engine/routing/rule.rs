@@ -1,10 +1,10 @@
 //! Kubernetes' `rules` and `matchPolicy`.
 
 pub(crate) mod coverage;
-pub(crate) mod versions;
 
 use admission_gateway_backends::{Resource, Review};
-use admission_gateway_config::{MatchPolicy, Operation, Rule, Scope};
+use admission_gateway_config::builtin::{self, versions};
+use admission_gateway_config::{Match, MatchPolicy, Operation, Rule, Scope};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RuleFit {
@@ -16,11 +16,7 @@ pub(crate) enum RuleFit {
 
 pub(crate) fn fit(rules: &[Rule], policy: MatchPolicy, review: &Review) -> RuleFit {
     let applicable = || rules.iter().filter(|rule| applies_to(rule, review));
-    let names = |wanted: &Resource| {
-        applicable().any(|rule| {
-            lists(&rule.api_groups, &wanted.group) && lists(&rule.api_versions, &wanted.version)
-        })
-    };
+    let names = |wanted| names(rules, review, wanted);
     let (original, sent) = (&review.request_resource, &review.resource);
     if names(original) {
         let unconverted = original == sent;
@@ -38,6 +34,27 @@ pub(crate) fn fit(rules: &[Rule], policy: MatchPolicy, review: &Review) -> RuleF
         }
         MatchPolicy::Equivalent => RuleFit::Misses,
     }
+}
+
+/// Whether `excludeRules` leave the request out. Which versions of a custom resource are served is
+/// not known, so a rule for another one excludes nothing.
+pub(crate) fn is_excluded(matcher: &Match, review: &Review) -> bool {
+    let (rules, original) = (&matcher.exclude_rules, &review.request_resource);
+    match fit(rules, matcher.match_policy, review) {
+        RuleFit::Matches => true,
+        RuleFit::Misses => false,
+        RuleFit::OtherVersion => {
+            builtin::is_group(&original.group) || names(rules, review, original)
+        }
+    }
+}
+
+fn names(rules: &[Rule], review: &Review, wanted: &Resource) -> bool {
+    rules.iter().any(|rule| {
+        applies_to(rule, review)
+            && lists(&rule.api_groups, &wanted.group)
+            && lists(&rule.api_versions, &wanted.version)
+    })
 }
 
 /// `pods/exec` as `("pods", "exec")`, and `pods` as `("pods", "")`.
@@ -72,6 +89,7 @@ fn applies_to(rule: &Rule, review: &Review) -> bool {
         Scope::Namespaced => !cluster_scoped,
     };
     in_scope
+        && (rule.resource_names.is_empty() || rule.resource_names.contains(&review.name))
         && lists_operation(rule, review.operation)
         && lists_resource(rule, &review.resource.resource, &review.sub_resource)
 }

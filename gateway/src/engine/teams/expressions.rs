@@ -20,14 +20,8 @@ pub(crate) fn excess(config: &Config) -> Vec<Fault> {
         let Some((team, cel)) = backend.team.as_ref().zip(backend.cel.as_ref()) else {
             continue;
         };
-        let variables = cel.variables.iter().map(|one| &one.expression);
-        let validations = (cel.validations.iter())
-            .flat_map(|one| one.message_expression.iter().chain([&one.expression]));
-        tally.add(
-            team,
-            format!("backends[{index}].cel"),
-            variables.chain(validations),
-        );
+        let sources = cel.expressions().map(|(_, source)| source);
+        tally.add(team, format!("backends[{index}].cel"), sources);
     }
     for (index, route) in config.routes.iter().enumerate() {
         let Some(team) = &route.team else { continue };
@@ -35,7 +29,7 @@ pub(crate) fn excess(config: &Config) -> Vec<Fault> {
             .matcher
             .match_conditions
             .iter()
-            .map(|one| &one.expression);
+            .map(|one| &*one.expression);
         tally.add(
             team,
             format!("routes[{index}].match.matchConditions"),
@@ -53,7 +47,7 @@ struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    fn add(&mut self, team: &'a Team, place: String, sources: impl Iterator<Item = &'a String>) {
+    fn add(&mut self, team: &'a Team, place: String, sources: impl Iterator<Item = &'a str>) {
         let sources: Vec<_> = sources.collect();
         if sources
             .iter()
@@ -66,9 +60,7 @@ impl<'a> Tally<'a> {
             return;
         }
         let (count, size) = self.totals.entry(&team.name).or_default();
-        let mut patterns = sources
-            .into_iter()
-            .flat_map(|source| Expression::patterns_in(source));
+        let mut patterns = sources.into_iter().flat_map(Expression::patterns_in);
         let is_excess = |pattern: String| {
             *count += 1;
             if *count > MAX_PATTERNS || pattern.len() > MAX_PATTERN_BYTES {

@@ -15,7 +15,7 @@ use super::{Server, follow_up, reply};
 use crate::cluster::manifest::OWN_PATH;
 use crate::engine::decision::Origin;
 use crate::engine::dispatch::{self, Question};
-use crate::engine::routing::NamespaceLabels;
+use crate::engine::namespaces::NamespaceSource;
 use crate::engine::routing::probe::is_probe;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
 use crate::observe::counters;
@@ -78,10 +78,10 @@ async fn answer(server: &Arc<Server>, request: Request<Incoming>) -> Result<Resp
         return Ok(response(StatusCode::OK, json, guard::reply(&review).await));
     };
 
-    // A reload starts the watch before it swaps the snapshot and ends it after, so one look finds it.
+    // A reload starts a watch before it swaps the snapshot and ends it after, so one look finds it.
     let namespaces = server.cluster.namespaces();
     let snapshot = server.snapshot.load_full();
-    let namespaces = namespaces.or_else(|| server.cluster.namespaces());
+    let namespaces = server.cluster.namespaces().or(namespaces);
     let trace = server.observers.traces.start_review(&head.headers, phase);
     let question = Question {
         phase,
@@ -95,8 +95,7 @@ async fn answer(server: &Arc<Server>, request: Request<Incoming>) -> Result<Resp
         },
         selection: snapshot.plan.selection(path),
         now: SystemTime::now() - arrived.elapsed(),
-        namespace_labels: namespaces
-            .map_or(NamespaceLabels::Unknown, |n| NamespaceLabels::Cluster(n)),
+        namespaces: namespaces.map_or(NamespaceSource::Unknown, |n| NamespaceSource::Cluster(n)),
         overrides: server.overrides.for_review(&review, &snapshot),
         owners: None,
         stored: server.cluster.workloads(),

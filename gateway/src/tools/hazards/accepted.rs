@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use admission_gateway_config::{AcceptedHazard, Config, Fault, HazardName, Problem, Source};
+use admission_gateway_config::{AcceptedHazard, Config, Fault, HazardName, Problem};
 use serde::Serialize;
+
+use crate::engine::snapshot::Checked;
 
 /// Each list is in the order of the file.
 #[derive(Default)]
@@ -33,8 +35,13 @@ impl fmt::Display for Hazard {
 }
 
 impl Report {
-    pub(crate) fn of(config: &Config, source: &Source) -> Self {
+    pub(crate) fn of(checked: &Checked) -> Self {
+        let (config, source) = (&checked.config, &checked.source);
         let mut found = super::of(config);
+        found.extend(super::named(
+            HazardName::NoEffect,
+            super::fields::unknown(config, &checked.policies),
+        ));
         found.extend(super::named(HazardName::NoEffect, source.unmatched.clone()));
         let mut hazards = Vec::new();
         for (name, fault) in &found {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use admission_gateway_config::{Action, Backend, Config, Fault, Operation, Operator};
+use admission_gateway_config::{Action, Backend, Cel, Config, Fault, Operation, Operator};
 
 use super::ResolvedRoute;
 use crate::engine::plan::Plan;
@@ -92,13 +92,10 @@ pub(super) fn exempted_teams(config: &Config) -> Vec<Fault> {
 
 fn reads(backend: &Backend, field: &str) -> bool {
     let mut pointers = backend.view.only.iter().flatten();
-    let mut expressions = backend.cel.iter().flat_map(|cel| {
-        let variables = cel.variables.iter().map(|one| &one.expression);
-        variables.chain(cel.validations.iter().map(|one| &one.expression))
-    });
+    let mut expressions = backend.cel.iter().flat_map(Cel::expressions);
     let selections = [format!(".{field}"), format!(".?{field}")];
     pointers.any(|pointer| pointer.0.iter().any(|step| step == field))
-        || expressions.any(|source| selections.iter().any(|one| source.contains(one)))
+        || expressions.any(|(_, source)| selections.iter().any(|one| source.contains(one)))
 }
 
 pub(super) fn unlabelled_subresources(resolved: &ResolvedRoute<'_>) -> Option<Fault> {

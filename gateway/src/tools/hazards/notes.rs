@@ -86,6 +86,7 @@ fn contains(wide: &Match, narrow: &Match) -> bool {
     (narrow.rules.iter()).all(|rule| wide.rules.iter().any(|other| contains_rule(other, rule)))
         && (wide.match_policy == MatchPolicy::Equivalent
             || narrow.match_policy == MatchPolicy::Exact)
+        && wide.exclude_rules.is_empty()
         && has_terms(&narrow.namespace_selector, &wide.namespace_selector)
         && has_terms(&narrow.object_selector, &wide.object_selector)
         && (wide.match_conditions.iter()).all(|condition| has_condition(&condition.expression))
@@ -97,6 +98,7 @@ fn contains_rule(wide: &Rule, narrow: &Rule) -> bool {
         && (narrow.api_versions.iter()).all(|version| lists(&wide.api_versions, version))
         && (narrow.operations.iter()).all(|&operation| lists_operation(wide, operation))
         && resources.all(|(resource, subresource)| lists_resource(wide, resource, subresource))
+        && wide.resource_names.is_empty()
         && (wide.scope == Scope::Any || wide.scope == narrow.scope)
 }
 

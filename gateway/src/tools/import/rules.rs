@@ -16,6 +16,7 @@ pub(super) fn that_can_match(written: Vec<webhook::Rule>, notes: &mut Vec<String
             api_versions: lone_wildcard(rule.api_versions.unwrap_or_default(), "*".into()),
             operations: lone_wildcard(rule.operations.unwrap_or_default(), Operation::Any),
             resources: rule.resources.unwrap_or_default(),
+            resource_names: Vec::new(),
             scope: rule.scope.unwrap_or_default(),
         };
         pruned(rule, |what| notes.push(format!("rules[{index}] {what}")))

@@ -100,6 +100,7 @@ fn translate(
         name: written.name.clone(),
         matcher: Match {
             rules,
+            exclude_rules: Vec::new(),
             namespace_selector: written.namespace_selector.unwrap_or_default(),
             object_selector: written.object_selector.unwrap_or_default(),
             match_conditions,

@@ -10,6 +10,7 @@ use super::Replay;
 use super::writes::{Replayed, Write};
 use crate::engine::admit::{Admission, admit};
 use crate::engine::decision::Decision;
+use crate::engine::namespaces::Namespace;
 use crate::engine::patch::{self, Patch};
 use crate::engine::plan::Selection;
 use crate::engine::snapshot::Snapshot;
@@ -28,9 +29,20 @@ pub(super) struct Rerun {
 
 pub(super) async fn run(replay: &Replay, write: &Write) -> Rerun {
     let snapshot = &replay.snapshot;
-    let mut records = write.parts().map(|part| &part.record);
-    let labels = records.find_map(|record| record.namespace_labels.clone().map(Arc::new));
-    let labels = labels.or_else(|| replay.namespaces.labels(&write.last().review));
+    let recorded = write.parts().find_map(|part| {
+        let whole = part.record.namespace_object.as_ref();
+        Some(Arc::new(Namespace {
+            labels: part.record.namespace_labels.clone()?,
+            whole: whole.map(|object| object.to_string().into()),
+        }))
+    });
+    let namespace = match (recorded, replay.namespaces.of(&write.last().review)) {
+        // The labels are to be as they were then, so a file supplies only the rest.
+        (Some(recorded), Some(given)) if recorded.whole.is_none() => {
+            Some(Arc::new(given.with_labels(&recorded.labels)))
+        }
+        (recorded, given) => recorded.or(given),
+    };
     let mut mutations = write.in_phase(Phase::Mutate);
     let validations = write.in_phase(Phase::Validate);
     if mutations.is_empty() {
@@ -60,7 +72,7 @@ pub(super) async fn run(replay: &Replay, write: &Write) -> Rerun {
             1.. if steps[number - 1].1 == part => so_far.review.clone(),
             _ => mutations[part].review.clone(),
         };
-        Ok::<_, Infallible>(Some(replay.simulation.question(review, labels.as_ref())))
+        Ok::<_, Infallible>(Some(replay.simulation.question(review, namespace.as_ref())))
     });
     let Ok(admission) = admitted.await;
     let mut rerun = Rerun {

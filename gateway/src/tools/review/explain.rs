@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 use crate::engine::conditions::{self, Condition};
 use crate::engine::memory::ReviewMemory;
-use crate::engine::routing::{Clause, Fit, NamespaceLabels, Subject, rule, template_action};
+use crate::engine::namespaces::{Namespace, NamespaceSource};
+use crate::engine::routing::{Clause, Fit, Subject, rule, template_action};
 use crate::engine::snapshot::Snapshot;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
 use crate::record::{CallRecord, Filter};
@@ -35,10 +36,11 @@ pub(super) async fn routes(
     snapshot: &Snapshot,
     [original, mutated]: [&Arc<Review>; 2],
     pod: Option<Arc<Review>>,
-    labels: Option<&Arc<Labels>>,
+    namespace: Option<&Arc<Namespace>>,
     calls: &[CallRecord],
 ) -> Vec<RouteFit> {
-    let source = NamespaceLabels::given(labels);
+    let source = NamespaceSource::given(namespace);
+    let labels = namespace.map(|one| &one.labels);
     let deadline = Instant::now() + LONGEST_TIMEOUT;
     let memory = ReviewMemory::new(&snapshot.memory, Action::Deny, None);
     let subjects =
@@ -98,7 +100,7 @@ async fn miss(
     clause: Clause,
     matcher: &Match,
     subject: &Subject<'_>,
-    namespace_labels: Option<&Arc<Labels>>,
+    namespace_labels: Option<&Labels>,
 ) -> (&'static str, String) {
     let review = &*subject.review;
     let metadata = [review.metadata(), review.old_metadata()];
@@ -108,10 +110,11 @@ async fn miss(
     match clause {
         Clause::Team => ("include", "its team may not see this request".into()),
         Clause::Rules => ("rules", missed_rules(&matcher.rules, review)),
+        Clause::ExcludeRules => ("excludeRules", "one of them takes it".into()),
         Clause::ObjectSelector => ("objectSelector", listed("the object", own_labels)),
         Clause::NamespaceSelector => {
             let labels = own_labels.filter(|_| review.is_namespace());
-            let labels = labels.or(namespace_labels.map(|labels| &**labels));
+            let labels = labels.or(namespace_labels);
             ("namespaceSelector", listed(namespace, labels))
         }
         Clause::MatchConditions => ("matchConditions", false_condition(matcher, subject).await),
@@ -141,13 +144,15 @@ fn missed_rules(rules: &[Rule], review: &Review) -> String {
     }
     let scope = scope_name(!review.namespace.is_empty() && !review.is_namespace());
     let (operation, version) = (review.operation.as_str(), &resource.version);
-    format!("none takes {operation} of {scope} {name} in {version}")
+    let named = match rules.iter().any(|rule| !rule.resource_names.is_empty()) {
+        true => format!(" named {:?}", review.name),
+        false => String::new(),
+    };
+    format!("none takes {operation} of {scope} {name}{named} in {version}")
 }
 
 async fn false_condition(matcher: &Match, subject: &Subject<'_>) -> String {
-    let Ok(input) = subject.condition_input(true) else {
-        return "one is false".into();
-    };
+    let input = &subject.objects().variables;
     for written in &matcher.match_conditions {
         let compiled = Condition::compile(&written.name, &written.expression);
         let alone: Arc<[Condition]> = compiled.into_iter().collect();

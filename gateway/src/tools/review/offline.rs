@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use admission_gateway_backends::{Labels, Review, Verdict, json};
+use admission_gateway_backends::{Review, Verdict, json};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde_json::Value;
 
 use crate::engine::dispatch::Question;
-use crate::engine::routing::NamespaceLabels;
+use crate::engine::namespaces::{Namespace, NamespaceSource};
 use crate::engine::snapshot::Snapshot;
 use crate::record::BackendId;
 
@@ -27,11 +27,15 @@ impl Simulation {
         Self { now, stubs: None }
     }
 
-    pub(crate) fn question(&self, review: Arc<Review>, labels: Option<&Arc<Labels>>) -> Question {
+    pub(crate) fn question(
+        &self,
+        review: Arc<Review>,
+        namespace: Option<&Arc<Namespace>>,
+    ) -> Question {
         Question {
             now: self.now.into(),
             stubs: self.stubs.clone(),
-            ..Question::offline(review, NamespaceLabels::given(labels))
+            ..Question::offline(review, NamespaceSource::given(namespace))
         }
     }
 }

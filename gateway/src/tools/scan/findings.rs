@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use admission_gateway_backends::Cause;
-use admission_gateway_config::{Action, Exception, Problems, Rule};
+use admission_gateway_config::{Action, Exception, NamespaceNeed, Problems, Rule};
 
 use super::exceptions::Cover;
 use super::object::Target;
@@ -132,8 +132,8 @@ impl Findings {
         self.unseen.teams.insert(team.into());
         let mut is_in_scope = scan.scope.namespaces.is_empty();
         for namespace in &scan.scope.namespaces {
-            let labels = namespaces::get(&scan.client, namespace).await.ok();
-            let labels = labels.map(Arc::unwrap_or_clone);
+            let found = namespaces::get(&scan.client, namespace, NamespaceNeed::Labels).await;
+            let labels = found.ok().map(|one| one.labels.clone());
             is_in_scope |= may_be_teams(&scan.snapshot.config, team, namespace, labels);
         }
         for problem in problems.0.iter().filter(|_| is_in_scope) {

@@ -14,7 +14,7 @@ use super::owners::Case;
 use crate::engine::admit::{WHOLE, admit};
 use crate::engine::decision::Origin;
 use crate::engine::dispatch::Question;
-use crate::engine::routing::NamespaceLabels;
+use crate::engine::namespaces::NamespaceSource;
 use crate::engine::workloads::with_defaults;
 use crate::record::{BackendId, Outcome, Override, Record};
 
@@ -24,7 +24,7 @@ const PATIENCE: usize = 16;
 
 pub(super) struct Judge<'a> {
     scan: &'a Scan,
-    labels: NamespaceLabels,
+    namespaces: NamespaceSource,
     unanswered: Mutex<HashMap<BackendId, usize>>,
 }
 
@@ -32,7 +32,7 @@ impl<'a> Judge<'a> {
     pub(super) async fn new(scan: &'a Scan) -> anyhow::Result<Self> {
         Ok(Self {
             scan,
-            labels: NamespaceLabels::Cluster(Arc::new(Namespaces::read_for(scan).await?)),
+            namespaces: NamespaceSource::Cluster(Arc::new(Namespaces::read_for(scan).await?)),
             unanswered: Mutex::default(),
         })
     }
@@ -56,7 +56,7 @@ impl<'a> Judge<'a> {
                 now: self.scan.now.into(),
                 owners: Some(case.owners.clone()),
                 overrides: Some(self.given_up()),
-                ..Question::offline(review, self.labels.clone())
+                ..Question::offline(review, self.namespaces.clone())
             }))
         });
         let Ok(admission) = admitted.await;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use admission_gateway_config::{Action, Backend, Config, Operation, Ownership, Route};
+use admission_gateway_config::{
+    Action, Backend, Config, MatchCondition, Operation, Ownership, Route,
+};
 use anyhow::{anyhow, ensure};
 use serde::Serialize;
 
@@ -135,16 +137,27 @@ fn obstacle(backend: &Backend) -> Option<&'static str> {
         Some("it has `scan: false`")
     } else if !backend.api_server_conditions.is_empty() {
         Some("only the API server can evaluate its apiServerConditions")
+    } else if backend
+        .cel
+        .iter()
+        .flat_map(|cel| &cel.match_conditions)
+        .any(reads_user)
+    {
+        Some("its conditions read the user")
     } else {
         (backend.ownership.as_ref()).map(|_| "it judges changes of owner")
     }
+}
+
+fn reads_user(condition: &MatchCondition) -> bool {
+    condition.expression.contains("userInfo")
 }
 
 fn route_obstacle(route: &Route) -> Option<&'static str> {
     let (rules, conditions) = (&route.matcher.rules, &route.matcher.match_conditions);
     if !rules.iter().any(|r| lists_operation(r, Operation::Create)) {
         Some("it takes no CREATE")
-    } else if conditions.iter().any(|c| c.expression.contains("userInfo")) {
+    } else if conditions.iter().any(reads_user) {
         Some("its conditions read the user")
     } else {
         None

@@ -19,7 +19,7 @@ export const objectOf = ({ workload, kind, name }) => workload ?? `${kind}/${nam
 export const words = (record) => [record.operation, record.user, objectName(record), ...[objectOf(record), `${record.kind}/${record.name}`].flatMap((object) => spellings(record.namespace, object))];
 
 /** Under Warn, the first warning only repeats a denial. */
-export const ownWarnings = ({ effect, action, warnings = [] }) => warnings.slice(effect === "would_deny" && action === "Warn" ? 1 : 0);
+export const ownWarnings = ({ effect, cause, action, warnings = [] }) => warnings.slice((effect === "would_deny" || cause) && action === "Warn" ? 1 : 0);
 
 const callsOf = ({ calls, shadows = [] }) => [...calls, ...shadows.map(({ call, primary, result }) => ({ ...call, shadowOf: primary, comparison: result }))];
 

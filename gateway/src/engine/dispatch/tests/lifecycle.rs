@@ -53,7 +53,7 @@ async fn ask_with(
     let mut question = Question {
         body_memory: Some(body.await.expect("the review was turned away")),
         phase,
-        ..Question::offline(review, NamespaceLabels::Unknown)
+        ..Question::offline(review, NamespaceSource::Unknown)
     };
     edit(&mut question);
     decide(snapshot.clone(), question).await.complete().await

@@ -1,7 +1,5 @@
 //! Which versions of a resource an API server may serve. Of a custom resource, any.
 
-use admission_gateway_config::builtin;
-
 /// Built-in resources that a supported Kubernetes release can serve as alpha or beta.
 const MATURING: [&str; 6] = [
     "clustertrustbundles",
@@ -13,7 +11,7 @@ const MATURING: [&str; 6] = [
 ];
 
 /// Any of the three may be `*`.
-pub(crate) fn may_be_served(group: &str, resource: &str, version: &str) -> bool {
+pub fn may_be_served(group: &str, resource: &str, version: &str) -> bool {
     match (group, version) {
         ("extensions", _) => false,
         (_, "*" | "v1") | ("autoscaling", "v2") => true,
@@ -23,16 +21,16 @@ pub(crate) fn may_be_served(group: &str, resource: &str, version: &str) -> bool 
 }
 
 /// Whether requests for the resource may come in more than one version.
-pub(crate) fn has_several(group: &str, resource: &str) -> bool {
+pub fn has_several(group: &str, resource: &str) -> bool {
     match group {
         "extensions" => false,
         "autoscaling" | "resource.k8s.io" => true,
-        _ => MATURING.contains(&resource) || !builtin::is_group(group),
+        _ => MATURING.contains(&resource) || !super::is_group(group),
     }
 }
 
 /// Events are the one resource that two groups serve.
-pub(crate) fn twin_group(group: &str, resource: &str) -> Option<&'static str> {
+pub fn twin_group(group: &str, resource: &str) -> Option<&'static str> {
     match (group, resource) {
         ("", "events") => Some("events.k8s.io"),
         ("events.k8s.io", "events") => Some(""),
