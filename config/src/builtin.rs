@@ -20,8 +20,24 @@ pub struct Resource {
 
 /// The API group of Roles and their bindings.
 pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+/// The API group of webhook configurations and admission policies.
+pub const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
 /// The group of the Reports that a scan writes.
 pub const REPORTS_GROUP: &str = "openreports.io";
+
+/// The label that the API server sets to each namespace's name.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// The groups and resources of the kinds that make Pods from a template.
+pub(crate) const POD_CONTROLLERS: [(&str, &str); 7] = [
+    ("", "replicationcontrollers"),
+    ("apps", "daemonsets"),
+    ("apps", "deployments"),
+    ("apps", "replicasets"),
+    ("apps", "statefulsets"),
+    ("batch", "cronjobs"),
+    ("batch", "jobs"),
+];
 
 /// The subresources that are reviewed as CONNECT, whatever the HTTP method.
 pub(crate) const CONNECT_SUBRESOURCES: [&str; 4] = ["attach", "exec", "portforward", "proxy"];

@@ -21,6 +21,7 @@ pub struct Cel {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub match_conditions: Vec<MatchCondition>,
     /// Values that later expressions read as `variables.NAME`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<CelVariable>,
     /// They must all be true.
     pub validations: Vec<Validation>,
@@ -141,8 +142,10 @@ pub struct Validation {
     /// A boolean expression over `object`, `oldObject`, `request`, `params`, `namespaceObject` and `variables`.
     pub expression: String,
     /// What a denial says. Without it, the expression.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// An expression for the message. If it gives no single line of text, `message` is used.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub message_expression: Option<String>,
     /// The reason of the denial's status.
     #[serde(default)]
@@ -152,8 +155,6 @@ pub struct Validation {
 /// The reason of a denial's status.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DenialReason {
-    /// HTTP 401.
-    Unauthorized = 401,
     /// HTTP 403.
     #[default]
     Forbidden = 403,

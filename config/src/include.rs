@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{LabelSelector, Service};
 
-/// More files. With a `name` they are a team's, and confined.
+/// More files. With a `name` they are a team's, and confined. The admin's may hold Kubernetes manifests.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(extend("required" = ["files"]))]
@@ -16,6 +16,9 @@ pub struct Include {
     pub name: Option<String>,
     /// A path or a pattern such as `teams/shop/*.yaml`, relative to this file.
     pub files: String,
+    /// A backend. The policies in these manifests then enforce nothing, and are its shadows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shadow_of: Option<String>,
     /// The team's namespaces.
     pub namespaces: Vec<String>,
     /// The labels of the team's namespaces, instead of `namespaces`.

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
-use self::merge::Documents;
+use self::merge::{Content, Documents};
 use crate::source::File;
 use crate::yaml::{self, Node};
 use crate::{
@@ -98,7 +98,9 @@ impl Loaded {
         // In an item with a value that could not be decoded, other faults may only follow from that.
         let follows = |found: &Problem| {
             let mut earlier = problems.iter().map(|(_, problem)| problem);
-            earlier.any(|p| p.file == found.file && item(&p.place) == item(&found.place))
+            let is_in_manifest = ["spec", "metadata"].contains(&item(&found.place));
+            !is_in_manifest
+                && earlier.any(|p| p.file == found.file && item(&p.place) == item(&found.place))
         };
         let mut found = source.blame(faults).0;
         found.retain(|(_, problem)| !follows(problem));
@@ -133,13 +135,23 @@ fn main_document(file: &str, content: &[u8]) -> Result<Node, Problems> {
 fn included_document(
     include: &Include,
     IncludedFile { file, text }: &IncludedFile,
-) -> Result<Option<(String, Node)>, Problems> {
+) -> Result<Option<(String, Content)>, Problems> {
     let most_aliased_bytes = match include.name {
         Some(_) => Team::MAX_BYTES,
         None => yaml::MAX_FILE_BYTES,
     };
-    let documents = yaml::documents_within(file, text.as_bytes(), most_aliased_bytes)?;
-    Ok(only_document(file, documents)?.map(|document| (file.clone(), document)))
+    let documents = yaml::documents_within(file, text.as_bytes(), most_aliased_bytes);
+    let has_kind = |all: &[Node]| all.iter().any(|one| one.get("kind").is_some());
+    // Manifests are read as kubectl reads them, which is more lenient.
+    if include.name.is_none() && documents.as_deref().map_or(true, has_kind) {
+        match yaml::manifests(file, text.as_bytes()) {
+            Ok((objects, notes)) if documents.is_ok() || has_kind(&objects) => {
+                return Ok(Some((file.clone(), Content::Manifests(objects, notes))));
+            }
+            _ => {}
+        }
+    }
+    Ok(only_document(file, documents?)?.map(|document| (file.clone(), Content::Part(document))))
 }
 
 /// A failed template or a torn write must not switch the admin's policies off.
@@ -160,7 +172,8 @@ fn only_document(file: &str, documents: Vec<Node>) -> Result<Option<Node>, Probl
     let (position, message) = match (documents.next(), documents.next()) {
         (Some(first), _) if first.get("kind").is_some() => (
             first.position,
-            "this is a Kubernetes manifest, not a configuration; `import` converts webhook configurations",
+            "this is a Kubernetes manifest, not a configuration; the admin can `include` policies, \
+             and `import` converts them and webhook configurations",
         ),
         (_, Some(second)) => (
             second.position,

@@ -197,6 +197,18 @@ impl LabelSelector {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
+    /// Asks for both. The other's labels become expressions, so that they can't replace one of its own.
+    pub(crate) fn and(mut self, other: &Self) -> Self {
+        let labels = other.match_labels.iter().map(|(key, value)| Requirement {
+            key: key.clone(),
+            operator: Operator::In,
+            values: vec![value.clone()],
+        });
+        self.match_expressions
+            .extend(labels.chain(other.match_expressions.clone()));
+        self
+    }
+
     /// Whether these labels have all that it asks for.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         (self.match_labels.iter()).all(|(key, value)| labels.get(key) == Some(value))

@@ -1,7 +1,9 @@
 //! Points from a configuration back into the files that it was made of.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
+use crate::manifests::Origin;
 use crate::yaml::Node;
 use crate::{Fault, Problem, Problems};
 
@@ -10,12 +12,21 @@ use crate::{Fault, Problem, Problems};
 pub struct Source {
     /// The main file comes first.
     pub(crate) files: Vec<File>,
-    /// For each list that several files add to, each item's file and its index there.
-    pub(crate) items: HashMap<&'static str, Vec<(usize, usize)>>,
+    /// For each list that several files add to, where each item is from.
+    pub(crate) items: HashMap<&'static str, Vec<Item>>,
     /// The entries of `include` whose files were out of reach.
     pub unread: Vec<Fault>,
-    /// Those that match no file.
-    pub unmatched: Vec<Fault>,
+    /// Those that match no file, and the parts of manifests that have no effect.
+    pub without_effect: Vec<Fault>,
+    /// What is worth a word about the manifests.
+    pub notes: Vec<Problem>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Item {
+    /// The number of its file, and its index in that file's list.
+    Written(usize, usize),
+    Translated(Arc<Origin>),
 }
 
 #[derive(Debug)]
@@ -56,6 +67,10 @@ impl From<Rejected> for Problems {
 impl Rejected {
     pub(crate) fn sorted(mut self) -> Self {
         (self.0).sort_by(|(_, a), (_, b)| (&a.file, a.position).cmp(&(&b.file, b.position)));
+        // A policy's fault is found once for each of its bindings.
+        let mut seen = HashSet::new();
+        self.0
+            .retain(|(_, problem)| seen.insert(problem.to_string()));
         self
     }
 }
@@ -68,18 +83,33 @@ impl Source {
 
     /// Locates the faults, and names the team whose file holds each.
     pub fn blame(&self, faults: impl IntoIterator<Item = Fault>) -> Rejected {
-        let located = faults.into_iter().map(|Fault { place, message }| {
-            let (file, place) = self.as_written(&place).unwrap_or((&self.files[0], place));
-            (file.team.clone(), file.locate(Fault { place, message }))
-        });
+        let located = faults
+            .into_iter()
+            .map(|fault| match self.item_at(&fault.place) {
+                Some((Item::Translated(origin), _, rest)) => (
+                    None,
+                    origin.problem(rest.trim_start_matches('.'), &fault.message),
+                ),
+                Some((&Item::Written(file, index), list, rest)) => {
+                    let (file, place) = (&self.files[file], format!("{list}[{index}]{rest}"));
+                    (
+                        file.team.clone(),
+                        file.locate(Fault::new(place, &fault.message)),
+                    )
+                }
+                None => (None, self.files[0].locate(fault)),
+            });
         Rejected(located.collect()).sorted()
     }
 
-    /// The file that a place in a merged list lies in, and what the place is there.
-    fn as_written(&self, place: &str) -> Option<(&File, String)> {
+    /// The item of a merged list that a place lies in, the name of that list, and the rest of the place.
+    fn item_at<'a>(&self, place: &'a str) -> Option<(&Item, &'a str, &'a str)> {
         let (list, rest) = place.split_once('[')?;
         let (index, rest) = rest.split_once(']')?;
-        let (file, index) = *self.items.get(list)?.get(index.parse::<usize>().ok()?)?;
-        Some((&self.files[file], format!("{list}[{index}]{rest}")))
+        Some((
+            self.items.get(list)?.get(index.parse::<usize>().ok()?)?,
+            list,
+            rest,
+        ))
     }
 }

@@ -5,6 +5,7 @@ mod events;
 mod exception;
 mod include;
 mod names;
+mod pruning;
 mod registration;
 mod route;
 mod rule;
@@ -19,7 +20,7 @@ use std::fmt::Display;
 pub(crate) use self::include::is_sound;
 pub use self::names::is_dns_label;
 use self::route::Backends;
-use crate::{AcceptedHazard, Config, Connection, Fault, Rule, Server};
+use crate::{AcceptedHazard, Config, Connection, Fault, Server};
 
 /// If the configuration `is_partial`, the admin's files may name backends that are not in it.
 pub(crate) fn faults(config: &Config, is_partial: bool) -> Vec<Fault> {
@@ -60,11 +61,6 @@ pub(crate) fn faults(config: &Config, is_partial: bool) -> Vec<Fault> {
         );
         root.each("acceptedHazards", &config.accepted_hazards, accepted_hazard);
     })
-}
-
-/// Why a configuration would refuse this rule. Places are relative to the rule.
-pub fn rule_faults(rule: &Rule) -> Vec<Fault> {
-    faults_of(|at| rule::check(rule, at))
 }
 
 fn faults_of(check: impl FnOnce(Checker<'_>)) -> Vec<Fault> {

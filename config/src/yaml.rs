@@ -51,12 +51,20 @@ pub fn manifests(file: &str, bytes: &[u8]) -> Result<(Vec<Node>, Vec<Problem>), 
     for (document, &line) in documents.iter_mut().zip(lines) {
         document.position = Position { line, column: 1 };
     }
+    Ok((objects_in(file, documents)?, notes))
+}
+
+/// The documents, with each List replaced by its items.
+pub(crate) fn objects_in(
+    file: &str,
+    documents: impl IntoIterator<Item = Node>,
+) -> Result<Vec<Node>, Problems> {
     let mut found = Vec::new();
     for document in documents {
         objects::unwrap_lists(document, &mut found)
             .map_err(|at| Problems::of_file(file, Some(at), "a List needs a list of `items`"))?;
     }
-    Ok((found, notes))
+    Ok(found)
 }
 
 fn read(

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::merge::Part;
 use crate::source::File;
 use crate::{
-    Backend, ByteSize, Cel, Config, Fault, Include, Match, Operation, Operator, Problem,
-    Requirement, Route, Rule, Scope, Team,
+    Backend, ByteSize, Cel, Config, Fault, Include, Match, Operation, Problem, Route, Rule, Scope,
+    Team,
 };
 
 const MAX_BACKENDS: usize = 20;
@@ -132,16 +132,8 @@ pub(super) fn narrow(config: &mut Config) {
         for rule in &mut route.matcher.rules {
             rule.scope = Scope::Namespaced;
         }
-        // The team's labels become expressions, so that they can't replace a label that the route requires too.
-        let required = &mut route.matcher.namespace_selector.match_expressions;
-        for (key, value) in &team.namespace_selector.match_labels {
-            required.push(Requirement {
-                key: key.clone(),
-                operator: Operator::In,
-                values: vec![value.clone()],
-            });
-        }
-        required.extend_from_slice(&team.namespace_selector.match_expressions);
+        let selector = &mut route.matcher.namespace_selector;
+        *selector = std::mem::take(selector).and(&team.namespace_selector);
     }
     let mut caches: HashMap<_, Vec<_>> = HashMap::new();
     for backend in &mut config.backends {

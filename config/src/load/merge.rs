@@ -1,4 +1,4 @@
-//! Adds the backends, routes and exceptions of included files to those of the main file.
+//! Adds the backends, routes and exceptions of included files, and the policies in their manifests, to the main file's.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -7,14 +7,21 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{confine, decode_lists, overlap};
-use crate::source::File;
+use crate::manifests::{self, Manifest};
+use crate::source::{File, Item};
 use crate::yaml::Node;
 use crate::{
     Backend, Config, Exception, Fault, Include, Problem, Problems, Route, Source, validate,
 };
 
 /// The files of one entry of `include`, each with its name. An empty one is `None`.
-pub(super) type Documents = Vec<Result<Option<(String, Node)>, Problems>>;
+pub(super) type Documents = Vec<Result<Option<(String, Content)>, Problems>>;
+
+pub(super) enum Content {
+    Part(Node),
+    /// With a note for each key that appears twice.
+    Manifests(Vec<Node>, Vec<Problem>),
+}
 
 /// What one file adds.
 #[derive(Default, Deserialize)]
@@ -47,6 +54,7 @@ pub(super) fn merge(
     let mut written = vec![(main, own)];
     let (mut problems, mut is_partial) = (Vec::new(), false);
     let (mut faults, mut unread, mut unmatched) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut objects, mut notes) = (Vec::new(), Vec::new());
     for (index, include) in config.include.iter().enumerate() {
         let place = format!("include[{index}].files");
         let reached = overlap::reached_team(include, &config.include, &base);
@@ -69,7 +77,15 @@ pub(super) fn merge(
             Some(_) => {}
         }
         let is_unread = found.is_none();
-        let (decoded, undecoded) = decode(include, found.unwrap_or_default());
+        let (decoded, undecoded) =
+            decode(include, found.unwrap_or_default(), &mut objects, &mut notes);
+        if include.shadow_of.is_some() && !decoded.is_empty() {
+            let message = format!(
+                "is for manifests, which {} does not hold; a backend has its own `shadowOf`",
+                decoded[0].0.name
+            );
+            faults.push(Fault::new(format!("include[{index}].shadowOf"), message));
+        }
         is_partial |= include.name.is_none() && (is_unread || !undecoded.is_empty());
         // Without one of its files, what a team's others name would look unknown.
         if include.name.is_none() || undecoded.is_empty() {
@@ -85,7 +101,7 @@ pub(super) fn merge(
     let mut items: HashMap<_, Vec<_>> = HashMap::new();
     for (file, part) in parts {
         let mut record = |list, length| {
-            let origins = (0..length).map(|index| (file, index));
+            let origins = (0..length).map(|index| Item::Written(file, index));
             items.entry(list).or_default().extend(origins);
         };
         record("backends", part.backends.len());
@@ -95,12 +111,16 @@ pub(super) fn merge(
         config.routes.extend(part.routes);
         config.exceptions.extend(part.exceptions);
     }
-    let source = Source {
+    let mut source = Source {
         files,
         items,
         unread,
-        unmatched,
+        without_effect: unmatched,
+        notes,
     };
+    let refused = add_policies(&objects, is_partial, config, &mut source);
+    is_partial |= !refused.is_empty();
+    problems.extend(refused.into_iter().map(|one| (None, one)));
     problems.extend(source.blame(faults).0);
     Merged {
         source,
@@ -109,12 +129,86 @@ pub(super) fn merge(
     }
 }
 
-fn decode(include: &Include, documents: Documents) -> (Vec<(File, Part)>, Vec<Problem>) {
+/// Returns what can't be run.
+fn add_policies(
+    objects: &[Arc<Manifest>],
+    is_partial: bool,
+    config: &mut Config,
+    source: &mut Source,
+) -> Vec<Problem> {
+    let mut all = manifests::translate(objects, is_partial);
+    for one in all.policies {
+        let backend = config.backends.len();
+        let placed = |fault: Fault| {
+            Fault::new(
+                format!("backends[{backend}].{}", fault.place),
+                fault.message,
+            )
+        };
+        source
+            .without_effect
+            .extend(one.hazards.into_iter().map(placed));
+        for list in ["backends"]
+            .into_iter()
+            .chain(one.route.as_ref().map(|_| "routes"))
+        {
+            source
+                .items
+                .entry(list)
+                .or_default()
+                .push(Item::Translated(one.origin.clone()));
+        }
+        config.backends.push(one.backend);
+        config.routes.extend(one.route);
+    }
+    source.notes.append(&mut all.notes);
+    for object in all.unused {
+        let (list, message) = match object.kind() {
+            "CustomResourceDefinition" | "Kustomization" => continue,
+            "" => (
+                &mut all.problems,
+                "this has no `kind`; a file holds either manifests or backends and routes",
+            ),
+            "Secret" => (
+                &mut all.problems,
+                "included files are copied into a ConfigMap, so they can't hold a Secret",
+            ),
+            kind if kind.ends_with("WebhookConfiguration") => (
+                &mut all.problems,
+                "`import` converts webhook configurations",
+            ),
+            _ => (
+                &mut source.notes,
+                "it is no policy, and no policy's parameter, so it is left out",
+            ),
+        };
+        list.push(object.problem("", message));
+    }
+    all.problems
+}
+
+/// Manifests go to `objects`, since a binding and its policy may lie under different entries.
+fn decode(
+    include: &Include,
+    documents: Documents,
+    objects: &mut Vec<Arc<Manifest>>,
+    notes: &mut Vec<Problem>,
+) -> (Vec<(File, Part)>, Vec<Problem>) {
     let (mut decoded, mut problems) = (Vec::new(), Vec::new());
     let team = include.team().map(Arc::new);
     for document in documents.into_iter().filter_map(Result::transpose) {
         let (name, document) = match document {
-            Ok(named) => named,
+            Ok((name, Content::Part(document))) => (name, document),
+            Ok((name, Content::Manifests(nodes, repeated_keys))) => {
+                let shadow_of = include.shadow_of.as_deref();
+                objects.extend(
+                    nodes
+                        .into_iter()
+                        .map(|node| Manifest::new(&name, node, shadow_of)),
+                );
+                notes.extend(repeated_keys);
+                continue;
+            }
             Err(unread) => {
                 problems.extend(unread.0);
                 continue;

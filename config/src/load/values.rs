@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::merge::Documents;
+use super::merge::{Content, Documents};
 use super::{Loaded, included_document, main_document, unless_emptied};
-use crate::yaml::Node;
+use crate::yaml::{self, Node};
 use crate::{Config, Fault, Include, IncludedFile, Overrides, Problems, Rejected};
 
 impl Loaded {
@@ -75,7 +75,11 @@ fn included(file: &str, values: &Node, include: &Include) -> Option<Documents> {
                 let (file, text) = (name.clone(), text.to_owned());
                 included_document(include, &IncludedFile { file, text })?
             }
-            None => (!content.is_null()).then(|| (file.to_owned(), content.clone())),
+            None if include.name.is_none() && content.get("kind").is_some() => {
+                let objects = yaml::objects_in(file, [content.clone()])?;
+                Some((file.to_owned(), Content::Manifests(objects, Vec::new())))
+            }
+            None => (!content.is_null()).then(|| (file.to_owned(), Content::Part(content.clone()))),
         };
         unless_emptied(include, &name, document)
     });

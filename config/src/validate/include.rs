@@ -44,6 +44,8 @@ fn check(include: &Include, mut at: Checker<'_>) {
             "needs the team's `name`: without one the files are the admin's, and not confined",
         );
     };
+    at.at("shadowOf")
+        .require(include.shadow_of.is_none(), "is for the admin's manifests");
     at.at("name").require(
         names::is_dns_label(name) && name.len() <= MAX_NAME_CHARS,
         format!(

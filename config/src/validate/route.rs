@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Checker, names, rule};
+use crate::builtin::NAME_LABEL;
 use crate::include::team_in;
 use crate::{
     Backend, Include, LabelSelector, Match, MatchCondition, Operator, Route, Team, did_you_mean,
@@ -10,9 +11,6 @@ use crate::{
 
 /// Past this many backends, a suggestion for each unknown name would take quadratic time.
 const MAX_SUGGESTION_CANDIDATES: usize = 500;
-
-/// The label that the API server sets to each namespace's name.
-const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// The backends that can be named.
 pub(super) struct Backends<'a> {

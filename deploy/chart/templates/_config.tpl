@@ -25,14 +25,15 @@
 {{- end -}}
 
 {{/*
-Not empty if some route needs the labels of namespaces, or has a key that may be a misspelt selector:
+Not empty if some backend or route needs namespaces, or a route has a key that may be a misspelt selector:
 replicas then stay on the last good configuration, which must keep its rights.
 An included file can gain a selector with no upgrade of the release.
 */}}
 {{- define "gateway.selectsNamespaces" -}}
 {{- if .Values.config.include }}true{{ end -}}
+{{- if regexMatch "namespace(Object|Selector)" (toJson .Values.config.backends) }}true{{ end -}}
 {{- range .Values.config.routes -}}
-  {{- $rest := omit (.match | default dict) "rules" "objectSelector" "matchConditions" "matchPolicy" -}}
+  {{- $rest := omit (.match | default dict) "rules" "excludeRules" "objectSelector" "matchConditions" "matchPolicy" -}}
   {{- if or (not .match) (values $rest | compact) }}true{{ end -}}
 {{- end -}}
 {{- end -}}

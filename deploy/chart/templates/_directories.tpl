@@ -27,14 +27,26 @@ and the admin's must not leave an empty directory, which would switch its polici
 {{- end }}
 {{- end -}}
 
-{{/* The routes of the configuration and of the files that the values hold, as a JSON list. */}}
+{{/* The routes of the configuration and of the files that the values hold, as a JSON list. A policy's manifest counts as one. */}}
 {{- define "gateway.routes" -}}
 {{- $routes := .Values.config.routes }}
 {{- range append (values (.Values.directories | default dict)) .Values }}
 {{- range values (.files | default dict) }}
-{{- $file := . }}
-{{- if kindIs "string" . }}{{ $file = fromYaml . }}{{ end }}
-{{- range ternary $file.routes list (kindIs "slice" $file.routes) }}
+{{- $documents := list . }}
+{{- if kindIs "string" . }}
+{{- $documents = list }}
+{{- range regexSplit "(?m)^---" . -1 }}{{ $documents = append $documents (fromYaml .) }}{{ end }}
+{{- end }}
+{{- $written := list }}
+{{- range $documents }}
+{{- $written = concat $written (ternary .routes list (kindIs "slice" .routes)) }}
+{{- range ternary .items (list .) (kindIs "slice" .items) }}
+{{- if and (kindIs "map" .) (kindIs "map" .spec) (kindIs "map" .spec.matchConstraints) }}
+{{- $written = append $written (dict "match" (dict "rules" .spec.matchConstraints.resourceRules)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- range $written }}
 {{- /* A team's mistake must not fail the release. */}}
 {{- if and (kindIs "map" .) (kindIs "map" .match) (kindIs "slice" .match.rules) }}
 {{- $rules := list }}

@@ -14,7 +14,7 @@ const USAGE: &str = "name files, or pipe in \
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Manifests in YAML or JSON; kinds other than webhook configurations are skipped [default: standard input]
+    /// Manifests in YAML or JSON; kinds other than webhook configurations, policies and their parameters are skipped [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 }
@@ -38,7 +38,7 @@ pub(super) async fn run(Args { mut files }: Args) -> anyhow::Result<Status> {
     }
     ensure!(
         !manifests.is_empty(),
-        "found no webhook configuration; {USAGE}"
+        "found no webhook configuration or policy; {USAGE}"
     );
     let imported = import::convert(&manifests)?;
     std::io::stdout().write_all(imported.yaml.as_bytes())?;

@@ -76,7 +76,7 @@ impl Configuration {
 
 fn noting_gaps(checked: Checked) -> Checked {
     let source = &checked.source;
-    let notes = source.locate(source.unread.iter().chain(&source.unmatched).cloned());
+    let notes = source.locate(source.unread.iter().chain(&source.without_effect).cloned());
     notes.0.iter().for_each(output::note);
     checked
 }

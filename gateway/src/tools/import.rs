@@ -1,4 +1,4 @@
-//! Webhook configurations as backends and routes.
+//! Webhook configurations and policies as backends and routes.
 
 mod connection;
 mod document;
@@ -7,12 +7,14 @@ mod managers;
 mod manifests;
 mod names;
 mod notes;
-mod rules;
 mod translate;
 mod webhook;
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
+use admission_gateway_config::manifests as policies;
 use admission_gateway_config::{Config, Overrides, Problem, Problems};
 
 pub(crate) use self::manifests::Manifests;
@@ -26,7 +28,7 @@ pub(crate) struct Imported {
     pub(crate) notes: Vec<String>,
 }
 
-/// Fails with everything in the webhooks that the API server would refuse too.
+/// Fails with everything in the webhooks that the API server would refuse too, and every policy that can't be run.
 pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
     let (mut notes, mut errors) = (Notes::default(), Vec::new());
     // Each webhook has the same index among the origins, the backends and the routes.
@@ -49,14 +51,42 @@ pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
         }
     }
     names::make_unique(&mut config, &origins, &mut notes);
+    let translation = policies::translate(&manifests.others, false);
+    errors.extend(translation.problems);
+    translation.notes.iter().for_each(|note| notes.add(note));
+    let mut of_policies = HashMap::new();
+    for policy in translation.policies {
+        let (name, origin) = (&policy.backend.name, policy.origin);
+        for hazard in policy.hazards {
+            notes.add(origin.problem(&hazard.place, hazard.message));
+        }
+        if policy.route.is_none() {
+            notes.about(name, "gets no route, since no binding gives it any request");
+        }
+        of_policies.insert(name.clone(), origin);
+        config.backends.push(policy.backend);
+        config.routes.extend(policy.route);
+    }
     entries::dedicate(&mut config, &mut notes);
     entries::note_differences(&config, &mut notes);
 
     let file = "the result";
-    let yaml = document::write(&config, &origins).map_err(|e| Problems::of_file(file, None, e))?;
+    let sources =
+        config
+            .backends
+            .iter()
+            .enumerate()
+            .map(|(index, backend)| match origins.get(index) {
+                Some(webhook) => webhook.configuration.to_string(),
+                None => of_policies[&backend.name].to_string(),
+            });
+    let yaml = document::write(&config, sources).map_err(|e| Problems::of_file(file, None, e))?;
     let checked = Checked::parse(Path::new(file), yaml.as_bytes(), &Overrides::default());
     let refused = checked.err().into_iter().flat_map(|problems| problems.0);
-    errors.extend(refused.map(|problem| at_its_webhook(problem, &origins)));
+    errors.extend(refused.map(|problem| at_its_source(problem, &config, &origins, &of_policies)));
+    // A policy's fault is found once for each of its bindings.
+    let mut seen = HashSet::new();
+    errors.retain(|problem| seen.insert(problem.to_string()));
     if !errors.is_empty() {
         return Err(Problems(errors));
     }
@@ -64,12 +94,23 @@ pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
     Ok(Imported { yaml, notes })
 }
 
-/// Points a problem of the result at the webhook that it came from.
-fn at_its_webhook(problem: Problem, origins: &[Origin<'_>]) -> Problem {
-    let Some((index, rest)) = item_of(&problem.place).filter(|(index, _)| *index < origins.len())
-    else {
+/// Points a problem of the result at the webhook or the policy that it came from.
+fn at_its_source(
+    problem: Problem,
+    config: &Config,
+    origins: &[Origin<'_>],
+    of_policies: &HashMap<String, Arc<policies::Origin>>,
+) -> Problem {
+    let Some((index, rest)) = item_of(&problem.place) else {
         return problem;
     };
+    if index >= origins.len() {
+        let name = match problem.place.starts_with("routes") {
+            true => &config.routes[index].name,
+            false => &config.backends[index].name,
+        };
+        return of_policies[name].problem(rest, &problem.message);
+    }
     let key = match rest.strip_prefix("match.").unwrap_or(rest) {
         "timeout" => "timeoutSeconds",
         key if key.starts_with("http") => "clientConfig",

@@ -1,5 +1,6 @@
 //! Sorts the hazards of a file by whether it accepts them.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use admission_gateway_config::{AcceptedHazard, Config, Fault, HazardName, Problem};
@@ -42,7 +43,10 @@ impl Report {
             HazardName::NoEffect,
             super::fields::unknown(config, &checked.policies),
         ));
-        found.extend(super::named(HazardName::NoEffect, source.unmatched.clone()));
+        found.extend(super::named(
+            HazardName::NoEffect,
+            source.without_effect.clone(),
+        ));
         let mut hazards = Vec::new();
         for (name, fault) in &found {
             let mut entries = config.accepted_hazards.iter();
@@ -55,6 +59,9 @@ impl Report {
             }));
         }
         hazards.sort_by_cached_key(|hazard| (hazard.problem.file.clone(), hazard.problem.position));
+        // A policy's hazard is found once for each of its bindings.
+        let mut seen = HashSet::new();
+        hazards.retain(|hazard| seen.insert(hazard.to_string()));
         let (accepted, hazards) = hazards.into_iter().partition(|h| h.reason.is_some());
 
         let entries = config.accepted_hazards.iter().enumerate();
@@ -66,7 +73,8 @@ impl Report {
             Fault::new(format!("acceptedHazards[{index}]"), message)
         });
         let notes = notes.chain(super::notes::of(config));
-        let notes = source.locate(notes.chain(source.unread.clone())).0;
+        let mut notes = source.locate(notes.chain(source.unread.clone())).0;
+        notes.extend_from_slice(&source.notes);
         Self {
             hazards,
             accepted,
@@ -79,11 +87,19 @@ fn accepts(config: &Config, entry: &AcceptedHazard, name: HazardName, fault: &Fa
     let lies_in = |list: &str, index: Option<usize>| {
         index.is_some_and(|index| fault.place.starts_with(&format!("{list}[{index}]")))
     };
-    let (mut routes, mut backends) = (config.routes.iter(), config.backends.iter());
+    let in_route =
+        |name: &String| lies_in("routes", config.routes.iter().position(|r| r.name == *name));
+    let backend = |name: &String| config.backends.iter().position(|b| b.name == *name);
+    // A binding gives its name to both, and its author can't tell which of them has the hazard.
+    let is_binding =
+        |name: &String| backend(name).is_some_and(|index| config.backends[index].is_from_manifest);
     entry.name == name
         && match (&entry.route, &entry.backend) {
-            (Some(route), _) => lies_in("routes", routes.position(|r| r.name == *route)),
-            (_, Some(backend)) => lies_in("backends", backends.position(|b| b.name == *backend)),
+            (Some(own), _) | (_, Some(own)) if is_binding(own) => {
+                in_route(own) || lies_in("backends", backend(own))
+            }
+            (Some(route), _) => in_route(route),
+            (_, Some(own)) => lies_in("backends", backend(own)),
             (None, None) => true,
         }
 }

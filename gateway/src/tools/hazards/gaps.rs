@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use admission_gateway_config::{Action, Backend, Cel, Config, Fault, Operation, Operator};
+use admission_gateway_config::{
+    Action, Backend, Cel, Config, Fault, Operation, Operator, Rule, builtin,
+};
 
 use super::ResolvedRoute;
 use crate::engine::plan::Plan;
@@ -129,6 +131,19 @@ pub(super) fn exempted(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fau
             resolved.hazard(&format!("match.rules[{index}]"), message)
         }));
     }
+    let is_never_sent = |rule: &Rule| {
+        let mut named = rule.resources.iter().map(|text| split_resource(text).0);
+        named.any(|name| {
+            builtin::all()
+                .iter()
+                .any(|one| one.name == name && one.group == builtin::ADMISSION_GROUP)
+        }) && lists(&rule.api_groups, builtin::ADMISSION_GROUP)
+    };
+    found.extend(matcher.rules.iter().position(is_never_sent).map(|index| {
+        let message = "the API server sends no webhook its own admission settings; protect them with RBAC, \
+                       or with a ValidatingAdmissionPolicy that it evaluates itself";
+        resolved.hazard(&format!("match.rules[{index}]"), message)
+    }));
     let selector = &matcher.namespace_selector;
     let listed = (selector.match_expressions.iter())
         .filter(|term| term.key == NAME_LABEL && term.operator == Operator::In)

@@ -37,8 +37,14 @@ pub(super) fn unused_backends(config: &Config) -> impl Iterator<Item = Fault> {
     let unused = backends.filter(move |(_, b)| !used.contains(&b.name) && b.shadow_of.is_none());
     unused.map(|(index, backend)| {
         let name = &backend.name;
-        let message =
-            format!("{name} is unused: no route leads to it; add it to a route, or remove it");
+        let message = match backend.is_from_manifest {
+            true => "no binding gives it any request, so it enforces nothing; add a \
+                     ValidatingAdmissionPolicyBinding whose rules meet the policy's"
+                .into(),
+            false => {
+                format!("{name} is unused: no route leads to it; add it to a route, or remove it")
+            }
+        };
         Fault::new(format!("backends[{index}].name"), message)
     })
 }

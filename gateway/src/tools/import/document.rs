@@ -1,34 +1,41 @@
 //! The result as YAML for people: keys in a telling order, and most defaults left out.
 
 use admission_gateway_config::{
-    Action, Backend, Config, FailurePolicy, LabelSelector, MatchCondition, MatchPolicy, Operation,
-    ReinvocationPolicy, Requirement, ReviewVersion, Route, Rule, Scope, SideEffects, Span,
+    Action, Backend, Cel, Config, FailurePolicy, LabelSelector, MatchCondition, MatchPolicy,
+    Operation, ReinvocationPolicy, Requirement, ReviewVersion, Route, Rule, Scope, SideEffects,
+    Span,
 };
 use serde::Serialize;
 use serde_saphyr::{FlowMap, FlowSeq};
 
-use super::manifests::Origin;
-
-pub(super) fn write(config: &Config, origins: &[Origin<'_>]) -> anyhow::Result<String> {
+/// `sources` tells where each backend is from.
+pub(super) fn write(
+    config: &Config,
+    sources: impl Iterator<Item = String>,
+) -> anyhow::Result<String> {
     if config.backends.is_empty() {
         return Ok("backends: []\nroutes: []\n".into());
     }
     let mut text = String::from("backends:\n");
-    for (backend, origin) in config.backends.iter().zip(origins) {
-        let source = origin.configuration.to_string();
+    for (backend, source) in config.backends.iter().zip(sources) {
         text += &format!("  # From {}\n", source.escape_default());
-        text += &item(&WrittenBackend::of(backend))?;
+        text += &item(&WrittenBackend::of(backend), backend.cel.is_some())?;
     }
-    text += "\nroutes:\n";
+    text += if config.routes.is_empty() {
+        "\nroutes: []\n"
+    } else {
+        "\nroutes:\n"
+    };
     for route in &config.routes {
-        text += &item(&WrittenRoute::of(route))?;
+        text += &item(&WrittenRoute::of(route), false)?;
     }
     Ok(text)
 }
 
-fn item(value: &impl Serialize) -> anyhow::Result<String> {
+/// Blocks suit expressions, but would spread a CA over many lines.
+fn item(value: &impl Serialize, in_blocks: bool) -> anyhow::Result<String> {
     let options =
-        serde_saphyr::ser_options! { compact_list_indent: false, prefer_block_scalars: false };
+        serde_saphyr::ser_options! { compact_list_indent: false, prefer_block_scalars: in_blocks };
     let yaml = serde_saphyr::to_string_with_options(&[value], options)?;
     Ok(yaml.lines().map(|line| format!("  {line}\n")).collect())
 }
@@ -41,6 +48,10 @@ fn unless<T: PartialEq>(usual: T, value: T) -> Option<T> {
 #[serde(rename_all = "camelCase")]
 struct WrittenBackend<'a> {
     name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scan: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mutating: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,7 +66,10 @@ struct WrittenBackend<'a> {
     dedicated: Option<bool>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     api_server_conditions: &'a [MatchCondition],
+    #[serde(skip_serializing_if = "Option::is_none")]
     http: Option<WrittenConnection<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cel: Option<&'a Cel>,
 }
 
 #[derive(Serialize)]
@@ -70,6 +84,9 @@ impl<'a> WrittenBackend<'a> {
     fn of(backend: &'a Backend) -> Self {
         Self {
             name: &backend.name,
+            description: backend.description.as_deref(),
+            scan: unless(true, backend.scan),
+            cel: backend.cel.as_ref(),
             mutating: unless(false, backend.mutating),
             reinvocation_policy: unless(ReinvocationPolicy::Never, backend.reinvocation_policy),
             timeout: backend.timeout,
@@ -92,6 +109,8 @@ struct WrittenRoute<'a> {
     name: &'a str,
     backends: FlowSeq<&'a [String]>,
     action: Action,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workloads: Option<Action>,
     #[serde(rename = "match")]
     matcher: WrittenMatch<'a>,
 }
@@ -100,6 +119,8 @@ struct WrittenRoute<'a> {
 #[serde(rename_all = "camelCase")]
 struct WrittenMatch<'a> {
     rules: Vec<WrittenRule<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    exclude_rules: Vec<WrittenRule<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     match_policy: Option<MatchPolicy>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,8 +138,10 @@ impl<'a> WrittenRoute<'a> {
             name: &route.name,
             backends: FlowSeq(&route.backends),
             action: route.action,
+            workloads: route.workloads,
             matcher: WrittenMatch {
                 rules: matcher.rules.iter().map(WrittenRule::of).collect(),
+                exclude_rules: matcher.exclude_rules.iter().map(WrittenRule::of).collect(),
                 match_policy: unless(MatchPolicy::Equivalent, matcher.match_policy),
                 namespace_selector: WrittenSelector::of(&matcher.namespace_selector),
                 object_selector: WrittenSelector::of(&matcher.object_selector),
@@ -135,6 +158,8 @@ struct WrittenRule<'a> {
     api_versions: FlowSeq<&'a [String]>,
     operations: FlowSeq<&'a [Operation]>,
     resources: FlowSeq<&'a [String]>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    resource_names: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     scope: Option<Scope>,
 }
@@ -146,6 +171,7 @@ impl<'a> WrittenRule<'a> {
             api_versions: FlowSeq(&rule.api_versions),
             operations: FlowSeq(&rule.operations),
             resources: FlowSeq(&rule.resources),
+            resource_names: &rule.resource_names,
             scope: unless(Scope::Any, rule.scope),
         }
     }

@@ -1,6 +1,6 @@
 //! What changes for webhooks once they share the entries of one registration.
 //!
-//! An imported backend has one route, at the same index in the configuration.
+//! An imported webhook has one backend and one route, at the same index in the configuration.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;

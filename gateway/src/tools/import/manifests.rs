@@ -1,17 +1,20 @@
-//! Finds the webhook configurations among other manifests.
+//! Finds the webhook configurations among other manifests, which may be policies.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
+use admission_gateway_config::manifests::Manifest;
 use admission_gateway_config::yaml::{self, Node};
 use admission_gateway_config::{Problem, Problems};
 
 use super::Notes;
 
-/// The webhook configurations of some files.
+/// The objects of some files.
 #[derive(Default)]
 pub(crate) struct Manifests {
     configurations: Vec<Configuration>,
+    pub(super) others: Vec<Arc<Manifest>>,
     /// A note for each key that appears twice.
     repeated_keys: Vec<Problem>,
 }
@@ -41,7 +44,7 @@ impl Manifests {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.configurations.is_empty()
+        self.configurations.is_empty() && !self.others.iter().any(|one| one.is_about_policy())
     }
 
     fn gather(&mut self, file: &str, node: Node) -> Result<(), Problems> {
@@ -53,7 +56,10 @@ impl Manifests {
             "" if node.get("webhooks").is_some() => {
                 return refuse("this has `webhooks` but no `kind`, which says whether they mutate");
             }
-            _ => return Ok(()),
+            _ => {
+                self.others.push(Manifest::new(file, node, None));
+                return Ok(());
+            }
         };
         let v1beta1 = match label("apiVersion") {
             Some("admissionregistration.k8s.io/v1") => false,

@@ -37,7 +37,7 @@ impl Notes {
         let line = |(remark, names): (String, Vec<String>)| match names.len() {
             0 => remark,
             1..=MAX_LEADING_NAMES => format!("{}: {remark}", names.join(", ")),
-            count => format!("{count} webhooks: {remark} [{}]", names.join(", ")),
+            count => format!("{count} backends: {remark} [{}]", names.join(", ")),
         };
         self.remarks.into_iter().map(line).collect()
     }

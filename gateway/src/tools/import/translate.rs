@@ -2,12 +2,12 @@
 
 use admission_gateway_config::{
     Backend, FailurePolicy, Match, MatchCondition, MatchPolicy, Problem, ReinvocationPolicy,
-    ReviewVersion, Route, SideEffects, Span,
+    ReviewVersion, Route, Rule, SideEffects, Span,
 };
 
 use super::manifests::{FILLED_IN_LATER, Origin};
 use super::webhook::{self, Webhook};
-use super::{Notes, connection, rules};
+use super::{Notes, connection};
 use crate::engine::conditions::Condition;
 
 /// `None` for a webhook that is left out, with a note that says why.
@@ -49,7 +49,7 @@ fn translate(
         notes.push("left out, since it is a gateway's own registration".into());
         return Ok(None);
     }
-    let rules = rules::that_can_match(written.rules.unwrap_or_default(), notes);
+    let rules = that_can_match(written.rules.unwrap_or_default(), notes);
     if rules.is_empty() {
         notes.push(format!(
             "left out, since it has no rules that can match; {FILLED_IN_LATER}"
@@ -110,6 +110,22 @@ fn translate(
         ..Route::default()
     };
     Ok(Some((backend, route)))
+}
+
+fn that_can_match(written: Vec<webhook::Rule>, notes: &mut Vec<String>) -> Vec<Rule> {
+    let rules = written.into_iter().enumerate().filter_map(|(index, rule)| {
+        let groups = rule.api_groups.into_iter().flatten();
+        let rule = Rule {
+            api_groups: groups.map(Option::unwrap_or_default).collect(),
+            api_versions: rule.api_versions.unwrap_or_default(),
+            operations: rule.operations.unwrap_or_default(),
+            resources: rule.resources.unwrap_or_default(),
+            resource_names: Vec::new(),
+            scope: rule.scope.unwrap_or_default(),
+        };
+        rule.pruned(|what| notes.push(format!("rules[{index}] {what}")))
+    });
+    rules.collect()
 }
 
 /// The first listed version that the API server knows.

@@ -1,13 +1,12 @@
 //! What a route covers, as far as that can be told without a request.
 
 use admission_gateway_backends::Labels;
+pub(crate) use admission_gateway_config::builtin::NAME_LABEL;
 use admission_gateway_config::builtin::versions;
 use admission_gateway_config::{Match, Operation, Rule, Scope, builtin};
 
 use super::{lists, lists_operation, lists_resource, split_resource};
 
-/// The label that the API server gives every namespace.
-pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 pub(crate) const WRITES: &[Operation] = &[Operation::Create, Operation::Update];
 
 /// Whether the rule takes one of these operations on a resource such as `pods/exec`.
