@@ -12,7 +12,7 @@ use crate::tools::init::{self, Language};
 
 const AFTER_HELP: &str = "\
 It writes a server with an example policy, its configuration and test cases, a Dockerfile,
-manifests and a README. No file is overwritten.
+manifests and a README. A policy in CEL needs no server. No file is overwritten.
 
 Example:
   admission-gateway init python images";
@@ -20,7 +20,7 @@ Example:
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub(super) struct Args {
-    /// The language of the server
+    /// The language of the policy
     language: Language,
     /// Where to write it; its name becomes that of the Service
     #[arg(value_name = "DIR")]
@@ -52,13 +52,17 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
             .and_then(|()| fs::write(&path, content))
             .with_context(|| format!("can't write {}", path.display()))?;
     }
+    let next = match project.start.map(|commands| commands.replace('\n', "\n  ")) {
+        Some(start) => {
+            format!("Start it there with:\n\n  {start}\n\nThen test it from another terminal")
+        }
+        None => "Test it there with".into(),
+    };
     writeln!(
         output::stdout(),
-        "Wrote {}, with the policy in {}. Start it there with:\n\n  {}\n\n\
-         Then test it from another terminal:\n\n  admission-gateway test --config gateway.yaml .",
+        "Wrote {}, with the policy in {}. {next}:\n\n  admission-gateway test --config gateway.yaml .",
         inert(directory),
         project.policy_file,
-        project.start.replace('\n', "\n  "),
     )?;
     Ok(Status::Fine)
 }

@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Language {
+    Cel,
     Python,
     #[value(name = "typescript")]
     TypeScript,
@@ -24,6 +25,7 @@ macro_rules! files {
 }
 
 const PROTO: Files = files!("common": "backend.proto");
+const CEL: Files = files!("cel": "gateway.yaml", "policy.test.yaml", "README.md");
 const SHIPPING: Files = files!("common": "README.md", "deploy/backend.yaml");
 const MUTATING: Files =
     files!("common/mutating": "gateway.yaml", "policy.test.yaml", "pod.yaml", "pod.expected.yaml");
@@ -91,7 +93,8 @@ const RUST: Template = Template {
 pub(crate) struct Project {
     pub(crate) files: BTreeMap<&'static str, String>,
     pub(crate) policy_file: &'static str,
-    pub(crate) start: &'static str,
+    /// Absent if there is no server.
+    pub(crate) start: Option<&'static str>,
 }
 
 /// The Service and the image are named after `directory`.
@@ -102,6 +105,20 @@ pub(crate) fn project(
     mutating: bool,
 ) -> anyhow::Result<Project> {
     let template = match language {
+        Language::Cel => {
+            ensure!(
+                !grpc && !mutating,
+                "a policy in CEL has no server and no patches; leave out --grpc and --mutating"
+            );
+            return Ok(Project {
+                files: CEL
+                    .iter()
+                    .map(|&(path, text)| (path, text.into()))
+                    .collect(),
+                policy_file: "gateway.yaml",
+                start: None,
+            });
+        }
         Language::Python => PYTHON,
         Language::TypeScript => TYPESCRIPT,
         Language::Go => GO,
@@ -142,7 +159,7 @@ pub(crate) fn project(
     Ok(Project {
         files,
         policy_file,
-        start,
+        start: Some(start),
     })
 }
 
