@@ -1,4 +1,4 @@
-//! The same webhooks, registered directly and then through `import`, on one real API server.
+//! The same webhooks and policies, in a real API server and then behind the gateway.
 
 mod case;
 mod certificates;
@@ -7,6 +7,8 @@ mod compare;
 mod image_policy;
 mod matching;
 mod patches;
+mod pod_security;
+mod policies;
 mod random;
 mod replies;
 mod requests;

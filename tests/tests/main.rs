@@ -12,6 +12,7 @@ mod layers;
 mod mutating;
 mod node;
 mod observing;
+mod policies;
 mod reference;
 mod rehearsing;
 mod resilience;

@@ -30,7 +30,7 @@ pub fn cases(seed: u64) -> Vec<Case> {
     cases.collect()
 }
 
-fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
 }
 

@@ -30,7 +30,13 @@ async fn the_quick_start_ends_in_a_refused_pod_on_ipv6_too() {
         .env("GATEWAY", binary());
     let printed = shell.current_dir(&directory).run().await.stderr;
     let shown = &examples("README.md", "text")[0];
-    assert!(printed.ends_with(shown), "{printed}");
+    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    assert!(words(&printed).ends_with(&words(shown)), "{printed}");
+
+    // The chart's example backend becomes ready too.
+    let upgrade = "upgrade admission-gateway deploy/chart -n admission-gateway --reuse-values --set exampleBackend=true --wait";
+    let helm = node.tool("helm").args(upgrade.split(' '));
+    helm.current_dir(&directory).run().await.success();
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -59,6 +59,7 @@ async fn the_configurations_that_readers_copy_have_no_hazard_once_enforced() {
         "backends",
         "cel",
         "exceptions",
+        "pod-security",
         "rollout",
         "writing-policies",
     ];

@@ -50,3 +50,27 @@ async fn the_scan_may_read_what_is_routed_but_secrets_only_on_request() {
         assert!(may_list(&values, "", "secrets").await);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs helm"]
+async fn the_scan_may_read_what_the_policies_in_included_manifests_take() {
+    let policy = |resource: &str| {
+        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [resource]});
+        json!({"kind": "ValidatingAdmissionPolicy", "spec": {"matchConstraints": {"resourceRules": [rule]}}})
+    };
+    let list = json!({"kind": "List", "items": [policy("nodes")]});
+    let files = json!({"a.yaml": format!("# Two.\n---\n{}\n---\n{list}\n", policy("services")), "b.yaml": policy("configmaps")});
+    let values = json!({"scan": {"enabled": true}, "config": {"include": [{"files": "*.yaml"}]}, "files": files});
+    for (resource, is_taken) in [
+        ("services", true),
+        ("nodes", true),
+        ("configmaps", true),
+        ("endpoints", false),
+    ] {
+        assert_eq!(
+            may_list(&values, "", resource).await,
+            is_taken,
+            "{resource}"
+        );
+    }
+}

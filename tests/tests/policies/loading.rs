@@ -1,0 +1,439 @@
+//! Manifests in included files and in `import`: what is refused, and where.
+
+use admission_gateway_tests::{Gateway, Workdir, cli, eventually, fixture, merged};
+use serde_json::{Value, json};
+
+use super::*;
+
+fn with_params(reference: Value) -> [Value; 2] {
+    let kind = json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}});
+    [policy(kind), binding("b", json!({"paramRef": reference}))]
+}
+
+#[tokio::test]
+async fn what_cannot_be_run_is_an_error_with_the_policy_the_line_and_the_feature() {
+    let expression = |source: &str| json!({"validations": [{"expression": source}]});
+    let bound = |changes| {
+        vec![
+            policy(changes),
+            binding("b", json!({})),
+            binding("c", json!({})),
+        ]
+    };
+    let kyverno = |changes| {
+        vec![manifest(
+            "policies.kyverno.io/v1",
+            "ValidatingPolicy",
+            "k",
+            spec(changes),
+        )]
+    };
+    let other = |api_version, kind| vec![manifest(api_version, kind, "x", json!({}))];
+    let unplaced = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "limits"}});
+    let by_name = with_params(json!({"name": "limits"}));
+    let scalers = json!({"resourceRules": [merged(rule("autoscaling", "horizontalpodautoscalers"), json!({"apiVersions": ["v1"]}))], "matchPolicy": "Exact"});
+    let condition =
+        json!({"matchConditions": [{"name": "c", "expression": "namespaceObject != null"}]});
+    let secret = json!({"paramKind": {"apiVersion": "v1", "kind": "Secret"}});
+    for (objects, line, said) in [
+        (
+            bound(expression("authorizer.path('/').check('get').allowed()")),
+            "authorizer",
+            "ValidatingAdmissionPolicy/network: only the API server can evaluate `authorizer`",
+        ),
+        (
+            vec![policy(expression("format.uri().validate('a') == null"))],
+            "format",
+            "only the API server can evaluate `format.uri`",
+        ),
+        (
+            bound(expression("params.x == 1")),
+            "params.x",
+            "`params` needs a value",
+        ),
+        (
+            bound(condition),
+            "namespaceObject",
+            "never set in a condition",
+        ),
+        (
+            bound(json!({"validation": []})),
+            "validation:",
+            "did you mean `validations`?",
+        ),
+        (
+            bound(json!({"matchConstraints": {"resourceRules": null}})),
+            "matchConstraints",
+            "needs `resourceRules`",
+        ),
+        (
+            vec![policy(json!({})), policy(json!({}))],
+            "name: network",
+            "has a policy of this name too",
+        ),
+        (
+            vec![binding("b", json!({}))],
+            "policyName",
+            "Binding/b: the files hold no policy named \"network\"",
+        ),
+        (
+            vec![
+                policy(json!({})),
+                binding("b", json!({"validationActions": []})),
+            ],
+            "validationActions",
+            "needs Deny, Warn or Audit",
+        ),
+        (
+            vec![
+                policy(json!({})),
+                binding("b", json!({"matchResources": scalers})),
+            ],
+            "matchResources",
+            "needs the policy's `matchPolicy`",
+        ),
+        (
+            with_params(json!({"name": "a", "selector": {}})).into(),
+            "paramRef",
+            "either `name` or `selector`",
+        ),
+        (
+            [&by_name[..], &[unplaced]].concat(),
+            "metadata",
+            "ConfigMap/limits: a parameter object needs its `namespace`",
+        ),
+        (
+            vec![policy(secret), by_name[1].clone()],
+            "paramRef",
+            "a Secret can't be a parameter",
+        ),
+        (
+            kyverno(expression(
+                "resource.Get('v1', 'configmaps', 'a', 'b') != null",
+            )),
+            "resource.Get",
+            "ValidatingPolicy/k: `resource` is from one of Kyverno's own CEL libraries",
+        ),
+        (
+            kyverno(expression(
+                "image(object.spec.containers[0].image).registry() == 'a'",
+            )),
+            "image(",
+            "`image` is from one of Kyverno's own",
+        ),
+        (
+            kyverno(json!({"evaluation": {"mode": "JSON"}})),
+            "mode",
+            "only a policy on Kubernetes' objects",
+        ),
+        (
+            other("policies.kyverno.io/v1", "MutatingPolicy"),
+            "kind:",
+            "MutatingPolicy/x: of Kyverno's policies only",
+        ),
+        (
+            other("policies.kyverno.io/v1", "GeneratingPolicy"),
+            "kind:",
+            "leave mutating, generating",
+        ),
+        (
+            other("policies.kyverno.io/v1", "PolicyException"),
+            "kind:",
+            "write it under `exceptions`",
+        ),
+        (
+            other("kyverno.io/v1", "ClusterPolicy"),
+            "kind:",
+            "rewrite it as one",
+        ),
+        (
+            other(
+                "admissionregistration.k8s.io/v1beta1",
+                "MutatingAdmissionPolicy",
+            ),
+            "kind:",
+            "no mutating policy",
+        ),
+        (
+            other(
+                "admissionregistration.k8s.io/v1",
+                "ValidatingAdmissionPolcy",
+            ),
+            "kind:",
+            "no kind of policy",
+        ),
+        (
+            other("v1", "ValidatingAdmissionPolicy"),
+            "kind:",
+            "`apiVersion` must be",
+        ),
+        (
+            other("constraints.gatekeeper.sh/v1beta1", "K8sRequiredLabels"),
+            "kind:",
+            "Gatekeeper's own kinds",
+        ),
+    ] {
+        let (directory, text) = (including(&objects), yaml(&objects));
+        let checked = directory.run("check -o json").await;
+        let errors = checked.json()["errors"].take();
+        assert_eq!(
+            (checked.status, errors.as_array().unwrap().len()),
+            (1, 1),
+            "{said}: {errors:#}"
+        );
+        let written = text
+            .lines()
+            .nth(errors[0]["line"].as_u64().unwrap() as usize - 1)
+            .unwrap();
+        assert!(
+            errors[0]["file"] == "policies/all.yaml" && written.contains(line),
+            "{errors:#}\n{text}"
+        );
+        assert!(
+            errors[0]["message"].as_str().unwrap().contains(said),
+            "{errors:#}"
+        );
+
+        let imported = directory.run("import policies/all.yaml").await;
+        let place = format!("policies/all.yaml:{}:", errors[0]["line"]);
+        assert!(
+            imported.status == 2 && imported.stdout.is_empty(),
+            "{imported:#?}"
+        );
+        assert!(
+            imported.stderr.contains(&place) && imported.stderr.contains(said),
+            "{imported:#?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn only_the_admin_includes_manifests_and_never_a_secret_or_a_webhook() {
+    let team = json!({"backends": [], "routes": [], "include": [{"name": "shop", "files": "shop/*.yaml", "namespaces": ["shop"]}]});
+    let of_team = Workdir::new(team).with("shop/a.yaml", yaml(&[policy(json!({}))]));
+    let webhook = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"});
+    for (directory, said) in [
+        (of_team, "this is a Kubernetes manifest"),
+        (
+            including(&[json!({"apiVersion": "v1", "kind": "Secret"})]),
+            "can't hold a Secret",
+        ),
+        (
+            including(&[webhook]),
+            "`import` converts webhook configurations",
+        ),
+        (
+            including(&[policy(json!({})), json!({"routes": []})]),
+            "this has no `kind`",
+        ),
+    ] {
+        let checked = directory.run("check").await;
+        assert!(
+            checked.status == 1 && checked.stdout.contains(said),
+            "{checked:#?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_policy_that_enforces_nothing_is_a_hazard_that_can_be_accepted() {
+    let warning = |changes| binding("b", merged(json!({"validationActions": ["Warn"]}), changes));
+    let services = json!({"matchResources": {"resourceRules": [rule("", "services")]}});
+    let misspelt =
+        json!({"matchConstraints": {"resourceRules": [rule("", "pods"), rule("", "Service")]}});
+    for (objects, name, said) in [
+        (
+            vec![policy(json!({}))],
+            "network",
+            "no binding gives it any request",
+        ),
+        (
+            vec![policy(json!({})), warning(services)],
+            "b",
+            "no binding gives it any request",
+        ),
+        (
+            vec![policy(misspelt), warning(json!({}))],
+            "b",
+            "resourceRules[1]: ValidatingAdmissionPolicy/network: the rule loses a part",
+        ),
+        (
+            vec![
+                with_params(json!({}))[0].clone(),
+                warning(json!({"paramRef": {"name": "a", "parameterNotFoundAction": "Allow"}})),
+            ],
+            "b",
+            "the files hold no such ConfigMap",
+        ),
+    ] {
+        let directory = including(&objects);
+        let checked = directory.run("check --strict").await;
+        assert!(
+            checked.status == 1
+                && checked.stdout.contains(said)
+                && checked.stdout.contains("[NoEffect]"),
+            "{checked:#?}"
+        );
+        let accepted = format!(
+            "acceptedHazards: [{{name: NoEffect, route: {name}, reason: known}}], backends"
+        );
+        let directory = directory.with("gateway.yaml", INCLUDING.replace("backends", &accepted));
+        directory.run("check --strict").await.success();
+    }
+}
+
+#[tokio::test]
+async fn a_policy_on_pods_warns_of_workloads_unless_it_judges_them_itself() {
+    let host = json!({"hostNetwork": true});
+    let directory = including(&[policy(json!({})), binding("b", json!({}))]);
+    assert_eq!(
+        calls(&directory, &[pod(host.clone())]).await,
+        ["Deny b: no host network"]
+    );
+    assert_eq!(
+        calls(&directory, &[deployment(host.clone())]).await,
+        ["Warn b: no host network"]
+    );
+
+    let rules = [rule("", "pods"), rule("apps", "deployments")];
+    let both = policy(
+        json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "false"}]}),
+    );
+    let directory = including(&[both, binding("b", json!({}))]);
+    assert_eq!(
+        calls(&directory, &[deployment(host)]).await,
+        ["Deny b: failed expression: false"]
+    );
+}
+
+#[tokio::test]
+async fn helm_values_hold_manifests_as_text_or_as_they_are() {
+    let files = json!({"a.yaml": yaml(&[policy(json!({}))]), "b.yaml": binding("b", json!({}))});
+    let values = json!({"config": {"include": [{"files": "*.yaml"}]}, "files": files});
+    let directory =
+        Workdir::new(values).with("pod.json", pod(json!({"hostNetwork": true})).to_string());
+    let reviewed = directory.run("review --values gateway.yaml pod.json").await;
+    assert!(
+        reviewed.status == 1 && reviewed.stdout.contains("no host network"),
+        "{reviewed:#?}"
+    );
+}
+
+#[tokio::test]
+async fn import_keeps_every_parameter_and_expression_as_it_was() {
+    let texts = [
+        "no",
+        "1.10",
+        "007",
+        "null",
+        "",
+        " a ",
+        "a: b",
+        "# c",
+        "two\n  lines\n",
+        "\ttab",
+        "2027-01-24",
+        "0x1f",
+        "~",
+        "é\u{2028}",
+    ];
+    let long = format!("{}  two spaces\n\n  and lines", "a long line ".repeat(20));
+    let spec = json!({"texts": texts, "long": long, "numbers": [1, 1.5, -2], "on": true, "empty": [[], {}], "yes": {"1": "a"}});
+    let expression = format!("params.spec != {spec:#}");
+    let changes = json!({"paramKind": {"apiVersion": "example.com/v1", "kind": "Limit"}, "validations": [{"expression": expression, "message": "equal"}]});
+    let objects = [
+        policy(changes),
+        binding("b", json!({"paramRef": {"name": "a"}})),
+        manifest("example.com/v1", "Limit", "a", spec),
+    ];
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+    let imported = cli(["import"])
+        .stdin(list.to_string())
+        .run()
+        .await
+        .success();
+    assert_eq!(
+        calls(&Workdir::new(&imported), &[pod(json!({}))]).await,
+        ["Deny b: equal"],
+        "{imported}"
+    );
+}
+
+#[tokio::test]
+async fn a_changed_parameter_is_served_and_a_broken_policy_is_not() {
+    let limits = |most: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "limits", "namespace": "a"}, "data": {"most": most}});
+    let [_, binding] = with_params(json!({"name": "limits", "namespace": "a"}));
+    let counting = |source: &str| {
+        policy(
+            json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "validations": [{"expression": source}]}),
+        )
+    };
+    let config: Value = serde_saphyr::from_str(INCLUDING).unwrap();
+    let gateway = Gateway::builder(config)
+        .file(
+            "policies/a.yaml",
+            yaml(&[
+                counting("size(object.spec.containers) <= int(params.data.most)"),
+                binding,
+            ]),
+        )
+        .file("policies/b.yaml", yaml(&[limits("9")]));
+    let (gateway, review) = (gateway.start().await, fixture("pod-create"));
+    assert!(gateway.validate(&review).await.allowed());
+    gateway.write("policies/b.yaml", yaml(&[limits("0")]));
+    eventually("the parameter", async || {
+        !gateway.validate(&review).await.allowed()
+    })
+    .await;
+    gateway.write("policies/a.yaml", yaml(&[counting("authorizer == null")]));
+    eventually("the refusal", async || {
+        gateway.logs().contains("`authorizer`")
+    })
+    .await;
+    assert!(!gateway.validate(&review).await.allowed());
+}
+
+#[tokio::test]
+async fn a_shadow_is_asked_only_what_its_binding_takes_and_enforces_nothing() {
+    let old = json!({"name": "old", "cel": {"validations": [{"expression": "object.kind == 'Pod'", "message": "old"}]}});
+    let route = json!({"name": "all", "backends": ["old"], "match": {"rules": [rule("*", "*")]}});
+    let config = json!({"backends": [old], "routes": [route], "include": [{"files": "policies/*.yaml", "shadowOf": "old"}]});
+    let directory = including(&[policy(json!({})), binding("b", json!({}))])
+        .with("gateway.yaml", config.to_string());
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}});
+    let objects = yaml(&[pod(json!({})), pod(json!({"hostNetwork": true})), map]);
+    let results = directory
+        .command("review -o json -")
+        .stdin(objects)
+        .run()
+        .await
+        .json()["results"]
+        .take();
+    let compared = results.as_array().unwrap().iter();
+    let compared = compared.map(|one| {
+        json!([
+            one["allowed"],
+            one["shadows"][0]["result"],
+            one["shadows"][0]["call"]["effect"]
+        ])
+    });
+    assert_eq!(
+        Value::from_iter(compared),
+        json!([
+            [true, "same", "allowed"],
+            [true, "verdict", "would_deny"],
+            [false, "verdict", "allowed"]
+        ])
+    );
+
+    let checked = directory
+        .with("policies/own.yaml", "routes: []")
+        .run("check")
+        .await;
+    assert!(
+        checked
+            .stdout
+            .contains("include[0].shadowOf: is for manifests"),
+        "{checked:#?}"
+    );
+}
