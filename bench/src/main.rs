@@ -10,6 +10,7 @@ mod cpu;
 mod figures;
 mod latency;
 mod load;
+mod policies;
 mod registrations;
 mod report;
 mod scan;
@@ -62,6 +63,8 @@ enum Part {
     Latency,
     /// Pod creates on a real API server, with quick and slow backends, and memory with many namespaces
     ApiServer,
+    /// 50 ValidatingAdmissionPolicies in the gateway and in the API server, and `check` of 500
+    Policies,
     /// `scan` of a large cluster, beside kubectl
     Scan,
 }
@@ -104,6 +107,7 @@ async fn main() {
             Part::Scaling => cpu::scaling(&bench, &mut report).await,
             Part::Latency => latency::beside_nginx(&bench, &mut report).await,
             Part::ApiServer => api_server::beside_direct(&bench, &mut report).await,
+            Part::Policies => policies::beside_api_server(&bench, &mut report).await,
             Part::Scan => scan::beside_kubectl(&bench, &mut report).await,
         }
     }

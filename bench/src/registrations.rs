@@ -10,7 +10,7 @@ use crate::backend::{Backends, FORBIDDEN};
 use crate::contender::{config, rule};
 use crate::figures::Series;
 
-const PODS: &str = "/api/v1/namespaces/shop/pods";
+pub const PODS: &str = "/api/v1/namespaces/shop/pods";
 
 pub struct Registrations<'a> {
     cluster: &'a Cluster,
@@ -108,7 +108,7 @@ impl<'a> Registrations<'a> {
 }
 
 /// Each round has an image of its own, so that it starts with nothing cached.
-fn pod(registry: &str, round: u32) -> Value {
+pub fn pod(registry: &str, round: u32) -> Value {
     let mut recorded = fixture("pod-create")["request"]["object"].take();
     recorded["spec"]["containers"][0]["image"] = format!("{registry}/shop/web:1.{round}").into();
     let metadata = json!({"generateName": "web-", "labels": recorded["metadata"]["labels"]});
@@ -116,7 +116,7 @@ fn pod(registry: &str, round: u32) -> Value {
 }
 
 /// Through a Service the API server speaks HTTP/1.1, as it does to the direct webhooks here.
-async fn behind_a_service(cluster: &Cluster, build: &Path, config: Value) -> (Gateway, Value) {
+pub async fn behind_a_service(cluster: &Cluster, build: &Path, config: Value) -> (Gateway, Value) {
     let service = json!({
         "apiVersion": "v1", "kind": "Service",
         "metadata": {"name": "gateway", "namespace": "default"},
