@@ -1,22 +1,14 @@
-# Helm values that check the Pods and workloads of the namespace `default`, and no others.
-exampleBackend: true
+# Helm values that hold the Pods and workloads of the namespace `default`, and no others, to Pod Security.
 config:
   backends:
-    - name: images
-      http: {url: "http://admission-gateway-example.admission-gateway.svc/images"}
-    - name: limits
-      http: {url: "http://admission-gateway-example.admission-gateway.svc/limits"}
+    - name: pod-security
+      podSecurity: {level: restricted}
   routes:
-    - name: pinned-images
-      match: &pods
+    - name: pods
+      match:
         rules:
           - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/ephemeralcontainers]}
         namespaceSelector:
           matchLabels: {kubernetes.io/metadata.name: default}
-      backends: [images]
+      backends: [pod-security]
       workloads: Deny
-    - name: advice
-      match: *pods
-      backends: [limits]
-      action: Warn
-      workloads: Warn
