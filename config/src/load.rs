@@ -146,7 +146,9 @@ fn included_document(
     if include.name.is_none() && documents.as_deref().map_or(true, has_kind) {
         match yaml::manifests(file, text.as_bytes()) {
             Ok((objects, notes)) if documents.is_ok() || has_kind(&objects) => {
-                return Ok(Some((file.clone(), Content::Manifests(objects, notes))));
+                return Ok(
+                    Content::manifests(objects, notes).map(|content| (file.clone(), content))
+                );
             }
             _ => {}
         }

@@ -49,7 +49,7 @@ pub struct Translation {
     pub policies: Vec<Translated>,
     /// What can't be run as it is meant.
     pub problems: Vec<Problem>,
-    /// What its author may not expect.
+    /// The bindings whose policies are not at hand.
     pub notes: Vec<Problem>,
     /// The objects that are no policy, and that no policy reads.
     pub unused: Vec<Arc<Manifest>>,
@@ -77,6 +77,13 @@ impl Manifest {
     /// Empty if it has none.
     pub fn kind(&self) -> &str {
         self.text(&["kind"]).unwrap_or_default()
+    }
+
+    /// Whether it has the sections of a configuration, which nothing would read in a manifest.
+    pub(crate) fn has_sections(&self) -> bool {
+        ["backends", "routes", "exceptions"]
+            .iter()
+            .any(|key| self.node.get(key).is_some())
     }
 
     /// Whether [`translate`] makes a backend or a problem of it.
@@ -136,6 +143,9 @@ impl Manifest {
             ("kyverno.io", "ClusterPolicy" | "Policy") => {
                 "of Kyverno's policies only a ValidatingPolicy can be run; rewrite it as one, or leave it to Kyverno"
             }
+            (_, "ValidatingPolicy" | "NamespacedValidatingPolicy") => {
+                "`apiVersion` must be in the group policies.kyverno.io"
+            }
             (KYVERNO_GROUP | "kyverno.io", _) => {
                 "of Kyverno's policies only a ValidatingPolicy can be run; leave mutating, generating, \
                  deleting and verifying images to Kyverno"
@@ -153,7 +163,6 @@ impl Manifest {
             (_, "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding") => {
                 "`apiVersion` must be admissionregistration.k8s.io/v1"
             }
-            (_, "ValidatingPolicy") => "`apiVersion` must be in the group policies.kyverno.io",
             _ => return Role::Other,
         })
     }
@@ -214,9 +223,7 @@ pub fn translate(manifests: &[Arc<Manifest>], partial: bool) -> Translation {
         let translated = match manifest.role() {
             Role::Policy if !bound.contains(manifest.name()) => match policies.get(manifest.name())
             {
-                Some((_, Some(spec))) => {
-                    translate::policy((manifest, spec), None, &mut objects, &mut all.notes)
-                }
+                Some((_, Some(spec))) => translate::policy((manifest, spec), None, &mut objects),
                 _ => continue,
             },
             Role::Binding => {
@@ -224,12 +231,9 @@ pub fn translate(manifests: &[Arc<Manifest>], partial: bool) -> Translation {
                     continue;
                 };
                 match policies.get(&*binding.policy_name) {
-                    Some((policy, Some(spec))) => translate::policy(
-                        (policy, spec),
-                        Some((manifest, &binding)),
-                        &mut objects,
-                        &mut all.notes,
-                    ),
+                    Some((policy, Some(spec))) => {
+                        translate::policy((policy, spec), Some((manifest, &binding)), &mut objects)
+                    }
                     Some((_, None)) => continue,
                     None => {
                         let message =

@@ -89,7 +89,7 @@ impl FromStr for Release {
         let known = minor.filter(|minor| Self::KNOWN.contains(minor));
         known.map(Self).ok_or_else(|| {
             let (first, last) = Self::KNOWN.into_inner();
-            format!("{text:?} is not a version from v1.{first} to v1.{last}")
+            format!("{text:?} is not a version from v1.{first} to v1.{last}, written with its `v`")
         })
     }
 }

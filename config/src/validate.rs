@@ -20,7 +20,7 @@ use std::fmt::Display;
 pub(crate) use self::include::is_sound;
 pub use self::names::is_dns_label;
 use self::route::Backends;
-use crate::{AcceptedHazard, Config, Connection, Fault, Server};
+use crate::{AcceptedHazard, Config, Connection, Fault, LabelSelector, Server};
 
 /// If the configuration `is_partial`, the admin's files may name backends that are not in it.
 pub(crate) fn faults(config: &Config, is_partial: bool) -> Vec<Fault> {
@@ -61,6 +61,13 @@ pub(crate) fn faults(config: &Config, is_partial: bool) -> Vec<Fault> {
         );
         root.each("acceptedHazards", &config.accepted_hazards, accepted_hazard);
     })
+}
+
+/// The first thing that is wrong with a selector. Its place is relative to that.
+pub(crate) fn selector_fault(selector: &LabelSelector) -> Option<Fault> {
+    faults_of(|at| route::selector(selector, at))
+        .into_iter()
+        .next()
 }
 
 fn faults_of(check: impl FnOnce(Checker<'_>)) -> Vec<Fault> {

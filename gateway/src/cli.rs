@@ -78,7 +78,7 @@ enum Command {
     Policies(policies::Args),
     /// Print the webhook configurations that the routes need
     Registration(registration::Args),
-    /// Turn webhook configurations into backends and routes
+    /// Turn webhook configurations and policies into backends and routes
     Import(import::Args),
     /// Run manifests or AdmissionReviews through the routes and backends, as dry runs
     Review(review::Args),

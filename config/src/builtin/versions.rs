@@ -1,10 +1,12 @@
 //! Which versions of a resource an API server may serve. Of a custom resource, any.
 
 /// Built-in resources that a supported Kubernetes release can serve as alpha or beta.
-const MATURING: [&str; 6] = [
+const MATURING: [&str; 8] = [
     "clustertrustbundles",
     "ipaddresses",
     "leasecandidates",
+    "mutatingadmissionpolicies",
+    "mutatingadmissionpolicybindings",
     "podcertificaterequests",
     "servicecidrs",
     "volumeattributesclasses",

@@ -23,6 +23,13 @@ pub(super) enum Content {
     Manifests(Vec<Node>, Vec<Problem>),
 }
 
+impl Content {
+    /// A List without items counts as an empty file.
+    pub(super) fn manifests(objects: Vec<Node>, notes: Vec<Problem>) -> Option<Self> {
+        (!objects.is_empty()).then_some(Self::Manifests(objects, notes))
+    }
+}
+
 /// What one file adds.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -165,6 +172,10 @@ fn add_policies(
     for object in all.unused {
         let (list, message) = match object.kind() {
             "CustomResourceDefinition" | "Kustomization" => continue,
+            kind if !kind.is_empty() && object.has_sections() => (
+                &mut all.problems,
+                "a file with backends, routes or exceptions has no `kind`; remove it",
+            ),
             "" => (
                 &mut all.problems,
                 "this has no `kind`; a file holds either manifests or backends and routes",

@@ -77,7 +77,7 @@ fn included(file: &str, values: &Node, include: &Include) -> Option<Documents> {
             }
             None if include.name.is_none() && content.get("kind").is_some() => {
                 let objects = yaml::objects_in(file, [content.clone()])?;
-                Some((file.to_owned(), Content::Manifests(objects, Vec::new())))
+                Content::manifests(objects, Vec::new()).map(|content| (file.to_owned(), content))
             }
             None => (!content.is_null()).then(|| (file.to_owned(), Content::Part(content.clone()))),
         };

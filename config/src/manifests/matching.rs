@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::written::Resources;
 use crate::builtin::versions;
+use crate::validate::selector_fault;
 use crate::{
     Fault, LabelSelector, Match, MatchCondition, MatchPolicy, Operation, Operator, Requirement,
     Rule, Scope,
@@ -20,6 +21,19 @@ pub(super) fn combined(
 ) -> Result<(Match, Vec<usize>), Fault> {
     if policy.resource_rules.is_empty() {
         return Err(Fault::new(POLICY, "needs `resourceRules`"));
+    }
+    for (side, place) in [(policy, POLICY), (binding, BINDING)] {
+        for (key, selector) in [
+            ("namespaceSelector", &side.namespace_selector),
+            ("objectSelector", &side.object_selector),
+        ] {
+            if let Some(fault) = selector_fault(selector) {
+                return Err(Fault::new(
+                    format!("{place}.{key}.{}", fault.place),
+                    fault.message,
+                ));
+            }
+        }
     }
     let match_policy = match_policy(policy, binding)?;
     let mut live = |rules: &[Rule], place: &str, key: &str| -> Vec<_> {

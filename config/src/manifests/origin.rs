@@ -39,6 +39,10 @@ impl Origin {
         let (key, index) = (steps.next().unwrap_or_default(), steps.next());
         let of_binding = self.binding.get(&["spec", "matchResources", key]);
         let place = match key {
+            // The route's only one then stands for the policy's selector.
+            "matchConditions" if self.policy.get(&["spec", key]).is_none() => {
+                "spec.matchConstraints.objectSelector".into()
+            }
             "matchConditions" => format!("spec.{place}"),
             "rules" => {
                 let rule = index.and_then(|index| self.rules.get(index.parse::<usize>().ok()?));

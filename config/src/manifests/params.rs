@@ -1,47 +1,54 @@
 //! Finds a binding's parameter objects among the manifests.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::written::{ParamKind, ParamRef};
 use super::{Manifest, group_of};
-use crate::{AnyValue, ParamObjects, Problem, builtin};
+use crate::validate::selector_fault;
+use crate::{AnyValue, LabelSelector, ParamObjects, Problem, builtin};
 
-type GroupAndKind<'a> = (&'a str, &'a str);
+pub(super) struct Objects<'a>(HashMap<(String, String), Kind<'a>>);
 
-pub(super) struct Objects<'a> {
-    by_kind: HashMap<GroupAndKind<'a>, Vec<&'a Manifest>>,
-    definitions: HashMap<GroupAndKind<'a>, &'a Manifest>,
-    /// The kinds of which some policy takes its parameters.
-    wanted: HashSet<GroupAndKind<'a>>,
+/// What the manifests hold of one kind.
+#[derive(Default)]
+struct Kind<'a> {
+    by_name: HashMap<&'a str, Vec<&'a Manifest>>,
+    have_namespaces: bool,
+    definition: Option<&'a Manifest>,
+    /// Whether some policy takes its parameters from it.
+    is_wanted: bool,
 }
 
 impl<'a> Objects<'a> {
     pub(super) fn among(manifests: &'a [Arc<Manifest>]) -> Self {
-        let (mut by_kind, mut definitions) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
-        for manifest in manifests.iter().map(|one| &**one) {
-            by_kind
-                .entry(group_and_kind(manifest))
+        let mut all = Self(HashMap::new());
+        for manifest in manifests {
+            let kind = all.of(group_of(manifest.api_version()), manifest.kind());
+            kind.by_name
+                .entry(manifest.name())
                 .or_default()
                 .push(manifest);
-            if manifest.kind() == "CustomResourceDefinition" {
-                let defined = manifest
-                    .text(&["spec", "group"])
-                    .zip(manifest.text(&["spec", "names", "kind"]));
-                definitions.extend(defined.map(|defined| (defined, manifest)));
+            kind.have_namespaces |= manifest.namespace().is_some();
+            if manifest.kind() == "CustomResourceDefinition"
+                && let Some(group) = manifest.text(&["spec", "group"])
+                && let Some(kind) = manifest.text(&["spec", "names", "kind"])
+            {
+                all.of(group, kind).definition = Some(manifest);
             }
         }
-        Self {
-            by_kind,
-            definitions,
-            wanted: HashSet::new(),
-        }
+        all
     }
 
-    pub(super) fn was_wanted(&self, manifest: &Manifest) -> bool {
-        self.wanted.contains(&group_and_kind(manifest))
+    fn of(&mut self, group: &str, kind: &str) -> &mut Kind<'a> {
+        self.0.entry((group.into(), kind.into())).or_default()
+    }
+
+    pub(super) fn was_wanted(&mut self, manifest: &Manifest) -> bool {
+        self.of(group_of(manifest.api_version()), manifest.kind())
+            .is_wanted
     }
 
     /// Those that `binding` refers to, in the order of their namespaces and names.
@@ -61,34 +68,40 @@ impl<'a> Objects<'a> {
         if reference.name.is_empty() == reference.selector.is_none() {
             return refuse("needs either `name` or `selector`");
         }
-        let mut kinds = self.by_kind.iter();
-        let all = kinds
-            .find(|(kind, _)| **kind == key)
-            .map_or(&[][..], |(_, all)| all);
-        self.wanted
-            .extend(all.first().map(|one| group_and_kind(one)));
-        let definition = self
-            .definitions
-            .iter()
-            .find(|(kind, _)| **kind == key)
-            .map(|(_, one)| *one);
+        if let Some(fault) = reference.selector.as_ref().and_then(selector_fault) {
+            return Err(binding.problem(
+                &format!("spec.paramRef.selector.{}", fault.place),
+                fault.message,
+            ));
+        }
+        let kind = self.of(key.0, key.1);
+        kind.is_wanted = true;
+        let definition = kind.definition;
         let built_in = builtin::all()
             .iter()
             .find(|one| (one.group, one.kind) == key);
         let is_namespaced = match (built_in, definition) {
             (Some(known), _) => known.namespaced,
             (_, Some(definition)) => definition.text(&["spec", "scope"]) == Some("Namespaced"),
-            _ => !reference.namespace.is_empty() || all.iter().any(|one| one.namespace().is_some()),
+            _ => !reference.namespace.is_empty() || kind.have_namespaces,
         };
         if !is_namespaced && !reference.namespace.is_empty() {
             return refuse("has a `namespace`, but the policy's `paramKind` is cluster-scoped");
         }
         let schema = definition.and_then(|definition| schema(definition, &of.api_version));
+        let referred = match &reference.selector {
+            Some(selector) => {
+                let all = kind.by_name.values().flatten().copied();
+                all.filter(|one| is_selected(one, selector)).collect()
+            }
+            None => kind
+                .by_name
+                .get(&*reference.name)
+                .cloned()
+                .unwrap_or_default(),
+        };
         let mut found = BTreeMap::new();
-        for object in all
-            .iter()
-            .filter(|one| is_named_or_selected(one, reference))
-        {
+        for object in referred {
             let namespace = match object.namespace() {
                 _ if !is_namespaced => "",
                 Some(namespace) if ["", namespace].contains(&&*reference.namespace) => namespace,
@@ -106,13 +119,14 @@ impl<'a> Objects<'a> {
                 );
                 return Err(object.problem("apiVersion", message));
             }
-            if found
-                .insert(
-                    (namespace, object.name()),
-                    as_stored(object, schema.as_ref()),
-                )
-                .is_some()
+            let stored = as_stored(object, schema.as_ref());
+            let mut data = stored.0["data"].as_object().into_iter().flatten();
+            if let Some((name, _)) =
+                data.find(|(_, value)| key == ("", "ConfigMap") && !value.is_string())
             {
+                return Err(object.problem(&format!("data.{name}"), "must be text; quote it"));
+            }
+            if found.insert((namespace, object.name()), stored).is_some() {
                 return Err(object.problem("metadata.name", "the files hold this object twice"));
             }
         }
@@ -124,14 +138,7 @@ impl<'a> Objects<'a> {
     }
 }
 
-fn group_and_kind(manifest: &Manifest) -> GroupAndKind<'_> {
-    (group_of(manifest.api_version()), manifest.kind())
-}
-
-fn is_named_or_selected(object: &Manifest, reference: &ParamRef) -> bool {
-    let Some(selector) = &reference.selector else {
-        return object.name() == reference.name;
-    };
+fn is_selected(object: &Manifest, selector: &LabelSelector) -> bool {
     let labels = object
         .get(&["metadata"])
         .into_iter()

@@ -19,7 +19,6 @@ pub(super) fn policy(
     (manifest, policy): (&Arc<Manifest>, &Policy),
     binding: Option<(&Arc<Manifest>, &Binding)>,
     objects: &mut Objects<'_>,
-    notes: &mut Vec<Problem>,
 ) -> Result<Translated, Problem> {
     let mut conditions = policy.match_conditions.iter();
     if let Some(index) = conditions.position(|one| one.expression.contains("namespaceObject")) {
@@ -29,34 +28,33 @@ pub(super) fn policy(
             "`namespaceObject` is never set in a condition; use namespaceSelector",
         ));
     }
-    let (mut cel, mut hazards) = (
-        cel(policy, |written| written.unwrap_or(DenialReason::Invalid)),
-        Vec::new(),
-    );
+    let mut cel = cel(policy, |written| written.unwrap_or(DenialReason::Invalid));
+    let mut hazards = Vec::new();
     let reference = binding.and_then(|(manifest, spec)| Some((manifest, spec.param_ref.as_ref()?)));
     match (&policy.param_kind, reference) {
         (None, _) => {}
-        (Some(_), None) => cel.params = Some(AnyValue(Value::Null)),
+        (Some(_), None) => {
+            cel.params = Some(AnyValue(Value::Null));
+            let mut sources = cel.expressions().map(|(_, source)| source);
+            if !sources.any(|source| source.contains("params") && source.contains("null")) {
+                let message = "it has no `paramRef`, so `params` is null, and what reads it fails";
+                hazards.push(Fault::new("binding.spec", message));
+            }
+        }
         (Some(kind), Some((binding, reference))) => {
             let mut found = objects.select(kind, reference, binding)?;
-            let lack = format!(
-                "the files hold no such {}, and the cluster's are not read",
-                kind.kind
-            );
-            match (found.items.len(), found.parameter_not_found_action) {
-                (0, NotFoundAction::Deny)
-                    if policy.failure_policy != Some(FailurePolicy::Ignore) =>
-                {
-                    notes.push(binding.problem(
-                        "spec.paramRef",
-                        format!("{lack}, so it objects to every request"),
-                    ));
-                }
-                (0, _) => hazards.push(Fault::new(
-                    "cel.params",
-                    format!("{lack}, so it enforces nothing; add the object"),
-                )),
-                _ => {}
+            if found.items.is_empty() {
+                let result = match (found.parameter_not_found_action, policy.failure_policy) {
+                    (NotFoundAction::Allow, _) | (_, Some(FailurePolicy::Ignore)) => {
+                        "enforces nothing"
+                    }
+                    _ => "objects to every request, whatever its validations say",
+                };
+                let message = format!(
+                    "the files hold no such {}, and the cluster's are not read, so it {result}; add the object",
+                    kind.kind
+                );
+                hazards.push(Fault::new("binding.spec.paramRef", message));
             }
             match found.items.len() == 1 && !found.per_namespace {
                 true => cel.params = found.items.pop(),
@@ -241,7 +239,13 @@ fn assemble(
             .match_conditions
             .splice(..0, cel.match_conditions.drain(..));
     }
-    let name = binding.name().to_owned();
+    let name = match binding
+        .namespace()
+        .filter(|_| binding.kind().starts_with("Namespaced"))
+    {
+        Some(namespace) => format!("{}.{namespace}", binding.name()),
+        None => binding.name().to_owned(),
+    };
     let mut route = Route {
         name: name.clone(),
         backends: vec![name.clone()],
@@ -250,8 +254,7 @@ fn assemble(
         ..Route::default()
     };
     // A policy that judges workloads itself would otherwise report them twice.
-    let own = &policy.match_constraints.resource_rules;
-    if route.takes_pods() && !own.iter().any(takes_workloads) {
+    if route.takes_pods() && !route.matcher.rules.iter().any(takes_workloads) {
         route.workloads = Some(Action::Warn);
     }
     let mut route = Some(route).filter(|route| !route.matcher.rules.is_empty());

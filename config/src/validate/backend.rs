@@ -65,6 +65,10 @@ pub(super) fn check(backend: &Backend, mut at: Checker<'_>) {
         !backend.mutating || whole_request,
         "`only` and `omit` are for validators: a mutator could overwrite what it was not shown",
     );
+    at.at("view").require(
+        backend.pod_security.is_none() || whole_request,
+        "`only` and `omit` would let a Pod pass the checks of what they hide",
+    );
     at.at("reinvocationPolicy").require(
         backend.mutating || backend.reinvocation_policy == ReinvocationPolicy::Never,
         "needs `mutating: true`",

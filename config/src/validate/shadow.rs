@@ -7,6 +7,11 @@ use crate::{Config, Team};
 
 pub(super) fn check(config: &Config, known: &route::Backends<'_>, root: &mut Checker<'_>) {
     let by_name = &known.by_name;
+    root.each("include", &config.include, |include, mut at| {
+        if let Some(name) = &include.shadow_of {
+            known.check(name, None, at.at("shadowOf"));
+        }
+    });
     root.each("backends", &config.backends, |shadow, mut at| {
         if let Some(matcher) = &shadow.matcher {
             at.at("match").require(
@@ -18,7 +23,9 @@ pub(super) fn check(config: &Config, known: &route::Backends<'_>, root: &mut Che
         let Some(name) = &shadow.shadow_of else {
             return;
         };
-        known.check(name, shadow.team.as_deref(), at.at("shadowOf"));
+        if !shadow.is_from_manifest {
+            known.check(name, shadow.team.as_deref(), at.at("shadowOf"));
+        }
         if let Some(primary) = by_name.get(&**name) {
             let mut at = at.at("shadowOf");
             at.require(

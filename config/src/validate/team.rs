@@ -42,6 +42,10 @@ fn backend(backend: &Backend, team: &Team, mut at: Checker<'_>) {
         !backend.dedicated,
         "is for the admin's backends; a team has entries of its own already",
     );
+    at.at("cel.paramObjects").require(
+        backend.cel.iter().all(|cel| cel.param_objects.is_none()),
+        "is for the admin's backends, since it multiplies a policy's cost; use `params`",
+    );
     at.at("maxConcurrency").require(
         backend.max_concurrency <= usual.max_concurrency,
         "a team can only lower it",

@@ -126,6 +126,8 @@ impl<'a> Scope<'a> {
         &'s self,
         then: impl FnOnce(CowVal<'_, 's>) -> Result<T, EvaluationError>,
     ) -> Result<T, EvaluationError> {
+        // A literal reaches no other, however often it is evaluated.
+        meter::checkpoint();
         let (expression, evaluation) = (self.expression, self.evaluation);
         let library = library::get().map_err(|_| EvaluationError::Internal)?;
         let mut context = Context::with_env(Arc::clone(&library.env));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use cel::IdedExpr;
-use cel::common::ast::Expr;
+use cel::common::ast::{Expr, operators};
 
 use super::check::{self, Declaration, Facts, MAX_DEPTH};
 use super::error::CompileError;
@@ -42,6 +42,14 @@ fn name_computed(tree: &mut IdedExpr, depth: u16) {
                 true => syntax::bind("@tested", variable, syntax::boolean(true)),
                 false => variable,
             };
+        }
+        Expr::Call(call)
+            if call.func_name == operators::OPT_SELECT
+                && let [root, field] = &*call.args
+                && matches!(&root.expr, Expr::Ident(root) if root == "variables")
+                && let Some(name) = syntax::string_literal(field) =>
+        {
+            *tree = syntax::call("optional.of", [syntax::ident(&computed_name(name))]);
         }
         // A macro may use the name for a variable of its own.
         Expr::Comprehension(fold) if fold.iter_var == "variables" => {}

@@ -16,10 +16,10 @@ const MAX_NESTING: usize = 4;
 
 /// Functions whose result is of the type of some operand. An optional counts as its content.
 #[rustfmt::skip]
-const PASS_ON: [&str; 19] = [
+const PASS_ON: [&str; 21] = [
     hooks::CHECKPOINT, hooks::STEP, hooks::WEIGH, operators::TESTED, operators::SELECTED,
     operators::CONTENT, operators::PLUS, comprehensions::IN_ORDER, op::ADD, "dyn", "value", "of",
-    "ofNonZeroValue", "none", "unwrapOpt", "@distinct", "reverse", "sort", "slice",
+    "optional.of", "ofNonZeroValue", "none", "unwrapOpt", "@distinct", "reverse", "sort", "slice", "@sortByAssociatedKeys",
 ];
 
 /// The types that a value may have, as the schema writes them. A literal has none, so that the
@@ -150,6 +150,10 @@ impl<'a> Walk<'a> {
 
     fn field(&mut self, parent: &'a IdedExpr, name: &str) -> Types {
         let owners = self.visit(parent);
+        self.select(&owners, name)
+    }
+
+    fn select(&mut self, owners: &Types, name: &str) -> Types {
         let found = owners.field(name);
         if found.0.is_empty() && !owners.0.is_empty() {
             let slip = owners.describe_lack(name);
@@ -195,6 +199,25 @@ impl<'a> Walk<'a> {
             (op::CONDITIONAL, &[test, yes, no]) => {
                 self.visit(test);
                 self.visit_all([yes, no])
+            }
+            (operators::MEMBER, &[key, container]) => {
+                let owners = self.visit(container);
+                match string_literal(key) {
+                    Some(name) if !owners.0.iter().any(|one| one.starts_with('[')) => {
+                        _ = self.select(&owners, name)
+                    }
+                    _ => _ = self.visit(key),
+                }
+                Types::default()
+            }
+            ("flatten", &[list]) => {
+                let items = self.visit(list).content();
+                items
+                    .0
+                    .iter()
+                    .map(|one| one.strip_prefix('[').unwrap_or(one))
+                    .collect::<Types>()
+                    .held_in('[')
             }
             ("first" | "last", &[list]) => self.visit(list).content(),
             (comprehensions::PAIRS, &[range]) => {

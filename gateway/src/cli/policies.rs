@@ -106,6 +106,7 @@ fn described(exception: &Exception) -> String {
         labels.map(|selector| format!(" with labels {}", policies::written(selector))),
         (exception.users.as_ref()).map(|users| format!(" by {}", users.join(", "))),
         (exception.message.as_ref()).map(|pattern| format!(" on the message {pattern:?}")),
+        (exception.checks.as_ref()).map(|ids| format!(" only of the checks {}", ids.join(", "))),
         exception.until.map(|until| format!(" until {until}")),
     ];
     let limits: String = limits.into_iter().flatten().collect();

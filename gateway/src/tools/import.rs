@@ -10,7 +10,7 @@ mod notes;
 mod translate;
 mod webhook;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -53,17 +53,20 @@ pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
     names::make_unique(&mut config, &origins, &mut notes);
     let translation = policies::translate(&manifests.others, false);
     errors.extend(translation.problems);
-    translation.notes.iter().for_each(|note| notes.add(note));
-    let mut of_policies = HashMap::new();
+    // For the backends and for the routes that follow the webhooks'.
+    let mut of_policies = [Vec::new(), Vec::new()];
     for policy in translation.policies {
-        let (name, origin) = (&policy.backend.name, policy.origin);
         for hazard in policy.hazards {
-            notes.add(origin.problem(&hazard.place, hazard.message));
+            notes.add(policy.origin.problem(&hazard.place, hazard.message));
         }
-        if policy.route.is_none() {
-            notes.about(name, "gets no route, since no binding gives it any request");
+        match policy.route {
+            Some(_) => of_policies[1].push(policy.origin.clone()),
+            None => notes.about(
+                &policy.backend.name,
+                "gets no route, since no binding gives it any request",
+            ),
         }
-        of_policies.insert(name.clone(), origin);
+        of_policies[0].push(policy.origin);
         config.backends.push(policy.backend);
         config.routes.extend(policy.route);
     }
@@ -71,19 +74,12 @@ pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
     entries::note_differences(&config, &mut notes);
 
     let file = "the result";
-    let sources =
-        config
-            .backends
-            .iter()
-            .enumerate()
-            .map(|(index, backend)| match origins.get(index) {
-                Some(webhook) => webhook.configuration.to_string(),
-                None => of_policies[&backend.name].to_string(),
-            });
+    let sources = origins.iter().map(|one| one.configuration.to_string());
+    let sources = sources.chain(of_policies[0].iter().map(ToString::to_string));
     let yaml = document::write(&config, sources).map_err(|e| Problems::of_file(file, None, e))?;
     let checked = Checked::parse(Path::new(file), yaml.as_bytes(), &Overrides::default());
     let refused = checked.err().into_iter().flat_map(|problems| problems.0);
-    errors.extend(refused.map(|problem| at_its_source(problem, &config, &origins, &of_policies)));
+    errors.extend(refused.map(|problem| at_its_source(problem, &origins, &of_policies)));
     // A policy's fault is found once for each of its bindings.
     let mut seen = HashSet::new();
     errors.retain(|problem| seen.insert(problem.to_string()));
@@ -97,19 +93,15 @@ pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
 /// Points a problem of the result at the webhook or the policy that it came from.
 fn at_its_source(
     problem: Problem,
-    config: &Config,
     origins: &[Origin<'_>],
-    of_policies: &HashMap<String, Arc<policies::Origin>>,
+    of_policies: &[Vec<Arc<policies::Origin>>; 2],
 ) -> Problem {
     let Some((index, rest)) = item_of(&problem.place) else {
         return problem;
     };
-    if index >= origins.len() {
-        let name = match problem.place.starts_with("routes") {
-            true => &config.routes[index].name,
-            false => &config.backends[index].name,
-        };
-        return of_policies[name].problem(rest, &problem.message);
+    if let Some(index) = index.checked_sub(origins.len()) {
+        let list = &of_policies[usize::from(problem.place.starts_with("routes"))];
+        return list[index].problem(rest, &problem.message);
     }
     let key = match rest.strip_prefix("match.").unwrap_or(rest) {
         "timeout" => "timeoutSeconds",

@@ -15,6 +15,9 @@ const CASES: &str = r#"
  | pods | variables.all.all(i, c, c.imag != '') | did you mean `image`?
  | pods | cel.bind(s, object.spec, has(s.volume)) | did you mean `volumes`?
  | pods | (true ? object.spec : oldObject.spec).containers[0].env.all(e, has(e.valu)) | did you mean `value`?
+ | pods | 'hostNetwrk' in object.spec | did you mean `hostNetwork`?
+ | pods | [variables.?all.value()].flatten().sortBy(c, c.name).all(c, has(c.imag)) | did you mean `image`?
+ | pods | 'a' in object.metadata.labels && 'a' in object.metadata.finalizers && 'a' in ['b'] |
  | pods | has(object.spec.containers.image) | "image" is no field of a list
  | pods | has(object.spec.template) | "template" is no field of PodSpec
  | pods | has(namespaceObject.metadata.label) | did you mean `labels`?

@@ -65,8 +65,8 @@ async fn its_other_settings_carry_over() {
     );
     assert_eq!(backend["cel"]["validations"][0]["reason"], "Forbidden");
     for (namespace, env, expected) in [
-        ("shop", "prod", &["Deny k: needs a sidecar"][..]),
-        ("shop", "dev", &["Deny k: "]),
+        ("shop", "prod", &["Deny k.shop: needs a sidecar"][..]),
+        ("shop", "dev", &["Deny k.shop: "]),
         ("other", "prod", &[]),
     ] {
         let home = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": {"env": env}}});

@@ -35,7 +35,32 @@ async fn what_cannot_be_run_is_an_error_with_the_policy_the_line_and_the_feature
     let condition =
         json!({"matchConditions": [{"name": "c", "expression": "namespaceObject != null"}]});
     let secret = json!({"paramKind": {"apiVersion": "v1", "kind": "Secret"}});
+    let unquoted = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "limits", "namespace": "a"}, "data": {"on": true}});
+    let selecting = |key: &str| json!({"namespaceSelector": {"matchLabels": {key: "a"}}});
     for (objects, line, said) in [
+        (
+            [&by_name[..], &[unquoted]].concat(),
+            "true",
+            "must be text; quote it",
+        ),
+        (
+            with_params(json!({"selector": {"matchLabels": {"a b": "c"}}})).into(),
+            "matchLabels",
+            "can't be the key of a label",
+        ),
+        (
+            vec![
+                policy(json!({"matchConstraints": selecting("a b")})),
+                binding("b", json!({"matchResources": selecting("c")})),
+            ],
+            "matchLabels",
+            "Policy/network: \"a b\" can't be the key",
+        ),
+        (
+            other("policies.kyverno.com/v1", "NamespacedValidatingPolicy"),
+            "kind:",
+            "`apiVersion` must be",
+        ),
         (
             bound(expression("authorizer.path('/').check('get').allowed()")),
             "authorizer",
@@ -215,6 +240,14 @@ async fn only_the_admin_includes_manifests_and_never_a_secret_or_a_webhook() {
     for (directory, said) in [
         (of_team, "this is a Kubernetes manifest"),
         (
+            including(&[json!({"kind": "Config", "routes": []})]),
+            "has no `kind`; remove it",
+        ),
+        (
+            including(&[json!({"kind": "List", "items": []})]),
+            "the file is empty",
+        ),
+        (
             including(&[json!({"apiVersion": "v1", "kind": "Secret"})]),
             "can't hold a Secret",
         ),
@@ -241,7 +274,18 @@ async fn a_policy_that_enforces_nothing_is_a_hazard_that_can_be_accepted() {
     let services = json!({"matchResources": {"resourceRules": [rule("", "services")]}});
     let misspelt =
         json!({"matchConstraints": {"resourceRules": [rule("", "pods"), rule("", "Service")]}});
+    let [reading, _] = with_params(json!({}));
     for (objects, name, said) in [
+        (
+            vec![reading.clone(), warning(json!({}))],
+            "b",
+            "it has no `paramRef`",
+        ),
+        (
+            vec![reading, warning(json!({"paramRef": {"name": "a"}}))],
+            "b",
+            "objects to every request",
+        ),
         (
             vec![policy(json!({}))],
             "network",
@@ -295,6 +339,19 @@ async fn a_policy_on_pods_warns_of_workloads_unless_it_judges_them_itself() {
         ["Warn b: no host network"]
     );
 
+    let wide = policy(json!({"matchConstraints": {"resourceRules": [rule("*", "*")]}}));
+    let directory = including(&[
+        wide,
+        binding(
+            "b",
+            json!({"matchResources": {"resourceRules": [rule("", "pods")]}}),
+        ),
+    ]);
+    assert_eq!(
+        calls(&directory, &[deployment(host.clone())]).await,
+        ["Warn b: no host network"]
+    );
+
     let rules = [rule("", "pods"), rule("apps", "deployments")];
     let both = policy(
         json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "false"}]}),
@@ -309,7 +366,7 @@ async fn a_policy_on_pods_warns_of_workloads_unless_it_judges_them_itself() {
 #[tokio::test]
 async fn helm_values_hold_manifests_as_text_or_as_they_are() {
     let files = json!({"a.yaml": yaml(&[policy(json!({}))]), "b.yaml": binding("b", json!({}))});
-    let values = json!({"config": {"include": [{"files": "*.yaml"}]}, "files": files});
+    let values = json!({"config": {"include": [{"files": "own/*.yaml"}]}, "directories": {"own": {"files": files}}});
     let directory =
         Workdir::new(values).with("pod.json", pod(json!({"hostNetwork": true})).to_string());
     let reviewed = directory.run("review --values gateway.yaml pod.json").await;
@@ -434,6 +491,24 @@ async fn a_shadow_is_asked_only_what_its_binding_takes_and_enforces_nothing() {
         checked
             .stdout
             .contains("include[0].shadowOf: is for manifests"),
+        "{checked:#?}"
+    );
+}
+
+#[tokio::test]
+async fn a_team_cannot_multiply_its_policy_by_parameter_objects() {
+    let team = json!({"backends": [], "routes": [], "include": [{"name": "shop", "files": "shop/*.yaml", "namespaces": ["shop"]}]});
+    let cel = json!({"paramObjects": {"items": [1, 2]}, "validations": [{"expression": "false"}]});
+    let directory = Workdir::new(team).with(
+        "shop/a.yaml",
+        json!({"backends": [{"name": "a", "cel": cel}]}).to_string(),
+    );
+    let checked = directory.run("check").await;
+    assert!(
+        checked.status == 1
+            && checked
+                .stdout
+                .contains("cel.paramObjects: is for the admin's"),
         "{checked:#?}"
     );
 }

@@ -108,6 +108,11 @@ async fn a_pod_that_cannot_be_read_passes_no_waiver_of_checks() {
 async fn slips_are_errors() {
     for (pointer, value, said) in [
         (
+            "/backends/0",
+            json!({"name": "pss", "podSecurity": {"level": "baseline"}, "view": {"omit": ["/object/spec"]}}),
+            "would let a Pod pass",
+        ),
+        (
             "/exceptions/0/checks",
             json!(["hostPathVolume"]),
             "did you mean `hostPathVolumes`?",

@@ -60,7 +60,7 @@ async fn the_scan_may_read_what_the_policies_in_included_manifests_take() {
     };
     let list = json!({"kind": "List", "items": [policy("nodes")]});
     let files = json!({"a.yaml": format!("# Two.\n---\n{}\n---\n{list}\n", policy("services")), "b.yaml": policy("configmaps")});
-    let values = json!({"scan": {"enabled": true}, "config": {"include": [{"files": "*.yaml"}]}, "files": files});
+    let values = json!({"scan": {"enabled": true}, "config": {"include": [{"files": "own/*.yaml"}]}, "directories": {"own": {"files": files}}});
     for (resource, is_taken) in [
         ("services", true),
         ("nodes", true),

@@ -127,7 +127,12 @@ async fn ten_teams_at_their_worst_cost_no_other_namespace_a_write() {
             backends.push(match random.u8(..10) {
                 0 => chained(&name, "[1]", "[@, @]", 40),
                 1 => chained(&name, "object.text + 'a'", "@ + @", 40),
-                2 => chained(&name, "lists.range(9)", "lists.range(900000)", 100),
+                2 => chained(
+                    &name,
+                    "lists.range(9)",
+                    "size(@) > 0 ? lists.range(900000) : []",
+                    100,
+                ),
                 3 => merged(validating(&name, costly), json!({"cache": {}})),
                 4 => {
                     route["match"]["matchConditions"] =
@@ -183,7 +188,12 @@ async fn values_that_outgrow_their_memory_fail_that_call() {
     let with_large = |backend| merged(backend, large.clone());
     let backends = [
         chained("doubling", "[1]", "[@, @]", 26),
-        chained("ranges", "[1]", "lists.range(900000)", 100),
+        chained(
+            "ranges",
+            "[1]",
+            "size(@) > 0 ? lists.range(900000) : []",
+            100,
+        ),
         validating("letters", "object.text.split('').size() > 0"),
         with_large(validating(
             "loops",

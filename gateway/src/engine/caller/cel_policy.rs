@@ -70,9 +70,9 @@ impl CelPolicy {
         if !self.params.contains_key(&name) {
             return self.without_params.clone();
         }
-        // A view makes another review, and a team pays for its own values.
+        // A view makes another review.
         let shared = context.objects.as_ref();
-        let shared = shared.filter(|one| Arc::ptr_eq(&one.review, review) && !memory.is_teams());
+        let shared = shared.filter(|one| Arc::ptr_eq(&one.review, review));
         let objects = shared.cloned().unwrap_or_else(|| Objects::new(review));
         let reserved = objects.reserve(memory, context.deadline).await?;
         let namespace = [Variable::unparsed(

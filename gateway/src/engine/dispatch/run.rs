@@ -193,8 +193,10 @@ impl Run {
             reached.append(&mut found);
         }
         for one in &mut reached {
-            let policy = self.snapshot.callers[one.backend].cel_policy();
-            one.objects = policy.map(|_| subject.objects().clone());
+            // A team pays for its own values, and its slow calls must not keep the admin's memory taken.
+            let caller = &self.snapshot.callers[one.backend];
+            let shares = caller.cel_policy().is_some() && caller.settings.team.is_none();
+            one.objects = shares.then(|| subject.objects().clone());
         }
         if let Some(namespace) = subject.looked_up_namespace() {
             self.looked_up_namespace.set(namespace).ok();

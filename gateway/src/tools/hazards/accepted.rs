@@ -61,7 +61,7 @@ impl Report {
         hazards.sort_by_cached_key(|hazard| (hazard.problem.file.clone(), hazard.problem.position));
         // A policy's hazard is found once for each of its bindings.
         let mut seen = HashSet::new();
-        hazards.retain(|hazard| seen.insert(hazard.to_string()));
+        hazards.retain(|hazard| seen.insert((hazard.problem.to_string(), hazard.reason.clone())));
         let (accepted, hazards) = hazards.into_iter().partition(|h| h.reason.is_some());
 
         let entries = config.accepted_hazards.iter().enumerate();

@@ -38,8 +38,8 @@ pub(super) fn unused_backends(config: &Config) -> impl Iterator<Item = Fault> {
     unused.map(|(index, backend)| {
         let name = &backend.name;
         let message = match backend.is_from_manifest {
-            true => "no binding gives it any request, so it enforces nothing; add a \
-                     ValidatingAdmissionPolicyBinding whose rules meet the policy's"
+            true => "no binding gives it any request, so it enforces nothing; a policy needs a \
+                     binding, and their rules must have something in common"
                 .into(),
             false => {
                 format!("{name} is unused: no route leads to it; add it to a route, or remove it")

@@ -15,6 +15,7 @@
     validations:
       - {expression: "object == null || !has(object.data) || variables.twice < 10", messageExpression: "'twice is ' + string(variables.twice)"}
       - {expression: "request.name != 'a' || has(variables.size)"}
+      - {expression: "request.name != 'c' || variables.?twice.orValue(0) == 7", message: not seven}
 - policy:
     matchConditions:
       - {name: small, expression: "object.data.size == '1'"}
