@@ -3,6 +3,7 @@
 mod confine;
 mod merge;
 mod overlap;
+mod policies;
 mod values;
 mod views;
 

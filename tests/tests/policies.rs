@@ -7,6 +7,7 @@ mod loading;
 mod manual;
 mod namespaces;
 mod pod_security;
+mod refusals;
 
 use admission_gateway_tests::{Workdir, merged};
 use serde_json::{Value, json};
@@ -51,6 +52,11 @@ fn binding(name: &str, changes: Value) -> Value {
         name,
         spec,
     )
+}
+
+fn with_params(reference: Value) -> [Value; 2] {
+    let kind = json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}});
+    [policy(kind), binding("b", json!({"paramRef": reference}))]
 }
 
 fn yaml(objects: &[Value]) -> String {

@@ -1,4 +1,4 @@
-//! Adds the backends, routes and exceptions of included files, and the policies in their manifests, to the main file's.
+//! Adds the backends, routes and exceptions of included files to those of the main file.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{confine, decode_lists, overlap};
-use crate::manifests::{self, Manifest};
+use super::{confine, decode_lists, overlap, policies};
+use crate::manifests::Manifest;
 use crate::source::{File, Item};
 use crate::yaml::Node;
 use crate::{
@@ -125,7 +125,7 @@ pub(super) fn merge(
         without_effect: unmatched,
         notes,
     };
-    let refused = add_policies(&objects, is_partial, config, &mut source);
+    let refused = policies::add(&objects, is_partial, config, &mut source);
     is_partial |= !refused.is_empty();
     problems.extend(refused.into_iter().map(|one| (None, one)));
     problems.extend(source.blame(faults).0);
@@ -134,68 +134,6 @@ pub(super) fn merge(
         problems,
         is_partial,
     }
-}
-
-/// Returns what can't be run.
-fn add_policies(
-    objects: &[Arc<Manifest>],
-    is_partial: bool,
-    config: &mut Config,
-    source: &mut Source,
-) -> Vec<Problem> {
-    let mut all = manifests::translate(objects, is_partial);
-    for one in all.policies {
-        let backend = config.backends.len();
-        let placed = |fault: Fault| {
-            Fault::new(
-                format!("backends[{backend}].{}", fault.place),
-                fault.message,
-            )
-        };
-        source
-            .without_effect
-            .extend(one.hazards.into_iter().map(placed));
-        for list in ["backends"]
-            .into_iter()
-            .chain(one.route.as_ref().map(|_| "routes"))
-        {
-            source
-                .items
-                .entry(list)
-                .or_default()
-                .push(Item::Translated(one.origin.clone()));
-        }
-        config.backends.push(one.backend);
-        config.routes.extend(one.route);
-    }
-    source.notes.append(&mut all.notes);
-    for object in all.unused {
-        let (list, message) = match object.kind() {
-            "CustomResourceDefinition" | "Kustomization" => continue,
-            kind if !kind.is_empty() && object.has_sections() => (
-                &mut all.problems,
-                "a file with backends, routes or exceptions has no `kind`; remove it",
-            ),
-            "" => (
-                &mut all.problems,
-                "this has no `kind`; a file holds either manifests or backends and routes",
-            ),
-            "Secret" => (
-                &mut all.problems,
-                "included files are copied into a ConfigMap, so they can't hold a Secret",
-            ),
-            kind if kind.ends_with("WebhookConfiguration") => (
-                &mut all.problems,
-                "`import` converts webhook configurations",
-            ),
-            _ => (
-                &mut source.notes,
-                "it is no policy, and no policy's parameter, so it is left out",
-            ),
-        };
-        list.push(object.problem("", message));
-    }
-    all.problems
 }
 
 /// Manifests go to `objects`, since a binding and its policy may lie under different entries.

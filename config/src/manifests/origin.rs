@@ -37,6 +37,11 @@ impl Origin {
     fn clause(&self, place: &str) -> (&Arc<Manifest>, String) {
         let mut steps = place.split(['.', '[', ']']);
         let (key, index) = (steps.next().unwrap_or_default(), steps.next());
+        let key = if key == "excludeRules" {
+            "excludeResourceRules"
+        } else {
+            key
+        };
         let of_binding = self.binding.get(&["spec", "matchResources", key]);
         let place = match key {
             // The route's only one then stands for the policy's selector.
@@ -49,7 +54,10 @@ impl Origin {
                 let index = rule.map(|number| format!("[{number}]")).unwrap_or_default();
                 format!("spec.matchConstraints.resourceRules{index}")
             }
-            _ if of_binding.is_some_and(|selector| selector.keys().next().is_some()) => {
+            _ if of_binding.is_some_and(|clause| {
+                clause.keys().next().is_some() || !clause.items().is_empty()
+            }) =>
+            {
                 return (&self.binding, format!("spec.matchResources.{key}"));
             }
             _ => format!("spec.matchConstraints.{key}"),

@@ -81,6 +81,10 @@ async fn each_feature_brings_only_its_own_role() {
         (selecting(json!({})), "registration"),
         (switched_off, "registration"),
         (
+            json!({"config": {"backends": [{"cel": {"validations": [{"expression": "namespaceObject != null"}]}}]}}),
+            "namespaces registration",
+        ),
+        (
             json!({"config": {"routes": [{"match": {"rules": []}, "existingViolations": "Warn"}]}}),
             "registration workloads",
         ),

@@ -68,6 +68,14 @@ fn lost_clause(config: &Config, entry: &Entry) -> impl Fn(&Match) -> Option<&'st
             Some("namespaceSelector")
         } else if terms(&matcher.object_selector) > of_objects {
             Some("objectSelector")
+        } else if !matcher.exclude_rules.is_empty() {
+            Some("excludeRules")
+        } else if matcher
+            .rules
+            .iter()
+            .any(|rule| !rule.resource_names.is_empty())
+        {
+            Some("rules")
         } else {
             let mut conditions = matcher.match_conditions.iter();
             conditions

@@ -156,19 +156,23 @@ pub(super) fn widened(config: &Config, plan: &Plan) -> Vec<Fault> {
             );
         };
         let cause = match key {
-            "matchConditions" => "the gateway evaluates the",
-            _ => "the other routes of its entry lack this",
+            "rules" => "the gateway evaluates the resourceNames".into(),
+            "matchConditions" | "excludeRules" => format!("the gateway evaluates the {key}"),
+            _ => format!("the other routes of its entry lack this {key}"),
         };
-        let remedy = if key != "matchConditions" {
-            "give them the same selector, or set `dedicated: true` on this route's backends"
-        } else if config.routes[widened.route].workloads.is_some() {
+        let remedy = match key {
+            "namespaceSelector" | "objectSelector" => {
+                "give them the same selector, or set `dedicated: true` on this route's backends"
+            }
             // `apiServerConditions` can't be combined with `workloads`.
-            "select by namespace instead"
-        } else {
-            "list them under the backend's `apiServerConditions` too, with `dedicated: true`"
+            _ if config.routes[widened.route].workloads.is_some() => "select by namespace instead",
+            "matchConditions" => {
+                "list them under the backend's `apiServerConditions` too, with `dedicated: true`"
+            }
+            _ => "say it in the backend's `apiServerConditions` instead, with `dedicated: true`",
         };
         let message = format!(
-            "{cause} {key}, so the registration is wider than the route, and an outage of the \
+            "{cause}, so the registration is wider than the route, and an outage of the \
              gateway blocks requests that the route would leave out; {remedy}"
         );
         Fault::new(format!("{place}.match.{key}"), message)
