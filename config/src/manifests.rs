@@ -59,7 +59,8 @@ enum Role {
     Policy,
     Binding,
     Kyverno,
-    /// It is about admission, so leaving it out would lose a policy or an exception.
+    /// It is about admission, so leaving it out would lose a policy or an exception. It may still
+    /// be a parameter, as a constraint is to the policy that Gatekeeper generates.
     Unsupported(&'static str),
     Other,
 }
@@ -252,19 +253,20 @@ pub fn translate(manifests: &[Arc<Manifest>], partial: bool) -> Translation {
                 Some(spec) => translate::kyverno(manifest, spec),
                 None => continue,
             },
-            Role::Unsupported(why) => Err(manifest.problem("kind", why)),
-            Role::Policy | Role::Other => continue,
+            Role::Policy | Role::Unsupported(_) | Role::Other => continue,
         };
         match translated {
             Ok(translated) => all.policies.push(translated),
             Err(problem) => all.problems.push(problem),
         }
     }
-    let others = manifests.iter().filter(|one| !one.is_about_policy());
-    all.unused = others
-        .filter(|one| !objects.was_wanted(one))
-        .cloned()
-        .collect();
+    for manifest in manifests.iter().filter(|one| !objects.was_selected(one)) {
+        match manifest.role() {
+            Role::Unsupported(why) => all.problems.push(manifest.problem("kind", why)),
+            Role::Other => all.unused.push(manifest.clone()),
+            _ => {}
+        }
+    }
     all
 }
 

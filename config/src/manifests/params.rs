@@ -1,6 +1,6 @@
 //! Finds a binding's parameter objects among the manifests.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -10,7 +10,11 @@ use super::{Manifest, group_of};
 use crate::validate::selector_fault;
 use crate::{AnyValue, LabelSelector, ParamObjects, Problem, builtin};
 
-pub(super) struct Objects<'a>(HashMap<(String, String), Kind<'a>>);
+pub(super) struct Objects<'a> {
+    by_kind: HashMap<(String, String), Kind<'a>>,
+    /// Those that some binding refers to.
+    selected: HashSet<*const Manifest>,
+}
 
 /// What the manifests hold of one kind.
 #[derive(Default)]
@@ -18,13 +22,14 @@ struct Kind<'a> {
     by_name: HashMap<&'a str, Vec<&'a Manifest>>,
     have_namespaces: bool,
     definition: Option<&'a Manifest>,
-    /// Whether some policy takes its parameters from it.
-    is_wanted: bool,
 }
 
 impl<'a> Objects<'a> {
     pub(super) fn among(manifests: &'a [Arc<Manifest>]) -> Self {
-        let mut all = Self(HashMap::new());
+        let mut all = Self {
+            by_kind: HashMap::new(),
+            selected: HashSet::new(),
+        };
         for manifest in manifests {
             let kind = all.of(group_of(manifest.api_version()), manifest.kind());
             kind.by_name
@@ -43,12 +48,11 @@ impl<'a> Objects<'a> {
     }
 
     fn of(&mut self, group: &str, kind: &str) -> &mut Kind<'a> {
-        self.0.entry((group.into(), kind.into())).or_default()
+        self.by_kind.entry((group.into(), kind.into())).or_default()
     }
 
-    pub(super) fn was_wanted(&mut self, manifest: &Manifest) -> bool {
-        self.of(group_of(manifest.api_version()), manifest.kind())
-            .is_wanted
+    pub(super) fn was_selected(&self, manifest: &Manifest) -> bool {
+        self.selected.contains(&std::ptr::from_ref(manifest))
     }
 
     /// Those that `binding` refers to, in the order of their namespaces and names.
@@ -75,7 +79,6 @@ impl<'a> Objects<'a> {
             ));
         }
         let kind = self.of(key.0, key.1);
-        kind.is_wanted = true;
         let definition = kind.definition;
         let built_in = builtin::all()
             .iter()
@@ -119,6 +122,7 @@ impl<'a> Objects<'a> {
                 );
                 return Err(object.problem("apiVersion", message));
             }
+            self.selected.insert(object);
             let stored = as_stored(object, schema.as_ref());
             let mut data = stored.0["data"].as_object().into_iter().flatten();
             if let Some((name, _)) =

@@ -173,3 +173,38 @@ async fn a_shadow_is_asked_only_what_its_binding_takes_and_enforces_nothing() {
         "{checked:#?}"
     );
 }
+
+#[tokio::test]
+async fn a_gatekeeper_constraint_is_taken_only_as_the_parameter_of_a_binding() {
+    let version = "constraints.gatekeeper.sh/v1beta1";
+    let constraint = |name| {
+        manifest(
+            version,
+            "NoHost",
+            name,
+            json!({"parameters": {"allowed": false}}),
+        )
+    };
+    let validations = json!([{"expression": "params.spec.parameters.allowed", "message": "no"}]);
+    let generated = policy(
+        json!({"paramKind": {"apiVersion": version, "kind": "NoHost"}, "validations": validations}),
+    );
+    let objects = [
+        generated,
+        binding("b", json!({"paramRef": {"name": "bound"}})),
+        constraint("bound"),
+        constraint("lost"),
+    ];
+    assert_eq!(
+        calls(&including(&objects[..3]), &[pod(json!({}))]).await,
+        ["Deny b: no"]
+    );
+    let checked = including(&objects).run("check").await;
+    assert!(
+        checked.status == 1
+            && checked
+                .stdout
+                .contains("NoHost/lost: Gatekeeper's own kinds"),
+        "{checked:#?}"
+    );
+}
