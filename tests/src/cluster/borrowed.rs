@@ -16,11 +16,12 @@ use crate::eventually;
 use crate::pool::{Loan, Until};
 use crate::port::Port;
 
+/// Kubernetes 1.30 can crash when it logs a request whose time has run out, so those go to `kube-public`.
 const AUDIT_POLICY: &str = "
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
-rules: [{level: Metadata, users: [admin]}]";
+rules: [{level: None, namespaces: [kube-public]}, {level: Metadata, users: [admin]}]";
 const AUDIT_FLAGS: [&str; 3] = [
     "--audit-policy-file=audit.yaml",
     "--audit-log-path=audit.log",
@@ -55,7 +56,7 @@ impl Cluster {
         cluster
     }
 
-    /// What the API server has logged of the admin's requests in this test, a line of JSON for each.
+    /// What the API server has logged of the admin's requests outside `kube-public` in this test, a line of JSON for each.
     pub fn audit_log(&self) -> String {
         let Origin::Borrowed(borrowed) = &self.origin else {
             panic!("only a borrowed cluster has an audit log");

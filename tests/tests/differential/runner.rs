@@ -170,7 +170,13 @@ impl Runner {
         }
         let ids: Vec<_> = responses
             .iter()
-            .map(|(r, _)| r.headers["audit-id"].to_str().unwrap())
+            .zip(batch.iter().flat_map(|case| &case.requests))
+            .map(|((r, _), request)| {
+                request
+                    .timeout()
+                    .is_none()
+                    .then(|| r.headers["audit-id"].to_str().unwrap())
+            })
             .collect();
         let audited = eventually_some("the audit log", async || self.audit_annotations(&ids)).await;
         let mut seen =
@@ -210,7 +216,7 @@ impl Runner {
                 .as_ref()
                 .is_ok_and(|response| response.status < 500)
         {
-            return out_of_time(&id);
+            return out_of_time();
         }
         let response = response.unwrap();
         if response.status == 201 && !request.path.contains("dryRun") {
@@ -224,9 +230,13 @@ impl Runner {
         response
     }
 
-    fn audit_annotations(&self, ids: &[&str]) -> Option<Vec<Value>> {
+    /// A request with a timeout is not logged, and has no id here.
+    fn audit_annotations(&self, ids: &[Option<&str>]) -> Option<Vec<Value>> {
         let log = self.cluster.audit_log();
-        let of = |id: &&str| {
+        let of = |id: &Option<&str>| {
+            let Some(id) = id else {
+                return Some(Value::Null);
+            };
             let line = log.lines().rev().find(|line| line.contains(id))?;
             Some(serde_json::from_str::<Value>(line).ok()?["annotations"].take())
         };
@@ -234,13 +244,11 @@ impl Runner {
     }
 }
 
-fn out_of_time(audit_id: &str) -> Response {
-    let mut headers = http::HeaderMap::new();
-    headers.insert("audit-id", audit_id.parse().unwrap());
+fn out_of_time() -> Response {
     Response {
         status: 504,
         version: http::Version::HTTP_11,
-        headers,
+        headers: http::HeaderMap::new(),
         body: OUT_OF_TIME.into(),
     }
 }

@@ -33,6 +33,8 @@ pub fn cases() -> Vec<Case> {
                     _ => 400,
                 };
                 let mut request = create_config_map();
+                // That namespace has no audit log, and these webhooks add nothing to one.
+                request.path = request.path.replace("/prod/", "/kube-public/");
                 request.path += &format!("&timeout={client_timeout}");
                 let name = format!("slow, allows: {allows}, mutating: {mutating}, {policy}");
                 let hook = hook.with(json!({"failurePolicy": policy}));
