@@ -48,10 +48,11 @@ impl Cluster {
             _loan: loan,
         });
         let mut cluster = Self::new(servers, origin, TempDir::new().unwrap());
-        cluster.settle_webhooks().await;
+        // Policies go first, since the last test's may refuse the webhooks' marker.
         if (changed.iter()).any(|key| key.starts_with("/registry/validatingadmissionpolic")) {
             cluster.settle_policies().await;
         }
+        cluster.settle_webhooks().await;
         cluster.earlier_requests = cluster.request_counts().await;
         cluster
     }
