@@ -1,6 +1,8 @@
 //! Included policies and `namespaceObject` with a real API server: served, scanned and replayed.
 
-use admission_gateway_tests::{Cluster, Gateway, Workdir, eventually, eventually_some};
+use admission_gateway_tests::{
+    Cluster, Gateway, Relay, Workdir, eventually, eventually_some, fixture,
+};
 use serde_json::{Value, json};
 
 use super::*;
@@ -136,4 +138,32 @@ async fn a_scan_finds_each_violator_once_and_an_exception_covers_it() {
     scan(&merged(config, json!({"exceptions": exceptions})))
         .await
         .success();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn a_namespace_that_cannot_be_read_refuses_only_where_the_policy_is_enforced() {
+    let cluster = Cluster::start().await;
+    let review = json!({"request": {"namespace": "unheard-of"}});
+    let review = merged(fixture("pod-create"), review);
+    for (action, failure_policy) in [("Deny", "Fail"), ("Deny", "Ignore"), ("Warn", "Fail")] {
+        let mut config = namespaces::reading("namespaceObject.metadata.annotations.owner");
+        config["backends"][0]["failurePolicy"] = failure_policy.into();
+        config["backends"][0]["timeout"] = "500ms".into();
+        config["routes"][0]["action"] = action.into();
+        let relay = Relay::to(&cluster.url()).await;
+        let builder = Gateway::builder(config).env("KUBECONFIG", relay.kubeconfig(&cluster));
+        let gateway = builder.start().await;
+        for lose in [Relay::freeze, Relay::cut] {
+            lose(&relay);
+            let verdict = gateway.review("/validate?timeout=2s", &review).await;
+            match action {
+                "Deny" => assert!(
+                    !verdict.allowed() && verdict.message().contains("namespace unheard-of"),
+                    "{failure_policy}: {verdict:?}"
+                ),
+                _ => assert!(verdict.allowed(), "{verdict:?}"),
+            }
+        }
+    }
 }
