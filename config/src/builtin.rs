@@ -28,15 +28,29 @@ pub const REPORTS_GROUP: &str = "openreports.io";
 /// The label that the API server sets to each namespace's name.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-/// The groups and resources of the kinds that make Pods from a template.
-pub(crate) const POD_CONTROLLERS: [(&str, &str); 7] = [
-    ("", "replicationcontrollers"),
-    ("apps", "daemonsets"),
-    ("apps", "deployments"),
-    ("apps", "replicasets"),
-    ("apps", "statefulsets"),
-    ("batch", "cronjobs"),
-    ("batch", "jobs"),
+/// A built-in kind that makes Pods from a template.
+#[allow(missing_docs)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PodController {
+    CronJob,
+    DaemonSet,
+    Deployment,
+    Job,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+}
+
+/// Each kind with its group, its resource, and the controller that creates its Pods.
+#[rustfmt::skip]
+pub const POD_CONTROLLERS: [(PodController, &str, &str, &str); 7] = [
+    (PodController::ReplicationController, "", "replicationcontrollers", "replication-controller"),
+    (PodController::DaemonSet, "apps", "daemonsets", "daemon-set-controller"),
+    (PodController::Deployment, "apps", "deployments", "replicaset-controller"),
+    (PodController::ReplicaSet, "apps", "replicasets", "replicaset-controller"),
+    (PodController::StatefulSet, "apps", "statefulsets", "statefulset-controller"),
+    (PodController::CronJob, "batch", "cronjobs", "job-controller"),
+    (PodController::Job, "batch", "jobs", "job-controller"),
 ];
 
 /// The subresources that are reviewed as CONNECT, whatever the HTTP method.

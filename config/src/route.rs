@@ -265,6 +265,11 @@ pub struct MatchCondition {
     pub expression: String,
 }
 
+/// `pods/exec` as `("pods", "exec")`, and `pods` as `("pods", "")`.
+pub fn split_resource(written: &str) -> (&str, &str) {
+    written.split_once('/').unwrap_or((written, ""))
+}
+
 impl Rule {
     /// Whether `apiGroups` holds the group or the wildcard.
     pub(crate) fn takes_group(&self, group: &str) -> bool {

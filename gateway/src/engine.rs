@@ -4,6 +4,7 @@
 
 pub(crate) mod admit;
 pub(crate) mod aggregate;
+mod blocking;
 pub(crate) mod caller;
 pub(crate) mod cel;
 pub(crate) mod conditions;

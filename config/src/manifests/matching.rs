@@ -6,8 +6,8 @@ use super::written::Resources;
 use crate::builtin::versions;
 use crate::validate::selector_fault;
 use crate::{
-    Fault, LabelSelector, Match, MatchCondition, MatchPolicy, Operation, Operator, Requirement,
-    Rule, Scope,
+    Fault, LabelSelector, Match, MatchCondition, MatchPolicy, Operation, Operator, Rule, Scope,
+    split_resource,
 };
 
 const POLICY: &str = "policy.spec.matchConstraints";
@@ -98,7 +98,9 @@ fn match_policy(policy: &Resources, binding: &Resources) -> Result<MatchPolicy, 
             .resource_rules
             .iter()
             .chain(&side.exclude_resource_rules);
-        rules.any(|rule| !lists(&rule.api_versions, "*") && has_several_versions(rule))
+        rules.any(|rule| {
+            rule.api_versions.iter().all(|version| version != "*") && has_several_versions(rule)
+        })
     };
     if policy.match_policy != binding.match_policy && pins_a_version(binding) {
         let message = "it names a version of a resource that has several, so it needs the policy's `matchPolicy`";
@@ -108,20 +110,15 @@ fn match_policy(policy: &Resources, binding: &Resources) -> Result<MatchPolicy, 
 }
 
 fn has_several_versions(rule: &Rule) -> bool {
-    let mut names = rule.resources.iter().map(|written| split(written).0);
+    let mut names = rule
+        .resources
+        .iter()
+        .map(|written| split_resource(written).0);
     names.any(|name| {
         rule.api_groups
             .iter()
             .any(|group| versions::has_several(group, name))
     })
-}
-
-fn lists(values: &[String], wanted: &str) -> bool {
-    values.iter().any(|value| value == wanted)
-}
-
-fn split(resource: &str) -> (&str, &str) {
-    resource.split_once('/').unwrap_or((resource, ""))
 }
 
 /// The narrower of two values, unless neither takes the other.
@@ -140,7 +137,7 @@ fn pairwise<T, U>(one: &[T], other: &[T], common: impl Fn(&T, &T) -> Option<U>) 
 fn common(policy: &Rule, binding: &Rule, match_policy: MatchPolicy) -> Option<Rule> {
     let text = |a: &String, b: &String| narrower(&**a, b, "*").map(String::from);
     let resource = |a: &String, b: &String| {
-        let (a, b) = (split(a), split(b));
+        let (a, b) = (split_resource(a), split_resource(b));
         let whole = format!("{}/{}", narrower(a.0, b.0, "*")?, narrower(a.1, b.1, "*")?);
         Some(whole.trim_end_matches('/').to_owned())
     };
@@ -170,24 +167,16 @@ fn common(policy: &Rule, binding: &Rule, match_policy: MatchPolicy) -> Option<Ru
 
 fn as_condition(selector: &LabelSelector) -> Option<MatchCondition> {
     let terms = LabelSelector::default().and(selector).match_expressions;
-    let tests = terms.iter().map(
-        |Requirement {
-             key,
-             operator,
-             values,
-         }| {
-            let (label, values) = (
-                format!("o.metadata.?labels[?{}]", json!(key)),
-                json!(values),
-            );
-            match operator {
-                Operator::In => format!("{label}.orValue(null) in {values}"),
-                Operator::NotIn => format!("!({label}.orValue(null) in {values})"),
-                Operator::Exists => format!("{label}.hasValue()"),
-                Operator::DoesNotExist => format!("!{label}.hasValue()"),
-            }
-        },
-    );
+    let tests = terms.iter().map(|term| {
+        let label = format!("o.metadata.?labels[?{}]", json!(term.key));
+        let values = json!(term.values);
+        match term.operator {
+            Operator::In => format!("{label}.orValue(null) in {values}"),
+            Operator::NotIn => format!("!({label}.orValue(null) in {values})"),
+            Operator::Exists => format!("{label}.hasValue()"),
+            Operator::DoesNotExist => format!("!{label}.hasValue()"),
+        }
+    });
     let tests = Vec::from_iter(tests).join(" && ");
     (!selector.is_empty()).then(|| MatchCondition {
         name: "admission-gateway.internal/object-selector".into(),

@@ -146,7 +146,8 @@ pub(super) fn kyverno(manifest: &Arc<Manifest>, written: Kyverno) -> Result<Tran
         .as_mut()
         .filter(|route| route.workloads.is_some())
     {
-        let is_controller = |name: &String| POD_CONTROLLERS.iter().any(|(_, known)| known == name);
+        let is_controller =
+            |name: &String| POD_CONTROLLERS.iter().any(|(_, _, known, _)| known == name);
         route.workloads = match written.autogen.pod_controllers.controllers {
             Some(listed) if listed.is_empty() || listed == ["none"] => None,
             listed if generates && listed.iter().all(|listed| listed.iter().any(is_controller)) => {
@@ -297,5 +298,5 @@ fn takes_workloads(rule: &Rule) -> bool {
         .any(|one| matches!(one, Operation::Create | Operation::Any))
         && POD_CONTROLLERS
             .iter()
-            .any(|(group, resource)| names(group, resource))
+            .any(|(_, group, resource, _)| names(group, resource))
 }

@@ -4,6 +4,7 @@ use super::Checker;
 use crate::include::team_in;
 use crate::{
     Backend, Config, Connection, Operation, ReinvocationPolicy, Rule, Scope, Team, builtin,
+    split_resource,
 };
 
 const MAX_URLS: usize = 8;
@@ -105,7 +106,7 @@ fn rule(rule: &Rule, team: &Team, mut at: Checker<'_>) {
     at.at("scope")
         .require(rule.scope != Scope::Cluster, only_namespaced);
     at.each("resources", &rule.resources, |written, mut at| {
-        let (name, subresource) = written.split_once('/').unwrap_or((written, ""));
+        let (name, subresource) = split_resource(written);
         let mut known = builtin::all().iter();
         let Some(known) = known.find(|one| one.name == name && rule.takes_group(one.group)) else {
             return;

@@ -126,7 +126,7 @@ impl<'a> Scope<'a> {
         &'s self,
         then: impl FnOnce(CowVal<'_, 's>) -> Result<T, EvaluationError>,
     ) -> Result<T, EvaluationError> {
-        // A literal reaches no other, however often it is evaluated.
+        // A literal passes no other checkpoint, however often it is evaluated.
         meter::checkpoint();
         let (expression, evaluation) = (self.expression, self.evaluation);
         let library = library::get().map_err(|_| EvaluationError::Internal)?;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use admission_gateway_config::{
     Config, Match, MatchCondition, MatchPolicy, Operation, Operator, Registration,
-    ReinvocationPolicy, Requirement, Rule, Service, SideEffects,
+    ReinvocationPolicy, Requirement, Rule, Service, SideEffects, split_resource,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -287,10 +287,7 @@ fn without_sensitive(entry: &Entry, rules: &[Rule]) -> Option<MatchCondition> {
 
 /// Whether the rule takes any operation on the resource, or on a subresource of it.
 fn reaches(rule: &Rule, group: &str, resource: &str) -> bool {
-    let mut names = rule
-        .resources
-        .iter()
-        .map(|text| rule::split_resource(text).0);
+    let mut names = rule.resources.iter().map(|text| split_resource(text).0);
     // A rule on one of the two groups of Events is sent the other's too.
     (resource == "events" || rule::lists(&rule.api_groups, group))
         && names.any(|name| name == resource || name == "*")

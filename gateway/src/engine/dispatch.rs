@@ -23,7 +23,6 @@ use futures_util::future::join;
 use http::HeaderMap;
 use tokio::time::Instant;
 
-pub(crate) use self::derived::off_thread_if_large;
 use self::fan_out::{Versions, call_all, enforce_and_warn};
 use self::run::Run;
 use super::aggregate;

@@ -6,6 +6,7 @@ mod pod;
 mod stored;
 
 use admission_gateway_backends::{Resource, Review, ReviewError};
+use admission_gateway_config::builtin::{POD_CONTROLLERS, PodController};
 use admission_gateway_config::{Config, Match, Operation, Route, Rule, Scope};
 use serde_json::{Value, json};
 
@@ -21,34 +22,11 @@ const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 /// The controllers that make ReplicaSets and Jobs from a workload that has been judged already.
 const INTERMEDIARIES: [&str; 2] = ["deployment-controller", "cronjob-controller"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum BuiltIn {
-    CronJob,
-    DaemonSet,
-    Deployment,
-    Job,
-    ReplicaSet,
-    ReplicationController,
-    StatefulSet,
-}
-
-/// Each with its group, its resource, and the controller that creates its Pods.
-#[rustfmt::skip]
-const BUILT_IN: [(BuiltIn, &str, &str, &str); 7] = [
-    (BuiltIn::ReplicationController, "", "replicationcontrollers", "replication-controller"),
-    (BuiltIn::DaemonSet, "apps", "daemonsets", "daemon-set-controller"),
-    (BuiltIn::Deployment, "apps", "deployments", "replicaset-controller"),
-    (BuiltIn::ReplicaSet, "apps", "replicasets", "replicaset-controller"),
-    (BuiltIn::StatefulSet, "apps", "statefulsets", "statefulset-controller"),
-    (BuiltIn::CronJob, "batch", "cronjobs", "job-controller"),
-    (BuiltIn::Job, "batch", "jobs", "job-controller"),
-];
-
 /// A kind that makes Pods.
 #[derive(Debug, Clone)]
 pub(crate) struct WorkloadKind {
     /// The kind and the controller that creates its Pods. Absent for a custom resource.
-    built_in: Option<(BuiltIn, &'static str)>,
+    built_in: Option<(PodController, &'static str)>,
     /// The JSON pointer to the Pod template.
     pointer: String,
 }
@@ -56,12 +34,12 @@ pub(crate) struct WorkloadKind {
 impl WorkloadKind {
     pub(crate) fn of(config: &Config, resource: &Resource) -> Option<Self> {
         let is = |group: &str, name: &str| resource.resource == name && resource.group == group;
-        let found = BUILT_IN.into_iter().find(|(_, g, r, _)| is(g, r));
+        let found = POD_CONTROLLERS.into_iter().find(|(_, g, r, _)| is(g, r));
         let built_in = found.map(|(kind, _, _, controller)| (kind, controller));
         let templates = config.pod_templates.iter();
         let mut custom = templates.filter(|one| is(&one.group, &one.resource));
         let pointer = match built_in {
-            Some((BuiltIn::CronJob, _)) => "/spec/jobTemplate/spec/template".into(),
+            Some((PodController::CronJob, _)) => "/spec/jobTemplate/spec/template".into(),
             Some(_) => "/spec/template".into(),
             None => custom.next()?.pointer.to_string(),
         };
@@ -88,7 +66,7 @@ impl WorkloadKind {
 pub(crate) fn resources(config: &Config) -> impl Iterator<Item = (&str, &str)> {
     let custom = config.pod_templates.iter();
     let custom = custom.map(|kind| (&*kind.group, &*kind.resource));
-    let built_in = BUILT_IN.map(|(_, group, resource, _)| (group, resource));
+    let built_in = POD_CONTROLLERS.map(|(_, group, resource, _)| (group, resource));
     built_in.into_iter().chain(custom)
 }
 
@@ -116,7 +94,7 @@ pub(crate) fn matcher(config: &Config, route: &Route) -> Match {
         resource_names: Vec::new(),
         scope: Scope::Namespaced,
     };
-    let built_in = BUILT_IN.chunk_by(|a, b| a.1 == b.1);
+    let built_in = POD_CONTROLLERS.chunk_by(|a, b| a.1 == b.1);
     let built_in = built_in.map(|group| {
         let resources = group.iter().map(|kind| kind.2.into());
         rule(group[0].1, "v1", resources.collect())

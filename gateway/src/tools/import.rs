@@ -53,20 +53,19 @@ pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
     names::make_unique(&mut config, &origins, &mut notes);
     let translation = policies::translate(&manifests.others, false);
     errors.extend(translation.problems);
-    // For the backends and for the routes that follow the webhooks'.
-    let mut of_policies = [Vec::new(), Vec::new()];
+    let mut of_policies = PolicyOrigins::default();
     for policy in translation.policies {
         for hazard in policy.hazards {
             notes.add(policy.origin.problem(&hazard.place, hazard.message));
         }
         match policy.route {
-            Some(_) => of_policies[1].push(policy.origin.clone()),
+            Some(_) => of_policies.routes.push(policy.origin.clone()),
             None => notes.about(
                 &policy.backend.name,
                 "gets no route, since no binding gives it any request",
             ),
         }
-        of_policies[0].push(policy.origin);
+        of_policies.backends.push(policy.origin);
         config.backends.push(policy.backend);
         config.routes.extend(policy.route);
     }
@@ -75,7 +74,7 @@ pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
 
     let file = "the result";
     let sources = origins.iter().map(|one| one.configuration.to_string());
-    let sources = sources.chain(of_policies[0].iter().map(ToString::to_string));
+    let sources = sources.chain(of_policies.backends.iter().map(ToString::to_string));
     let yaml = document::write(&config, sources).map_err(|e| Problems::of_file(file, None, e))?;
     let checked = Checked::parse(Path::new(file), yaml.as_bytes(), &Overrides::default());
     let refused = checked.err().into_iter().flat_map(|problems| problems.0);
@@ -90,17 +89,23 @@ pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
     Ok(Imported { yaml, notes })
 }
 
+/// Where each backend and each route after the webhooks' comes from.
+#[derive(Default)]
+struct PolicyOrigins {
+    backends: Vec<Arc<policies::Origin>>,
+    routes: Vec<Arc<policies::Origin>>,
+}
+
 /// Points a problem of the result at the webhook or the policy that it came from.
-fn at_its_source(
-    problem: Problem,
-    origins: &[Origin<'_>],
-    of_policies: &[Vec<Arc<policies::Origin>>; 2],
-) -> Problem {
+fn at_its_source(problem: Problem, origins: &[Origin<'_>], of_policies: &PolicyOrigins) -> Problem {
     let Some((index, rest)) = item_of(&problem.place) else {
         return problem;
     };
     if let Some(index) = index.checked_sub(origins.len()) {
-        let list = &of_policies[usize::from(problem.place.starts_with("routes"))];
+        let list = match problem.place.starts_with("routes") {
+            true => &of_policies.routes,
+            false => &of_policies.backends,
+        };
         return list[index].problem(rest, &problem.message);
     }
     let key = match rest.strip_prefix("match.").unwrap_or(rest) {

@@ -3,13 +3,14 @@
 use admission_gateway_backends::Labels;
 use admission_gateway_config::{
     Action, Config, Exception, FailurePolicy, LabelSelector, Route, Rule, Scope, builtin,
+    split_resource,
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{exempts_namespace, qualified};
 use crate::engine::routing::rule::coverage::NAME_LABEL;
-use crate::engine::routing::rule::{lists, split_resource};
+use crate::engine::routing::rule::lists;
 use crate::engine::routing::template_action;
 
 /// One backend on one route.

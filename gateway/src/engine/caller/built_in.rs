@@ -7,7 +7,7 @@ use admission_gateway_config::{Backend, BackendKind, Fault, Ownership, PodSecuri
 use tokio::time::Instant;
 
 use super::{CallContext, CelPolicy};
-use crate::engine::dispatch::off_thread_if_large;
+use crate::engine::blocking::off_thread_if_large;
 
 pub(super) enum BuiltIn {
     Cel(Arc<CelPolicy>),

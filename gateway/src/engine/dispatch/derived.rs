@@ -5,10 +5,8 @@ use std::sync::Arc;
 use admission_gateway_backends::{Failure, Review};
 use tokio::time::Instant;
 
+use crate::engine::blocking::off_thread_if_large;
 use crate::engine::memory::{MemoryPermit, ReviewMemory};
-
-/// Work on more bytes than this would hold up the other requests on its thread.
-const OFF_THREAD_BYTES: usize = 128 << 10;
 
 pub(super) struct Derived<T = ()> {
     pub(super) review: Arc<Review>,
@@ -44,22 +42,4 @@ pub(super) async fn try_derive(
 ) -> Option<Derived> {
     let make = move || Ok(make().zip(Some(())));
     derive(bytes, memory, deadline, make).await.ok()?
-}
-
-pub(crate) async fn off_thread_if_large<T: Send + 'static>(
-    bytes: usize,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> T {
-    if bytes <= OFF_THREAD_BYTES {
-        return work();
-    }
-    match tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| error.try_into_panic())
-    {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and takes this task with it.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }

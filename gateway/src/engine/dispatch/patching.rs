@@ -7,7 +7,8 @@ use admission_gateway_config::Backend;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::derived::{Derived, derive, off_thread_if_large};
+use super::derived::{Derived, derive};
+use crate::engine::blocking::off_thread_if_large;
 use crate::engine::decision::Call;
 use crate::engine::memory::ReviewMemory;
 use crate::engine::patch::{self, Patch, Places, Rest};

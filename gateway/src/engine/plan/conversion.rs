@@ -5,11 +5,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use admission_gateway_config::builtin::versions;
-use admission_gateway_config::{Config, Match, MatchPolicy, Operation};
+use admission_gateway_config::{Config, Match, MatchPolicy, Operation, split_resource};
 
 use super::Plan;
 use crate::engine::routing::rule::coverage::combinations;
-use crate::engine::routing::rule::{lists, lists_operation, lists_resource, split_resource};
+use crate::engine::routing::rule::{lists, lists_operation, lists_resource};
 
 /// A route that pins the version of a resource which its entry also takes in another.
 pub(crate) struct Unconverted<'a> {

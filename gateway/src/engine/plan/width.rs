@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
-use admission_gateway_config::{Config, LabelSelector, Match, Operation, Rule, Scope};
+use admission_gateway_config::{
+    Config, LabelSelector, Match, Operation, Rule, Scope, split_resource,
+};
 
 use super::{Entry, Plan};
 use crate::engine::failures::fails_closed;
 use crate::engine::routing::rule::coverage::combinations;
-use crate::engine::routing::rule::split_resource;
 use crate::engine::routing::selector::shared;
 
 /// A route of a fail-closed entry, and what the entry does not keep of it.

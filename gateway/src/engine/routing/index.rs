@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use admission_gateway_backends::Labels;
-use admission_gateway_config::{LabelSelector, Match, Operator, Route};
+use admission_gateway_config::{LabelSelector, Match, Operator, Route, split_resource};
 
-use super::{Subject, rule};
+use super::Subject;
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -39,7 +39,7 @@ impl Index {
             return;
         }
         let written = matcher.rules.iter().flat_map(|rule| &rule.resources);
-        let mut resources: Vec<_> = written.map(|text| rule::split_resource(text).0).collect();
+        let mut resources: Vec<_> = written.map(|text| split_resource(text).0).collect();
         if resources.contains(&"*") {
             return self.on_any_resource.add(route, matcher);
         }

@@ -4,7 +4,7 @@ pub(crate) mod coverage;
 
 use admission_gateway_backends::{Resource, Review};
 use admission_gateway_config::builtin::{self, versions};
-use admission_gateway_config::{Match, MatchPolicy, Operation, Rule, Scope};
+use admission_gateway_config::{Match, MatchPolicy, Operation, Rule, Scope, split_resource};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RuleFit {
@@ -55,11 +55,6 @@ fn names(rules: &[Rule], review: &Review, wanted: &Resource) -> bool {
             && lists(&rule.api_groups, &wanted.group)
             && lists(&rule.api_versions, &wanted.version)
     })
-}
-
-/// `pods/exec` as `("pods", "exec")`, and `pods` as `("pods", "")`.
-pub(crate) fn split_resource(written: &str) -> (&str, &str) {
-    written.split_once('/').unwrap_or((written, ""))
 }
 
 /// Whether a rule's list holds the value or the wildcard.

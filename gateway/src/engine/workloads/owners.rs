@@ -5,10 +5,11 @@
 use std::fmt;
 
 use admission_gateway_backends::Review;
+use admission_gateway_config::builtin::POD_CONTROLLERS;
 use admission_gateway_config::{Config, Operation};
 use serde::Deserialize;
 
-use super::{BUILT_IN, INTERMEDIARIES, is_among};
+use super::{INTERMEDIARIES, is_among};
 
 const GARBAGE_COLLECTOR: &str = "generic-garbage-collector";
 /// A CronJob ends the name of each Job in the minutes since 1970, which have these digits until 2046.
@@ -95,7 +96,7 @@ impl OwnerReference {
     /// The resources of workloads that it may lead to. `podTemplates` names no kinds, so any of a
     /// custom group's may be the one.
     pub(crate) fn resources<'a>(&self, config: &'a Config) -> Vec<&'a str> {
-        let is_custom = BUILT_IN.iter().all(|kind| kind.1 != self.group());
+        let is_custom = POD_CONTROLLERS.iter().all(|kind| kind.1 != self.group());
         let plural = self.kind.to_lowercase() + "s";
         super::resources(config)
             .filter(|&(group, resource)| group == self.group() && (is_custom || resource == plural))
@@ -114,7 +115,7 @@ pub(crate) fn is_pod(review: &Review) -> bool {
 pub(crate) fn is_controllers_pod(review: &Review) -> bool {
     is_pod(review)
         && review.operation == Operation::Create
-        && is_among(&review.user.username, BUILT_IN.map(|kind| kind.3))
+        && is_among(&review.user.username, POD_CONTROLLERS.map(|kind| kind.3))
 }
 
 /// Whether one of Kubernetes' own controllers is writing this ReplicaSet or Job for a workload above it.
@@ -126,7 +127,7 @@ pub(crate) fn is_intermediate(review: &Review) -> bool {
 /// The object's owner, then that one's owner. Empty unless a controller of Kubernetes writes it for them.
 pub(crate) fn owners(review: &Review) -> Vec<ObjectName> {
     // A Job can't finish until its controller has taken the finalizer off each Pod.
-    let controllers = BUILT_IN
+    let controllers = POD_CONTROLLERS
         .map(|kind| kind.3)
         .into_iter()
         .chain([GARBAGE_COLLECTOR]);

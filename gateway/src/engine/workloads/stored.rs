@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use admission_gateway_backends::{Resource, Review, json};
+use admission_gateway_config::builtin::POD_CONTROLLERS;
 use admission_gateway_config::{Config, Operation};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{
-    BUILT_IN, OwnerReference, WorkloadKind, is_controllers_pod, is_intermediate, review_like,
-};
+use super::{OwnerReference, WorkloadKind, is_controllers_pod, is_intermediate, review_like};
 
 /// A cluster's workloads.
 pub(crate) trait WorkloadReader: Send + Sync {
@@ -50,7 +49,7 @@ impl StoredOwner {
         let [reference, _] = OwnerReference::controllers_in(request);
         let reference = reference?;
         let plural = reference.kind.to_lowercase() + "s";
-        let (_, group, resource, _) = BUILT_IN.into_iter().find(|kind| kind.2 == plural)?;
+        let (_, group, resource, _) = POD_CONTROLLERS.into_iter().find(|kind| kind.2 == plural)?;
         Some(Self {
             resource: Resource {
                 group: group.into(),

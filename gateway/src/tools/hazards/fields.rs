@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 
 use admission_gateway_config::builtin::{self, schema};
-use admission_gateway_config::{Config, Fault, Match, Rule};
+use admission_gateway_config::{Config, Fault, Match, Rule, split_resource};
 
 use crate::engine::caller::CelPolicy;
 use crate::engine::cel::{BIG_STACK, Types, computed_name, on_own_stack};
 use crate::engine::conditions::Condition;
-use crate::engine::routing::rule::split_resource;
 
 /// Subresources whose requests hold the resource's own kind.
 const OF_OWN_KIND: [&str; 6] = [

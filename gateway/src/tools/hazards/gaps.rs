@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use admission_gateway_config::{
-    Action, Backend, Cel, Config, Fault, Operation, Operator, Rule, builtin,
+    Action, Backend, Cel, Config, Fault, Operation, Operator, Rule, builtin, split_resource,
 };
 
 use super::ResolvedRoute;
 use crate::engine::plan::Plan;
 use crate::engine::routing::rule::coverage::{NAME_LABEL, WRITES, covers, mentions};
-use crate::engine::routing::rule::{lists, split_resource};
+use crate::engine::routing::rule::lists;
 use crate::engine::workloads;
 
 /// Subresources whose requests hold an object of another kind, without the labels of the parent.

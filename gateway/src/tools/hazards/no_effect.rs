@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use admission_gateway_config::builtin::versions;
-use admission_gateway_config::{Backend, BackendKind, Config, Fault, Operation, Rule, builtin};
+use admission_gateway_config::{
+    Backend, BackendKind, Config, Fault, Operation, Rule, builtin, split_resource,
+};
 
 use super::ResolvedRoute;
 use crate::engine::routing::rule::coverage::{WRITES, covers};
-use crate::engine::routing::rule::split_resource;
 
 /// The endings of plurals that don't end in `s`.
 const IRREGULAR_PLURALS: [&str; 7] = [

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use admission_gateway_config::{
     Action, Backend, Config, Fault, LabelSelector, Match, MatchPolicy, Route, Rule, Scope,
+    split_resource,
 };
 
 use crate::engine::routing::rule::coverage::{WRITES, covers};
-use crate::engine::routing::rule::{lists, lists_operation, lists_resource, split_resource};
+use crate::engine::routing::rule::{lists, lists_operation, lists_resource};
 
 pub(super) fn of(config: &Config) -> Vec<Fault> {
     let mut notes = pod_routes_without_workloads(config);

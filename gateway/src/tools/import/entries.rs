@@ -5,12 +5,13 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-use admission_gateway_config::{Backend, Config, Operation, ReinvocationPolicy, Scope};
+use admission_gateway_config::{
+    Backend, Config, Operation, ReinvocationPolicy, Scope, split_resource,
+};
 
 use super::{Notes, item_of};
 use crate::engine::plan::Plan;
 use crate::engine::routing::rule::coverage::{covers, covers_namespace};
-use crate::engine::routing::rule::split_resource;
 use crate::engine::timeouts::LONGEST_ENFORCED_WAIT;
 use crate::record::Phase;
 use crate::tools::hazards;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use admission_gateway_backends::{Kind, Resource};
-use admission_gateway_config::{Config, Rule, Scope, builtin, did_you_mean};
+use admission_gateway_config::{Config, Rule, Scope, builtin, did_you_mean, split_resource};
 use serde_json::Value;
 
 use super::documents::Document;
@@ -202,7 +202,7 @@ pub(super) fn is_plain(name: &str) -> bool {
 }
 
 fn resource_names(rule: &Rule) -> impl Iterator<Item = &str> {
-    rule.resources.iter().map(|r| rule::split_resource(r).0)
+    rule.resources.iter().map(|r| split_resource(r).0)
 }
 
 fn api_version(group: &str, version: &str) -> String {

@@ -3,9 +3,9 @@
 use admission_gateway_backends::Labels;
 pub(crate) use admission_gateway_config::builtin::NAME_LABEL;
 use admission_gateway_config::builtin::versions;
-use admission_gateway_config::{Match, Operation, Rule, Scope, builtin};
+use admission_gateway_config::{Match, Operation, Rule, Scope, builtin, split_resource};
 
-use super::{lists, lists_operation, lists_resource, split_resource};
+use super::{lists, lists_operation, lists_resource};
 
 pub(crate) const WRITES: &[Operation] = &[Operation::Create, Operation::Update];
 

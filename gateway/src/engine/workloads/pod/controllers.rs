@@ -1,10 +1,10 @@
 //! What each of Kubernetes' controllers adds to the Pods that it makes.
 
 use admission_gateway_backends::Review;
+use admission_gateway_config::builtin::PodController;
 use serde_json::{Value, json};
 
 use super::{SUFFIX, UID};
-use crate::engine::workloads::BuiltIn;
 use crate::engine::workloads::json::{
     add_unless, at, containers, items, items_mut, set, set_default, set_metadata,
 };
@@ -19,17 +19,22 @@ const NODE: &str = "node-xxxxx";
 const LONGEST_PREFIX: usize = 58;
 
 /// Gives the Pod its name and its owner too. `kind` is absent for a custom resource.
-pub(super) fn apply(kind: Option<BuiltIn>, review: &Review, workload: &Value, pod: &mut Value) {
+pub(super) fn apply(
+    kind: Option<PodController>,
+    review: &Review,
+    workload: &Value,
+    pod: &mut Value,
+) {
     let (name, spec) = (review.object_name(), &workload["spec"]);
     let owner = match kind {
-        Some(BuiltIn::Deployment) => format!("{name}-{HASH}"),
-        Some(BuiltIn::CronJob) => format!("{name}-{SCHEDULED}"),
+        Some(PodController::Deployment) => format!("{name}-{HASH}"),
+        Some(PodController::CronJob) => format!("{name}-{SCHEDULED}"),
         _ => name.to_owned(),
     };
     let own_uid = workload["metadata"]["uid"].as_str().unwrap_or(UID);
     let (api_version, owner_kind, uid) = match kind {
-        Some(BuiltIn::Deployment) => (&json!("apps/v1"), "ReplicaSet", UID),
-        Some(BuiltIn::CronJob) => (&json!("batch/v1"), "Job", UID),
+        Some(PodController::Deployment) => (&json!("apps/v1"), "ReplicaSet", UID),
+        Some(PodController::CronJob) => (&json!("batch/v1"), "Job", UID),
         _ => (&workload["apiVersion"], &*review.kind.kind, own_uid),
     };
     let reference = json!({
@@ -39,12 +44,12 @@ pub(super) fn apply(kind: Option<BuiltIn>, review: &Review, workload: &Value, po
     set_metadata(pod, "ownerReferences", vec![reference]);
     generate_name(pod, &format!("{owner}-"));
     match kind {
-        Some(BuiltIn::Deployment) => label(pod, "pod-template-hash", HASH),
-        Some(BuiltIn::StatefulSet) => stateful_set(pod, name, spec),
-        Some(BuiltIn::DaemonSet) => daemon_set(pod, workload),
-        Some(BuiltIn::Job) => job(pod, &owner, uid, spec),
-        Some(BuiltIn::CronJob) => job(pod, &owner, uid, &spec["jobTemplate"]["spec"]),
-        Some(BuiltIn::ReplicaSet | BuiltIn::ReplicationController) | None => {}
+        Some(PodController::Deployment) => label(pod, "pod-template-hash", HASH),
+        Some(PodController::StatefulSet) => stateful_set(pod, name, spec),
+        Some(PodController::DaemonSet) => daemon_set(pod, workload),
+        Some(PodController::Job) => job(pod, &owner, uid, spec),
+        Some(PodController::CronJob) => job(pod, &owner, uid, &spec["jobTemplate"]["spec"]),
+        Some(PodController::ReplicaSet | PodController::ReplicationController) | None => {}
     }
 }
 
