@@ -39,7 +39,7 @@ provide_one() {
         grpcio) from_pip backends/examples/python/grpc/requirements.txt ;;
         report-parsers) from_pip tests/requirements.txt ;;
         mypy | ruff) from_pip scripts/requirements.txt ;;
-        eslint | tsc) from_npm ;;
+        eslint | sarif-schema | tsc) from_npm ;;
         chromium) alias_chromium || from_apt "$1" chromium ;;
         chromedriver) from_apt "$1" chromium-driver ;;
         conntrack | curl | iptables | socat) from_apt "$1" "$1" ;;

@@ -1,5 +1,6 @@
 //! The resources that every API server has.
 
+pub mod custom;
 pub mod schema;
 pub mod versions;
 

@@ -31,7 +31,7 @@ pub use exception::{Exception, Until};
 pub use file::{Config, DecisionLog};
 pub use hazard::{AcceptedHazard, HazardName};
 pub use include::{Allow, Include, IncludedFile, Team};
-pub use load::{Loaded, ReadIncluded};
+pub use load::{Loaded, ReadIncluded, Values};
 pub use overrides::Overrides;
 pub use pod_security::{Level, PodSecurity, Release};
 pub use pointer::Pointer;

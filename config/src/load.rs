@@ -4,6 +4,7 @@ mod confine;
 mod merge;
 mod overlap;
 mod policies;
+mod releases;
 mod values;
 mod views;
 
@@ -12,6 +13,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use self::merge::{Content, Documents};
+pub use self::values::Values;
 use crate::source::File;
 use crate::yaml::{self, Node};
 use crate::{
@@ -60,7 +62,8 @@ impl Loaded {
                 document if overrides.is_last_good => Ok(document),
                 document => unless_emptied(include, &one.file, document),
             };
-            Some(match read(include)? {
+            let unread = || "these files are not at hand, so they are left out".to_owned();
+            Ok(match read(include).ok_or_else(unread)? {
                 Ok(files) => files.iter().map(document).collect(),
                 Err(problems) => vec![Err(problems)],
             })
@@ -72,7 +75,7 @@ impl Loaded {
         path: &Path,
         document: Node,
         overrides: &Overrides,
-        documents: impl FnMut(&Include) -> Option<Documents>,
+        documents: impl FnMut(&Include) -> Result<Documents, String>,
         further_faults: impl FnOnce(&Config) -> Vec<Fault>,
     ) -> Result<Self, Rejected> {
         let name = path.display().to_string();

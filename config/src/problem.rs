@@ -11,6 +11,20 @@ pub struct Position {
     pub line: u64,
     /// The column, in characters.
     pub column: u64,
+    /// In a document that was merged from several files, the number of its own, from 1. Otherwise 0.
+    #[serde(skip)]
+    pub(crate) layer: usize,
+}
+
+impl Position {
+    pub(crate) fn new(line: u64, column: u64) -> Self {
+        let layer = 0;
+        Self {
+            line,
+            column,
+            layer,
+        }
+    }
 }
 
 /// Something to say about one value of a document, before its position is looked up.
@@ -46,10 +60,22 @@ pub struct Problem {
     pub message: String,
 }
 
+impl Problem {
+    /// Names the file that its position lies in, among those that were merged.
+    pub(crate) fn name_layer(&mut self, layers: &[String]) {
+        let layer = self
+            .position
+            .and_then(|position| position.layer.checked_sub(1));
+        if let Some(file) = layer.and_then(|layer| layers.get(layer)) {
+            self.file.clone_from(file);
+        }
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
-        if let Some(Position { line, column }) = self.position {
+        if let Some(Position { line, column, .. }) = self.position {
             write!(f, ":{line}:{column}")?;
         }
         if !self.place.is_empty() {

@@ -14,8 +14,10 @@ pub struct Source {
     pub(crate) files: Vec<File>,
     /// For each list that several files add to, where each item is from.
     pub(crate) items: HashMap<&'static str, Vec<Item>>,
-    /// The entries of `include` whose files were out of reach.
-    pub unread: Vec<Fault>,
+    /// The files of Helm values, if the main file was merged from these.
+    pub(crate) layers: Vec<String>,
+    /// The entries of `include` whose files were out of reach, each with its position.
+    pub unread: Vec<(usize, Fault)>,
     /// Those that match no file, and the parts of manifests that have no effect.
     pub without_effect: Vec<Fault>,
     /// What is worth a word about the manifests.
@@ -99,7 +101,9 @@ impl Source {
                 }
                 None => (None, self.files[0].locate(fault)),
             });
-        Rejected(located.collect()).sorted()
+        let mut located = Vec::from_iter(located);
+        (located.iter_mut()).for_each(|(_, problem)| problem.name_layer(&self.layers));
+        Rejected(located).sorted()
     }
 
     /// The item of a merged list that a place lies in, the name of that list, and the rest of the place.

@@ -1,6 +1,7 @@
 //! The one reader of files that people write: YAML or JSON, however their editor saved it.
 
 mod decode;
+mod helm;
 mod node;
 mod objects;
 mod parse;
@@ -49,7 +50,7 @@ pub fn manifests(file: &str, bytes: &[u8]) -> Result<(Vec<Node>, Vec<Problem>), 
     let (mut documents, notes) = read(file, bytes, Dialect::Kubectl, MAX_FILE_BYTES)?;
     let lines = stream.iter().flat_map(|(_, lines)| lines);
     for (document, &line) in documents.iter_mut().zip(lines) {
-        document.position = Position { line, column: 1 };
+        document.position = Position::new(line, 1);
     }
     Ok((objects_in(file, documents)?, notes))
 }
@@ -96,10 +97,8 @@ pub fn text(bytes: &[u8]) -> Result<String, (Option<Position>, String)> {
             return Err((None, "not valid UTF-16; save it as UTF-8".into()));
         }
         let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        let position = Position {
-            line: valid.split('\n').count() as u64,
-            column: valid.chars().rev().take_while(|c| *c != '\n').count() as u64 + 1,
-        };
+        let column = valid.chars().rev().take_while(|c| *c != '\n').count() as u64 + 1;
+        let position = Position::new(valid.split('\n').count() as u64, column);
         return Err((Some(position), "not valid UTF-8; save it as UTF-8".into()));
     };
     // Files joined with `cat` carry a mark at the start of each part.

@@ -4,6 +4,7 @@
 
 pub(crate) mod admit;
 pub(crate) mod aggregate;
+pub(crate) mod api_server;
 mod blocking;
 pub(crate) mod caller;
 pub(crate) mod cel;
@@ -11,6 +12,7 @@ pub(crate) mod conditions;
 pub(crate) mod decision;
 pub(crate) mod dispatch;
 pub(crate) mod failures;
+pub(crate) mod json;
 pub(crate) mod memory;
 pub(crate) mod namespaces;
 pub(crate) mod objects;

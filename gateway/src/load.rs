@@ -9,7 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use admission_gateway_backends::Client;
-use admission_gateway_config::{Backend, Fault, Overrides, Problems, Rejected};
+use admission_gateway_config::{
+    Backend, ByteSize, Fault, IncludedFile, Overrides, Problems, Rejected, Team, yaml,
+};
+use serde_json::json;
 
 use crate::engine::caller::Caller;
 use crate::engine::memory::Memory;
@@ -29,6 +32,44 @@ pub(crate) fn parse(path: &Path, content: &[u8]) -> Result<Checked, Problems> {
     Ok(Checked::parse_including(
         path,
         content,
+        &Overrides::default(),
+        read,
+    )?)
+}
+
+/// A team's file alone, as it is confined once it is included.
+pub(crate) fn parse_team(
+    path: &Path,
+    content: &[u8],
+    namespaces: &[String],
+) -> Result<Checked, Problems> {
+    let file = path.display().to_string();
+    if content.len() > Team::MAX_BYTES {
+        let most = ByteSize(Team::MAX_BYTES);
+        return Err(Problems::of_file(
+            &file,
+            None,
+            format!("a team's files may hold {most}B"),
+        ));
+    }
+    let text = yaml::text(content).map_err(|(at, why)| Problems::of_file(&file, at, why))?;
+    // A team that writes its own name before its backends' has told it.
+    let document = yaml::documents(&file, content)?
+        .pop()
+        .map(|one| one.to_json())
+        .unwrap_or_default();
+    let prefix = document["backends"][0]["name"]
+        .as_str()
+        .and_then(|name| name.split_once('.'));
+    let name = prefix.map_or("team", |(team, _)| team);
+    let main = json!({"backends": [], "routes": [], "include": [{"name": name, "files": "team/*.yaml", "namespaces": namespaces}]});
+    let files = vec![IncludedFile { file, text }];
+    let (source, read) = (Path::new("--team-namespaces"), &mut |_: &_| {
+        Some(Ok(files.clone()))
+    });
+    Ok(Checked::parse_including(
+        source,
+        main.to_string().as_bytes(),
         &Overrides::default(),
         read,
     )?)

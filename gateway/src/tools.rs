@@ -1,6 +1,7 @@
 //! The work behind the commands that serve nothing: one module for each command, and
 //! `manifests` for their input. Every review that they send is a dry run.
 
+pub(crate) mod api;
 pub(crate) mod decisions;
 pub(crate) mod hazards;
 pub(crate) mod import;

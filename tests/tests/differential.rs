@@ -5,6 +5,7 @@ mod certificates;
 mod chains;
 mod compare;
 mod image_policy;
+mod manifests;
 mod matching;
 mod patches;
 mod pod_security;

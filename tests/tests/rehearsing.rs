@@ -1,8 +1,10 @@
 //! The decision log, and the commands that try things out: `demo`, `review`, `replay`, `test` and
 //! `test-backend`.
 
+mod as_a_cluster;
 mod cases;
 mod demo;
+mod gating;
 mod life_cycle;
 mod manual;
 mod reading;
@@ -14,3 +16,4 @@ mod secrets;
 mod slips;
 mod support;
 mod test_backend;
+mod values;

@@ -1,5 +1,5 @@
 backends:
-  - name: registries
+  - name: my-policy
     cel:
       params:
         registries: [registry.example.com/]
@@ -15,13 +15,13 @@ backends:
           messageExpression: variables.foreign.join(', ') + ' must come from ' + params.registries.join(' or ')
 
 routes:
-  - name: pods
+  - name: my-policy
     match:
       rules:
         - apiGroups: [""]
           apiVersions: [v1]
           operations: [CREATE, UPDATE]
           resources: [pods, pods/ephemeralcontainers]
-    backends: [registries]
+    backends: [my-policy]
     # Also judges Deployments, Jobs and the like, by the Pod that they will make.
     workloads: Deny

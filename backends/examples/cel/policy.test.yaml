@@ -6,7 +6,7 @@ cases:
       metadata: {name: web}
       spec:
         containers: [{name: web, image: "registry.example.com/web:1.4"}]
-    expect: {verdict: allowed, routes: [pods]}
+    expect: {verdict: allowed, routes: [my-policy], wouldDeny: []}
 
   - name: an init container from another registry is refused
     object:
@@ -18,7 +18,7 @@ cases:
         containers: [{name: web, image: "registry.example.com/web:1.4"}]
     expect:
       verdict: denied
-      by: [registries]
+      by: [my-policy]
       message: busybox must come from registry.example.com/
 
   - name: a Deployment is judged by its Pod template
@@ -30,4 +30,4 @@ cases:
         template:
           spec:
             containers: [{name: web, image: "nginx:1.29"}]
-    expect: {verdict: denied, by: [registries]}
+    expect: {verdict: denied, by: [my-policy]}

@@ -1,22 +1,28 @@
-// Refuses to delete objects that are labelled as protected, and warns when the label is removed.
+// Admits only images from one registry, and warns of those that are not pinned.
 
 import type { AdmissionRequest, KubernetesObject, Verdict } from "./admission.ts";
 
-const LABEL = "example.com/protected";
+const REGISTRY = "registry.example.com/";
+const LISTS = ["containers", "initContainers", "ephemeralContainers"];
 
-function isProtected(object?: KubernetesObject | null): boolean {
-  return object?.metadata?.labels?.[LABEL] === "true";
+function images(pod?: KubernetesObject | null): string[] {
+  const spec = (pod?.spec ?? {}) as Record<string, { image?: string }[] | undefined>;
+  return [...new Set(LISTS.flatMap((key) => spec[key] ?? []).map(({ image }) => image ?? ""))].sort();
 }
 
-export function review({ operation, kind, object, oldObject }: AdmissionRequest): Verdict {
-  if (!isProtected(oldObject) || isProtected(object)) {
-    return { allowed: true };
+function isPinned(image: string): boolean {
+  return image.lastIndexOf(":") > image.lastIndexOf("/") && !image.endsWith(":latest");
+}
+
+export function review({ object, oldObject }: AdmissionRequest): Verdict {
+  // Judging only what is new lets a Pod that predates the policy be relabelled and deleted.
+  const before = images(oldObject);
+  const added = images(object).filter((image) => !before.includes(image));
+  const warnings = added.filter((image) => !isPinned(image)).map((image) => `${image} is not pinned to a version`);
+  const foreign = added.filter((image) => !image.startsWith(REGISTRY));
+  if (foreign.length > 0) {
+    const message = `${foreign.join(", ")} must come from ${REGISTRY}`;
+    return { allowed: false, status: { code: 403, message }, warnings };
   }
-  // When a whole collection is deleted, the name is only in the old object.
-  const name = `${kind.kind}/${oldObject?.metadata?.name}`;
-  if (operation === "DELETE") {
-    const message = `${name} is protected; remove the label ${LABEL} first`;
-    return { allowed: false, status: { code: 403, message } };
-  }
-  return { allowed: true, warnings: [`${name} is no longer protected from deletion`] };
+  return { allowed: true, warnings };
 }

@@ -47,10 +47,11 @@ pub(super) struct Merged {
     pub(super) is_partial: bool,
 }
 
+/// An error of `documents` says why the files are not at hand.
 pub(super) fn merge(
     config: &mut Config,
     main: File,
-    mut documents: impl FnMut(&Include) -> Option<Documents>,
+    mut documents: impl FnMut(&Include) -> Result<Documents, String>,
 ) -> Merged {
     let own = Part {
         backends: std::mem::take(&mut config.backends),
@@ -72,18 +73,19 @@ pub(super) fn merge(
             faults.push(Fault::new(&place, message));
         }
         let is_sound = reached.is_none() && validate::is_sound(include);
-        let found = is_sound.then(|| documents(include)).flatten();
+        let found = if is_sound {
+            documents(include)
+        } else {
+            Err(String::new())
+        };
         match &found {
-            None => unread.push(Fault::new(
-                place,
-                "these files are not at hand, so they are left out",
-            )),
-            Some(found) if found.is_empty() => {
+            Err(why) => unread.push((index, Fault::new(place, why))),
+            Ok(found) if found.is_empty() => {
                 unmatched.push(Fault::new(place, "no file matches, so this adds no policy"));
             }
-            Some(_) => {}
+            Ok(_) => {}
         }
-        let is_unread = found.is_none();
+        let is_unread = found.is_err();
         let (decoded, undecoded) =
             decode(include, found.unwrap_or_default(), &mut objects, &mut notes);
         if include.shadow_of.is_some() && !decoded.is_empty() {
@@ -124,6 +126,7 @@ pub(super) fn merge(
         unread,
         without_effect: unmatched,
         notes,
+        layers: Vec::new(),
     };
     let refused = policies::add(&objects, is_partial, config, &mut source);
     is_partial |= !refused.is_empty();

@@ -174,33 +174,6 @@ fn as_stored(object: &Manifest, schema: Option<&Value>) -> AnyValue {
             members.remove(key);
         }
     }
-    apply_defaults(&mut value, schema.unwrap_or(&Value::Null));
+    crate::builtin::custom::conform(&mut value, schema.unwrap_or(&Value::Null));
     AnyValue(value)
-}
-
-/// As in the API server, a null counts as absent unless the schema allows it.
-fn apply_defaults(value: &mut Value, schema: &Value) {
-    match value {
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| apply_defaults(item, &schema["items"])),
-        Value::Object(members) => {
-            let properties = &schema["properties"];
-            members.retain(|key, member| !member.is_null() || properties[key]["nullable"] == true);
-            for (key, property) in properties.as_object().into_iter().flatten() {
-                if let Some(default) = property.get("default") {
-                    members.entry(key).or_insert_with(|| default.clone());
-                }
-            }
-            for (key, member) in members {
-                apply_defaults(
-                    member,
-                    properties
-                        .get(key)
-                        .unwrap_or(&schema["additionalProperties"]),
-                );
-            }
-        }
-        _ => {}
-    }
 }

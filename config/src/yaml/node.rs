@@ -42,14 +42,6 @@ impl Entry {
     pub(super) fn json_key(&self) -> &str {
         self.typed_key.as_ref().unwrap_or(&self.key)
     }
-
-    fn at(mut self, position: Position) -> Self {
-        (self.key_position, self.value.position) = (position, position);
-        if let Content::Map(entries) = &mut self.value.content {
-            *entries = entries.drain(..).map(|entry| entry.at(position)).collect();
-        }
-        self
-    }
 }
 
 impl Node {
@@ -81,7 +73,7 @@ impl Node {
     }
 
     /// The keys of a map, as they were spelt.
-    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.entries().iter().map(|entry| &*entry.key)
     }
 
@@ -91,7 +83,7 @@ impl Node {
         entries.map(|entry| (&*entry.key, &entry.value))
     }
 
-    fn entries(&self) -> &[Entry] {
+    pub(super) fn entries(&self) -> &[Entry] {
         match &self.content {
             Content::Map(entries) => entries,
             _ => &[],
@@ -100,29 +92,6 @@ impl Node {
 
     fn entry(&self, key: &str) -> Option<&Entry> {
         self.entries().iter().find(|entry| entry.key == key)
-    }
-
-    /// This value laid over `defaults`, as Helm does it: maps merge, and a null removes its key.
-    /// What comes from `defaults` gets the position of the map that lacks it.
-    pub(crate) fn over(mut self, defaults: &Self) -> Self {
-        if self.is_null() {
-            self.content = Content::Map(Vec::new());
-        }
-        let Content::Map(entries) = &mut self.content else {
-            return self;
-        };
-        for default in defaults.entries() {
-            let found = entries.iter().position(|entry| entry.key == default.key);
-            match found.map(|index| entries.remove(index)) {
-                Some(entry) if entry.value.is_null() => {}
-                Some(entry) => entries.push(Entry {
-                    value: entry.value.over(&default.value),
-                    ..entry
-                }),
-                None => entries.push(default.clone().at(self.position)),
-            }
-        }
-        self
     }
 
     /// Where the value at `place` stands, or the nearest one around it that was written.

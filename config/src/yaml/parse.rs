@@ -264,10 +264,7 @@ fn too_deep() -> String {
 }
 
 fn position(marker: &Marker) -> Position {
-    Position {
-        line: marker.line() as u64,
-        column: marker.col() as u64 + 1,
-    }
+    Position::new(marker.line() as u64, marker.col() as u64 + 1)
 }
 
 fn describe(error: &ScanError, text: &str) -> Remark {
@@ -283,7 +280,7 @@ fn describe(error: &ScanError, text: &str) -> Remark {
                 let (spaces, _) = text.split_once('\t')?;
                 let column = spaces.len() as u64 + 1;
                 let indents = spaces.chars().all(|c| c == ' ');
-                indents.then_some(Position { line, column })
+                indents.then_some(Position::new(line, column))
             });
             let message = "not valid YAML: a tab can't indent a line; use spaces";
             return (tab.unwrap_or(at), message.into());

@@ -90,9 +90,11 @@ impl Types {
 
     fn field(&self, name: &str) -> Self {
         let found = self.0.iter().filter_map(|one| {
-            let known = schema::fields(one).find(|(field, _)| *field == name);
+            let known = schema::fields(one).iter().find(|field| field.name == name);
             let open = [ANY, CUSTOM].contains(&&**one).then_some(ANY);
-            one.strip_prefix('{').or(known.map(|(_, of)| of)).or(open)
+            one.strip_prefix('{')
+                .or(known.map(|field| field.of))
+                .or(open)
         });
         found.collect()
     }
@@ -110,7 +112,7 @@ impl Types {
             .0
             .iter()
             .flat_map(|one| schema::fields(one))
-            .map(|(name, _)| name);
+            .map(|field| field.name);
         let hint = did_you_mean(field, known).map(|meant| format!("; did you mean `{meant}`?"));
         format!(
             "{field:?} is no field of {owners}, so it is never set{}",

@@ -25,6 +25,45 @@ pub(super) struct BackendAccess {
     client: OnceCell<kube::Client>,
 }
 
+#[derive(clap::Args)]
+pub(super) struct SkippedBackends {
+    /// Leave out this backend, as if it allowed everything; may be repeated
+    #[arg(long = "skip-backend", id = "skip-backend", value_name = "NAME")]
+    names: Vec<String>,
+}
+
+impl SkippedBackends {
+    /// Frees them and their shadows of addresses and credentials, and returns their names.
+    pub(super) fn apply(&self, config: &mut Config) -> anyhow::Result<Vec<String>> {
+        for name in &self.names {
+            position(config, name).context("--skip-backend")?;
+        }
+        let mut skipped = Vec::new();
+        for backend in &mut config.backends {
+            if [&backend.name]
+                .into_iter()
+                .chain(&backend.shadow_of)
+                .any(|name| self.names.contains(name))
+            {
+                skipped.push(backend.name.clone());
+                for connection in backend.connections_mut() {
+                    *connection = Connection::default();
+                    connection.url = Some("http://skipped.invalid".into());
+                }
+            }
+        }
+        Ok(skipped)
+    }
+}
+
+/// The end of a summary.
+pub(super) fn describe_skipped(names: &[String]) -> String {
+    match names {
+        [] => String::new(),
+        _ => format!("; skipped {}", names.join(", ")),
+    }
+}
+
 fn named_url(written: &str) -> Result<(String, Url), String> {
     let (name, url) = written.split_once('=').ok_or("expected NAME=URL")?;
     let url = Url::parse(url).ok();

@@ -22,7 +22,7 @@ Example:
 pub(super) struct Args {
     /// The language of the policy
     language: Language,
-    /// Where to write it; its name becomes that of the Service
+    /// Where to write it; its name becomes that of the backend and its Service
     #[arg(value_name = "DIR")]
     directory: PathBuf,
     /// Serve gRPC instead of HTTP; not for Go

@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use admission_gateway_config::{Overrides, Problems};
+use admission_gateway_config::{IncludedFile, Overrides, Values, yaml};
+use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 
 use super::output;
+use crate::engine::json::{members, text};
 use crate::engine::snapshot::{Checked, Included};
 use crate::files::read_file;
+use crate::load::included;
 use crate::load::lenient::{self, InvalidTeams, Lenient};
-use crate::load::{self, included};
+use crate::tools::manifests::live;
 use crate::tools::review::offline::parse_time;
-
-/// The namespace that the manual installs the chart in.
-pub(super) const RELEASE_NAMESPACE: &str = "admission-gateway";
 
 #[derive(clap::Args)]
 pub(super) struct Configuration {
@@ -26,39 +26,82 @@ pub(super) struct Configuration {
         required_unless_present = "values"
     )]
     config: Option<PathBuf>,
-    /// Helm values, instead: use the configuration that the chart makes of them
+    /// Instead, Helm values, a Flux HelmRelease or an Argo CD Application; later ones win
     #[arg(long, value_name = "FILE")]
-    values: Option<PathBuf>,
+    values: Vec<PathBuf>,
+    /// The files of a directory that the chart fills from a ConfigMap; may be repeated
+    #[arg(long, value_name = "NAME=PATH", requires = "values", value_parser = directory)]
+    directory: Vec<(PathBuf, PathBuf)>,
+    /// The release's namespace [default: the one that --values names, or admission-gateway]
+    #[arg(long, value_name = "NAME", requires = "values", value_parser = super::scan::namespace)]
+    release_namespace: Option<String>,
+}
+
+fn directory(written: &str) -> Result<(PathBuf, PathBuf), &'static str> {
+    let (name, path) = written
+        .split_once('=')
+        .ok_or("expected NAME=PATH, as in teams/shop=./shop")?;
+    Ok((Path::new(name).components().collect(), path.into()))
 }
 
 impl Configuration {
+    /// The last of several.
     pub(super) fn path(&self) -> &Path {
-        let path = self.values.as_deref().or(self.config.as_deref());
-        path.unwrap_or(Path::new(""))
+        self.files().last().map_or(Path::new(""), |path| path)
+    }
+
+    fn files(&self) -> &[PathBuf] {
+        if self.is_values() {
+            &self.values
+        } else {
+            self.config.as_slice()
+        }
+    }
+
+    /// The files and directories that it is made of, which hold no manifests to review.
+    pub(super) fn sources(&self) -> Vec<&Path> {
+        let directories = self.directory.iter().map(|(_, path)| path);
+        self.files()
+            .iter()
+            .chain(directories)
+            .map(PathBuf::as_path)
+            .collect()
     }
 
     /// Whether it is Helm values.
     pub(super) fn is_values(&self) -> bool {
-        self.values.is_some()
+        !self.values.is_empty()
     }
 
-    /// The inner error is that of a file which could be read. Values are for a release in `namespace`.
-    pub(super) fn parse(&self, namespace: &str) -> anyhow::Result<Result<Checked, Problems>> {
-        let (path, content) = (self.path(), read_file(self.path())?);
-        Ok(match self.values {
-            Some(_) => {
-                Checked::parse_values(path, &content, namespace, |_| false).map_err(Into::into)
-            }
-            None => load::parse(path, &content),
-        })
-    }
-
-    pub(super) fn load(&self) -> anyhow::Result<Checked> {
-        Ok(noting_gaps(self.parse(RELEASE_NAMESPACE)??))
+    /// Values that are invalid are an error that holds `Problems`.
+    pub(super) fn values(&self) -> anyhow::Result<Values> {
+        let read = |path: &PathBuf| anyhow::Ok((path.display().to_string(), read_file(path)?));
+        let mut values = Values::merge(
+            &self
+                .values
+                .iter()
+                .map(read)
+                .collect::<Result<Vec<_>, _>>()?,
+        )?;
+        values.namespace = self.release_namespace.clone().unwrap_or(values.namespace);
+        for (name, path) in &self.directory {
+            let known = Vec::from_iter(values.config_maps().map(|(directory, _)| directory));
+            ensure!(
+                name.is_absolute() || known.contains(&&**name),
+                "--directory: the values fill no directory {name:?} from a ConfigMap, only {known:?}"
+            );
+            let files =
+                files_in(path).with_context(|| format!("--directory: {}", path.display()))?;
+            values.supplied.insert(name.clone(), Ok(files));
+        }
+        Ok(values)
     }
 
     /// A team's invalid file costs only that team's namespaces, where a stand-in fails every request.
-    pub(super) fn load_valid_teams(&self) -> anyhow::Result<(Checked, InvalidTeams)> {
+    pub(super) fn load(&self) -> anyhow::Result<(Checked, InvalidTeams)> {
+        if self.is_values() {
+            return Ok(noting_gaps(lenient::load_values(&self.values()?)?));
+        }
         let (path, content) = (self.path(), &read_file(self.path())?);
         let lenient = Lenient {
             path,
@@ -66,19 +109,68 @@ impl Configuration {
             overrides: &Overrides::default(),
             last_good: &Included::new(),
         };
-        let (checked, invalid) = match self.is_values() {
-            true => lenient::load_values(path, content, RELEASE_NAMESPACE)?,
-            false => lenient.load(|include| included::read(path, include), Ok)?,
-        };
-        Ok((noting_gaps(checked), invalid))
+        Ok(noting_gaps(
+            lenient.load(|include| included::read(path, include), Ok)?,
+        ))
+    }
+
+    /// The same, with the directories that no flag supplies read from the cluster.
+    pub(super) async fn load_from(
+        &self,
+        cluster: impl Future<Output = anyhow::Result<&kube::Client>>,
+    ) -> anyhow::Result<(Checked, InvalidTeams)> {
+        if !self.is_values() {
+            return self.load();
+        }
+        let mut values = self.values()?;
+        let wanted = values
+            .config_maps()
+            .filter(|(directory, _)| !values.supplied.contains_key(*directory));
+        let wanted =
+            Vec::from_iter(wanted.map(|(directory, name)| (directory.to_owned(), name.to_owned())));
+        if !wanted.is_empty() {
+            let client = cluster.await?;
+            for (directory, name) in wanted {
+                let data = live::config_map(client, &values.namespace, &name).await?;
+                let file = |(key, content): (&String, &serde_json::Value)| IncludedFile {
+                    file: directory.join(key).display().to_string(),
+                    text: text(content).into(),
+                };
+                let files = data.map(|data| members(&data).map(file).collect());
+                values.supplied.insert(directory, files);
+            }
+        }
+        Ok(noting_gaps(lenient::load_values(&values)?))
     }
 }
 
-fn noting_gaps(checked: Checked) -> Checked {
-    let source = &checked.source;
-    let notes = source.locate(source.unread.iter().chain(&source.without_effect).cloned());
-    notes.0.iter().for_each(output::note);
-    checked
+/// What `kubectl create configmap --from-file` would take as text.
+fn files_in(directory: &Path) -> anyhow::Result<Vec<IncludedFile>> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(directory)? {
+        let path = entry?.path();
+        if path.is_file() {
+            let file = path.display().to_string();
+            match yaml::text(&read_file(&path)?) {
+                Ok(text) => files.push(IncludedFile { file, text }),
+                Err((_, why)) if file.ends_with(".yaml") || file.ends_with(".yml") => {
+                    return Err(anyhow!("{file}: {why}"));
+                }
+                Err(_) => {}
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn noting_gaps(loaded: (Checked, InvalidTeams)) -> (Checked, InvalidTeams) {
+    let source = &loaded.0.source;
+    source
+        .locate(source.without_effect.clone())
+        .0
+        .iter()
+        .for_each(output::note);
+    loaded
 }
 
 #[derive(clap::Args)]

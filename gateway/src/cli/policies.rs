@@ -30,7 +30,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
-    let (checked, mut invalid_teams) = args.config.load_valid_teams()?;
+    let (checked, mut invalid_teams) = args.config.load()?;
     let (config, namespace) = (&checked.config, &args.namespace);
     let labels = review::merged_labels(&args.namespace_labels);
     let found = policies::in_namespace(config, namespace, labels.clone(), args.clock.now());
@@ -38,9 +38,10 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
         Some(&*checked.hash).filter(|_| !args.config.is_values() && invalid_teams.is_empty());
     invalid_teams.retain(|team, _| policies::may_be_teams(config, team, namespace, labels.clone()));
     let is_exempt = config.registration.exempt_namespaces().contains(namespace);
+    invalid_teams.retain(|_, _| !is_exempt);
     match args.output {
         TableFormat::Json => output::json(
-            &json!({"namespace": namespace, "hash": hash, "exempt": is_exempt, "policies": found}),
+            &json!({"namespace": namespace, "hash": hash, "exempt": is_exempt, "complete": invalid_teams.is_empty(), "policies": found}),
         )?,
         TableFormat::Csv => csv(&found, namespace, hash.unwrap_or_default())?,
         TableFormat::Text => {
@@ -48,6 +49,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
             found.iter().try_for_each(|policy| text(&mut out, policy))?;
             let summary = match found.len() {
                 0 if is_exempt => format!("{namespace} is exempt from every policy"),
+                count if !invalid_teams.is_empty() => {
+                    format!("{count} known, and maybe more that apply in {namespace}")
+                }
                 1 => format!("1 policy applies in {namespace}"),
                 count => format!("{count} policies apply in {namespace}"),
             };

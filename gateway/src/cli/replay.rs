@@ -15,6 +15,7 @@ use crate::load;
 use crate::record::{Damage, Logs};
 use crate::tools::manifests::documents::Documents;
 use crate::tools::manifests::namespaces::KnownNamespaces;
+use crate::tools::manifests::requests::{RequestBuilder, RequestDefaults};
 use crate::tools::replay::{Change, Group, Replay, ReplayCounts};
 use crate::tools::review::offline::Simulation;
 
@@ -52,10 +53,12 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let (mut checked, _) = args.config.load_valid_teams()?;
+    let (mut checked, _) = args.config.load()?;
     args.backends.apply(&mut checked.config).await?;
     let snapshot = load::snapshot(checked, None)?;
-    let namespaces = Documents::read(&args.namespaces, args.config.path()).into_result()?;
+    let namespaces = Documents::read(&args.namespaces, &args.config.sources()).into_result()?;
+    let namespaces = RequestBuilder::new(&snapshot.config, &[], RequestDefaults::default())
+        .namespaces(&namespaces);
     let as_json = args.output.format == Format::Json;
     let replay = Replay {
         namespaces: KnownNamespaces::new(&snapshot.config, &namespaces, None),

@@ -8,22 +8,22 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::pin::pin;
 
-use admission_gateway_backends::Labels;
-use admission_gateway_config::{Action, Problem, Problems};
+use admission_gateway_backends::{Cause, Labels};
+use admission_gateway_config::{Action, Backend, Config, Operation, Problem, Problems};
 use anyhow::ensure;
 use futures_util::StreamExt;
 use serde::Serialize;
 
-use super::backends::{BackendAccess, suggest_port_forward};
+use super::backends::{BackendAccess, SkippedBackends, describe_skipped, suggest_port_forward};
 use super::input::{Clock, Configuration};
 use super::output::{self, counted};
 use super::{ShowSecrets, Status};
 use crate::load;
-use crate::record::{Agreement, Outcome};
+use crate::record::{Agreement, CallRecord, Outcome};
 use crate::tools::manifests::documents::Documents;
 use crate::tools::manifests::namespaces::KnownNamespaces;
 use crate::tools::manifests::requests::{RequestBuilder, RequestDefaults};
-use crate::tools::review::offline::Simulation;
+use crate::tools::review::offline::{Simulation, Stubs};
 use crate::tools::review::{Reviewed, Reviewer};
 
 const AFTER_HELP: &str = "\
@@ -59,6 +59,9 @@ pub(super) struct Args {
     /// Objects as they are now; a manifest of the same kind, namespace and name is an UPDATE
     #[arg(long, value_name = "FILE")]
     old: Vec<PathBuf>,
+    /// Read the namespaces, the definitions and the objects as they are now from the cluster
+    #[arg(long, conflicts_with = "old")]
+    cluster: bool,
     /// Exit 2 if a call fails, whatever its action and failure policy
     #[arg(long)]
     strict: bool,
@@ -66,6 +69,8 @@ pub(super) struct Args {
     clock: Clock,
     #[command(flatten)]
     backends: BackendAccess,
+    #[command(flatten)]
+    skipped: SkippedBackends,
     #[command(flatten)]
     secrets: ShowSecrets,
     /// The form of the result
@@ -101,6 +106,8 @@ pub(super) fn merged_labels(given: &[Labels]) -> Option<Labels> {
 struct Report<'a> {
     allowed: bool,
     summary: &'a ReviewCounts,
+    /// The backends that were left out.
+    skipped: &'a [String],
     results: Vec<Reviewed>,
     notes: BTreeSet<String>,
     errors: &'a [Problem],
@@ -125,11 +132,19 @@ struct ReviewCounts {
     warned: usize,
     patched: usize,
     unrouted: usize,
+    exempt: usize,
+    /// Of manifests whose object is stored.
+    #[serde(skip)]
+    updates: usize,
 }
 
 pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
     let now = args.clock.now();
-    let (mut checked, _) = args.config.load_valid_teams()?;
+    let (mut checked, _) = match args.cluster {
+        true => args.config.load_from(args.backends.client()).await?,
+        false => args.config.load()?,
+    };
+    let skipped = args.skipped.apply(&mut checked.config)?;
     args.backends.apply(&mut checked.config).await?;
     let snapshot = load::snapshot(checked, None)?;
     if args.files.is_empty() {
@@ -141,39 +156,48 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
         found,
         mut problems,
         notes: repeated_keys,
-    } = Documents::read(&args.files, args.config.path());
+    } = Documents::read(&args.files, &args.config.sources());
     // An empty pipe is what a failed `kustomize build` leaves.
     ensure!(
         found.len() + problems.len() > 0,
         "the input holds no manifests"
     );
+    let defaults = RequestDefaults {
+        user: args.user.take(),
+        groups: args.group.clone(),
+        namespace: args.namespace.clone(),
+        now,
+    };
+    let config = snapshot.config.clone();
+    let mut requests = RequestBuilder::new(&config, &found, defaults);
+    requests.store(Documents::read(&args.old, &args.config.sources()).into_result()?)?;
+    if args.cluster {
+        requests
+            .read_cluster(args.backends.client().await?, &config, &found)
+            .await?;
+    }
     let common = merged_labels(&args.namespace_labels);
     let reviewer = Reviewer {
-        namespaces: KnownNamespaces::new(&snapshot.config, &found, common),
-        labels_option: "--namespace-labels",
-        simulation: Simulation::at(now),
+        namespaces: KnownNamespaces::new(&config, &requests.namespaces(&found), common),
+        labels_option: "--namespace-labels or --cluster",
+        simulation: Simulation::stubbed(now, &skipped, &Stubs::new()),
+        skipped,
         explains: args.explain,
         shows_secrets: args.secrets.shown,
         snapshot,
     };
-    let defaults = RequestDefaults {
-        user: args.user,
-        groups: args.group,
-        namespace: args.namespace,
-        now,
-    };
-    let mut requests = RequestBuilder::new(&reviewer.snapshot.config, &found, defaults);
-    requests.store(Documents::read(&args.old, args.config.path()).into_result()?)?;
 
     let (mut summary, mut results) = (ReviewCounts::default(), Vec::new());
-    let (mut out, mut failures) = (output::stdout(), Vec::new());
+    let (mut out, mut failures, mut unheard) = (output::stdout(), Vec::new(), BTreeSet::new());
     {
         let built = found.into_iter().map(|document| requests.build(document));
         let mut outcomes = pin!(reviewer.review_all(built));
         while let Some(outcome) = outcomes.next().await {
             let calls = outcome.iter().flat_map(|reviewed| &reviewed.calls);
-            let failed = calls.filter(|call| call.cause.is_some());
-            failures.extend(failed.map(|call| call.message.to_string()));
+            for call in calls.filter(|call| call.cause.is_some()) {
+                failures.push(call.message.to_string());
+                unheard.extend(is_unheard(&config, call).then(|| call.backend.clone()));
+            }
             match outcome.inspect(|reviewed| summary.add(reviewed)) {
                 Ok(reviewed) if args.output != Format::Text => results.push(reviewed),
                 Ok(reviewed) => text::print(&mut out, &reviewed, args.explain)?,
@@ -183,30 +207,49 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
     }
     let mut notes = requests.notes();
     notes.extend(repeated_keys);
+    if !args.old.is_empty() && summary.updates == 0 {
+        notes.insert("no manifest has the kind, namespace and name of an --old object".into());
+    }
+    let skipped = &reviewer.skipped;
     if args.output == Format::Json {
         output::json(&Report {
-            allowed: summary.refused == 0 && problems.is_empty(),
+            allowed: summary.refused == 0 && problems.is_empty() && unheard.is_empty(),
             summary: &summary,
+            skipped,
             results,
             notes,
             errors: &problems,
         })?;
     } else {
         if args.output == Format::Sarif {
-            output::json(&sarif::log(&results, &problems))?;
+            output::json(&sarif::log(&config, &results, &problems, skipped))?;
         } else if summary.reviewed > 0 {
-            writeln!(out, "\n{summary}")?;
+            writeln!(out, "\n{summary}{}", describe_skipped(skipped))?;
         }
         notes.iter().for_each(output::note);
     }
     suggest_port_forward(failures);
     ensure!(problems.is_empty(), Problems(problems));
     ensure!(
+        unheard.is_empty(),
+        "there is no verdict from {}, which a cluster would have; reach it with --backend-url or \
+         --port-forward, or leave it out with --skip-backend",
+        Vec::from_iter(unheard).join(", ")
+    );
+    ensure!(
         !args.strict || summary.failed == 0,
         "a call failed for {}",
         counted(summary.failed, "request")
     );
     Ok(Status::finding_if(summary.refused > 0))
+}
+
+/// Whether `Ignore` let a request pass that the backend, reached from its cluster, might refuse.
+/// A built-in backend fails here only where it would fail there.
+fn is_unheard(config: &Config, call: &CallRecord) -> bool {
+    let is_remote = |one: &Backend| *one.name == *call.backend && one.connection().is_some();
+    let is_ignored = call.action == Action::Deny && !call.effect.refuses();
+    is_ignored && call.cause != Some(Cause::Condition) && config.backends.iter().any(is_remote)
 }
 
 impl ReviewCounts {
@@ -222,7 +265,9 @@ impl ReviewCounts {
         self.refused += usize::from(!reviewed.allowed);
         self.warned += usize::from(reviewed.calls.iter().any(|c| !c.warnings.is_empty()));
         self.patched += usize::from(reviewed.patch.is_some());
-        self.unrouted += usize::from(reviewed.calls.is_empty());
+        self.unrouted += usize::from(reviewed.is_unrouted());
+        self.exempt += usize::from(reviewed.exempt.is_some());
+        self.updates += usize::from(reviewed.about.operation == Operation::Update);
     }
 }
 
@@ -237,6 +282,7 @@ impl std::fmt::Display for ReviewCounts {
             (self.patched, "patched"),
             (self.shadows_differ, "where a shadow differs"),
             (self.unrouted, "that no route matches"),
+            (self.exempt, "exempt"),
         ];
         let mut others = others.into_iter().filter(|(count, _)| *count > 0);
         others.try_for_each(|(count, what)| write!(f, ", {count} {what}"))

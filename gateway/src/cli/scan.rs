@@ -83,7 +83,7 @@ pub(super) fn namespace(written: &str) -> Result<String, &'static str> {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let (checked, invalid_teams) = args.config.load_valid_teams()?;
+    let (checked, invalid_teams) = args.config.load_from(args.access.client()).await?;
     let scan = prepare(&args, checked).await?;
     let mut progress = Progress::new();
     let findings = scan

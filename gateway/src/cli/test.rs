@@ -10,7 +10,7 @@ use regex::Regex;
 use serde::Serialize;
 use serde_json::json;
 
-use super::backends::{BackendAccess, suggest_port_forward};
+use super::backends::{BackendAccess, SkippedBackends, describe_skipped, suggest_port_forward};
 use super::input::{Clock, Configuration};
 use super::output::{self, BAD, CAUTION, FAINT, GOOD, counted, inert};
 use super::{ShowSecrets, Status};
@@ -42,6 +42,8 @@ pub(super) struct Args {
     clock: Clock,
     #[command(flatten)]
     backends: BackendAccess,
+    #[command(flatten)]
+    skipped: SkippedBackends,
     #[command(flatten)]
     secrets: ShowSecrets,
     /// The form of the result
@@ -77,16 +79,23 @@ impl CaseCounts {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let (mut checked, _) = args.config.load_valid_teams()?;
+    let (mut checked, _) = args.config.load()?;
     let mut cases = cases::read(&args.paths, &checked.config)?;
     test::forget_missing_files(&mut checked.config, &cases);
     if let Some(pattern) = &args.run {
         cases.retain(|case| pattern.is_match(&case.name));
         ensure!(!cases.is_empty(), "no case's name matches `{pattern}`");
     }
+    let skipped = args.skipped.apply(&mut checked.config)?;
     args.backends.apply(&mut checked.config).await?;
     let snapshot = load::snapshot(checked, None)?;
-    let mut runner = Runner::new(snapshot, args.clock.now(), args.secrets.shown, args.update);
+    let mut runner = Runner::new(
+        snapshot,
+        skipped.clone(),
+        args.clock.now(),
+        args.secrets.shown,
+        args.update,
+    );
     let (mut results, mut out) = (Vec::new(), output::stdout());
     for case in &cases {
         let result = runner.run(case).await;
@@ -97,11 +106,13 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     }
     let counts = CaseCounts::of(&results);
     match args.output {
-        Format::Text => print_counts(&mut out, &counts)?,
-        Format::Junit => junit::write(&mut out, &results)?,
+        Format::Text => print_counts(&mut out, &counts, &skipped)?,
+        Format::Junit => junit::write(&mut out, &results, &skipped)?,
         Format::Json => {
             let passed = counts.passed == counts.cases;
-            output::json(&json!({"passed": passed, "summary": counts, "cases": results}))?;
+            output::json(
+                &json!({"passed": passed, "summary": counts, "skipped": skipped, "cases": results}),
+            )?;
         }
     }
     suggest_port_forward(results.iter().flat_map(|result| &result.errors));
@@ -134,7 +145,11 @@ fn print(out: &mut impl Write, result: &CaseResult) -> std::io::Result<()> {
     Ok(())
 }
 
-fn print_counts(out: &mut impl Write, counts: &CaseCounts) -> std::io::Result<()> {
+fn print_counts(
+    out: &mut impl Write,
+    counts: &CaseCounts,
+    skipped: &[String],
+) -> std::io::Result<()> {
     let cases = counted(counts.cases, "case");
     write!(out, "\n{cases}: {} passed", counts.passed)?;
     if counts.failed > 0 {
@@ -143,5 +158,5 @@ fn print_counts(out: &mut impl Write, counts: &CaseCounts) -> std::io::Result<()
     if counts.errors > 0 {
         write!(out, ", {}", counted(counts.errors, "error"))?;
     }
-    writeln!(out)
+    writeln!(out, "{}", describe_skipped(skipped))
 }

@@ -47,10 +47,15 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let mut config = args.config.load()?.config;
+    let (checked, mut invalid_teams) = args.config.load()?;
+    let team = args
+        .name
+        .split_once('.')
+        .and_then(|(team, _)| invalid_teams.remove(team));
+    let mut config = team.map_or(Ok(checked.config), Err)?;
     args.backends.apply(&mut config).await?;
     let backend = &config.backends[backends::position(&config, &args.name)?];
-    let given = Documents::read(&args.files, args.config.path()).into_result()?;
+    let given = Documents::read(&args.files, &args.config.sources()).into_result()?;
     ensure!(
         args.files.is_empty() || !given.is_empty(),
         "the input holds no manifests"

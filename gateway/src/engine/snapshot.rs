@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use admission_gateway_config::{
     Config, Fault, Include, IncludedFile, Loaded, Overrides, Problems, ReadIncluded, Rejected,
-    Source,
+    Source, Values,
 };
 use tokio::sync::watch;
 
@@ -111,16 +111,30 @@ impl Checked {
         })
     }
 
-    /// The configuration that the chart makes of Helm values, in a release in `namespace`.
+    /// The configuration that the chart makes of Helm values. It writes the file anew, so the hash means nothing.
     pub(crate) fn parse_values(
-        path: &Path,
-        content: &[u8],
-        namespace: &str,
+        values: &Values,
         is_left_out: impl Fn(&Include) -> bool,
     ) -> Result<Self, Rejected> {
-        Self::compile(content, |more| {
-            Loaded::parse_values(path, content, namespace, is_left_out, more)
-        })
+        Self::compile(&[], |more| Loaded::parse_values(values, is_left_out, more))
+    }
+
+    /// Why the files of the admin's, or else of the teams, are not at hand.
+    pub(crate) fn unread(&self, of_teams: bool) -> Rejected {
+        let unread = self
+            .source
+            .unread
+            .iter()
+            .map(|(index, why)| (&self.config.include[*index].name, why));
+        let unread = unread.filter(|(team, _)| team.is_some() == of_teams);
+        let located = unread.flat_map(|(team, why)| {
+            self.source
+                .locate([why.clone()])
+                .0
+                .into_iter()
+                .map(|one| (team.clone(), one))
+        });
+        Rejected(located.collect())
     }
 
     /// `load` gets the checks that only the engine can make, so that one run reports all faults.

@@ -1,6 +1,5 @@
 //! The kinds that make Pods from a template, and the controllers that make them.
 
-mod json;
 mod owners;
 mod pod;
 mod stored;
@@ -15,6 +14,7 @@ pub(crate) use self::owners::{
 };
 pub(crate) use self::pod::with_defaults;
 pub(crate) use self::stored::{StoredOwner, StoredWorkloads, WorkloadReader};
+use super::json::items;
 
 const CONTROLLER_PREFIX: &str = "system:serviceaccount:kube-system:";
 /// Every controller's identity, in a cluster that gives them no service accounts.
@@ -55,10 +55,11 @@ impl WorkloadKind {
         (writes && review.sub_resource.is_empty() && !is_judged_already).then_some(kind)
     }
 
+    /// A custom resource that takes its Pods from elsewhere, as a Rollout can, leaves its template empty.
     pub(crate) fn template<'a>(&self, workload: &'a Value) -> Option<&'a Value> {
-        workload
-            .pointer(&self.pointer)
-            .filter(|template| template.is_object())
+        let template = workload.pointer(&self.pointer)?;
+        let has_containers = items(&template["spec"]["containers"]).next().is_some();
+        (has_containers || (self.built_in.is_some() && template.is_object())).then_some(template)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use admission_gateway_config::{Include, IncludedFile, Overrides, Problems, Rejected};
+use admission_gateway_config::{Include, IncludedFile, Overrides, Problems, Rejected, Values};
 
 use crate::engine::snapshot::{Checked, Included, key};
 
@@ -58,16 +58,28 @@ impl Lenient<'_> {
     }
 }
 
-/// Loads the Helm values of a release in `namespace`, leaving out the teams whose files are invalid.
-pub(crate) fn load_values(
-    path: &Path,
-    content: &[u8],
-    namespace: &str,
-) -> Result<(Checked, InvalidTeams), Problems> {
+/// Loads Helm values. A team whose files are not at hand is left out like one whose files are invalid.
+pub(crate) fn load_values(values: &Values) -> Result<(Checked, InvalidTeams), Problems> {
     let parse = |version: &dyn Fn(&Include) -> Version| {
-        Checked::parse_values(path, content, namespace, |one| {
-            version(one) != Version::Current
-        })
+        let checked = Checked::parse_values(values, |one| version(one) != Version::Current)?;
+        let mut unread = checked.unread(false).0;
+        let includes = &checked.config.include;
+        let is_new = |team: &Option<String>| {
+            includes
+                .iter()
+                .any(|one| one.name == *team && version(one) == Version::Current)
+        };
+        unread.extend(
+            checked
+                .unread(true)
+                .0
+                .into_iter()
+                .filter(|(team, _)| is_new(team)),
+        );
+        match unread.is_empty() {
+            true => Ok(checked),
+            false => Err(Rejected(unread)),
+        }
     };
     without_invalid_teams(parse, Ok)
 }
@@ -109,7 +121,7 @@ fn without_invalid_teams<T>(
 }
 
 fn note_unloaded(checked: &mut Checked, invalid: &InvalidTeams) {
-    for (index, include) in checked.config.include.iter().enumerate() {
+    for include in &checked.config.include {
         if let Some((team, problems)) = include
             .name
             .as_ref()
@@ -118,8 +130,6 @@ fn note_unloaded(checked: &mut Checked, invalid: &InvalidTeams) {
             && !checked.included.contains_key(&key(include))
         {
             checked.unloaded.insert(team.clone(), first.to_string());
-            let place = format!("include[{index}].files");
-            checked.source.unread.retain(|note| note.place != place);
         }
     }
 }

@@ -26,9 +26,12 @@ macro_rules! files {
 
 const PROTO: Files = files!("common": "backend.proto");
 const CEL: Files = files!("cel": "gateway.yaml", "policy.test.yaml", "README.md");
-const SHIPPING: Files = files!("common": "README.md", "deploy/backend.yaml");
+const SHIPPING: Files = files!("common": "README.md", "deploy/backend.yaml", "pod.yaml");
+const VALIDATING: Files = files!("common/validating": "gateway.yaml", "policy.test.yaml");
 const MUTATING: Files =
-    files!("common/mutating": "gateway.yaml", "policy.test.yaml", "pod.yaml", "pod.expected.yaml");
+    files!("common/mutating": "gateway.yaml", "policy.test.yaml", "pod.expected.yaml");
+/// The name of the backend and the route in the examples.
+const EXAMPLE_NAME: &str = "my-policy";
 
 /// A validator over HTTP, and the files that replace some of its own for the other kinds.
 struct Template {
@@ -43,8 +46,7 @@ struct Template {
 
 const PYTHON: Template = Template {
     requirements: "Python 3.11 or later",
-    base: files!("python": "policy.py", "server.py", "gateway.yaml", "policy.test.yaml", "pod.yaml",
-        "Dockerfile", ".gitignore"),
+    base: files!("python": "policy.py", "server.py", "Dockerfile", ".gitignore"),
     start: "python3 server.py",
     grpc: Some((
         files!("python/grpc": "server.py", "requirements.txt", "Dockerfile"),
@@ -58,8 +60,7 @@ const PYTHON: Template = Template {
 
 const TYPESCRIPT: Template = Template {
     requirements: "Node.js 22.18 or later",
-    base: files!("typescript": "policy.ts", "admission.ts", "server.ts", "package.json",
-        "gateway.yaml", "policy.test.yaml", "Dockerfile", ".gitignore"),
+    base: files!("typescript": "policy.ts", "admission.ts", "server.ts", "package.json", "Dockerfile", ".gitignore"),
     start: "node server.ts",
     grpc: Some((
         files!("typescript/grpc": "server.ts", "package.json"),
@@ -70,8 +71,7 @@ const TYPESCRIPT: Template = Template {
 
 const GO: Template = Template {
     requirements: "Go 1.22 or later",
-    base: files!("go": "policy.go", "main.go", "go.mod", "gateway.yaml", "policy.test.yaml",
-        "Dockerfile", ".gitignore"),
+    base: files!("go": "policy.go", "main.go", "go.mod", "Dockerfile", ".gitignore"),
     start: "go build -o backend .\n./backend",
     grpc: None,
     mutating: files!("go/mutating": "policy.go"),
@@ -80,8 +80,7 @@ const GO: Template = Template {
 // Cargo leaves a folder with a `Cargo.toml` out of a package, so the file has another name here.
 const RUST: Template = Template {
     requirements: "a current stable Rust",
-    base: files!("rust": "src/policy.rs", "src/verdict.rs", "src/main.rs", "Cargo.toml.in",
-        "gateway.yaml", "policy.test.yaml", "Dockerfile", ".gitignore"),
+    base: files!("rust": "src/policy.rs", "src/verdict.rs", "src/main.rs", "Cargo.toml.in", "Dockerfile", ".gitignore"),
     start: "cargo build\ncargo run",
     grpc: Some((
         files!("rust/grpc": "src/main.rs", "build.rs", "Cargo.toml.in"),
@@ -97,13 +96,20 @@ pub(crate) struct Project {
     pub(crate) start: Option<&'static str>,
 }
 
-/// The Service and the image are named after `directory`.
+/// The backend, its route, the Service and the image are named after `directory`.
 pub(crate) fn project(
     language: Language,
     directory: &str,
     grpc: bool,
     mutating: bool,
 ) -> anyhow::Result<Project> {
+    let name = service_name(directory);
+    let named = |(path, text): (&'static str, &str)| {
+        (
+            path.trim_end_matches(".in"),
+            text.replace(EXAMPLE_NAME, &name),
+        )
+    };
     let template = match language {
         Language::Cel => {
             ensure!(
@@ -111,10 +117,7 @@ pub(crate) fn project(
                 "a policy in CEL has no server and no patches; leave out --grpc and --mutating"
             );
             return Ok(Project {
-                files: CEL
-                    .iter()
-                    .map(|&(path, text)| (path, text.into()))
-                    .collect(),
+                files: CEL.iter().copied().map(named).collect(),
                 policy_file: "gateway.yaml",
                 start: None,
             });
@@ -124,7 +127,7 @@ pub(crate) fn project(
         Language::Go => GO,
         Language::Rust => RUST,
     };
-    let (mut layers, mut start) = (vec![template.base, SHIPPING], template.start);
+    let (mut layers, mut start) = (vec![template.base, SHIPPING, VALIDATING], template.start);
     if grpc {
         let Some((files, commands)) = template.grpc else {
             bail!("there is no gRPC template for this language; leave out --grpc");
@@ -135,17 +138,13 @@ pub(crate) fn project(
     if mutating {
         layers.extend([template.mutating, MUTATING]);
     }
-    let owned = |(path, text): (&'static str, &str)| (path.trim_end_matches(".in"), text.into());
-    let mut files: BTreeMap<_, String> = layers.concat().into_iter().map(owned).collect();
+    let mut files: BTreeMap<_, String> = layers.concat().into_iter().map(named).collect();
     if grpc && let Some(config) = files.get_mut("gateway.yaml") {
         *config = config.replace("http: {", "grpc: {");
     }
     let policy_file = template.mutating[0].0;
-    let mut lines = files["gateway.yaml"].lines();
-    let backend = lines.find_map(|line| line.strip_prefix("  - name: "));
     let placeholders = [
-        ("BACKEND", backend.unwrap_or_default().to_owned()),
-        ("NAME", service_name(directory)),
+        ("NAME", name.clone()),
         ("POLICY_FILE", policy_file.into()),
         ("REQUIREMENTS", template.requirements.into()),
         ("START", start.into()),

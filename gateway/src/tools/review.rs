@@ -3,11 +3,11 @@
 mod explain;
 pub(crate) mod offline;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use admission_gateway_backends::{Cause, Review};
-use admission_gateway_config::{Config, NamespaceNeed, Problem};
+use admission_gateway_config::{Config, NamespaceNeed, Problem, builtin};
 use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
@@ -17,14 +17,13 @@ use self::offline::{Simulation, concurrency, object_of};
 use super::hazards::pod_routes_without_workloads;
 use super::manifests::namespaces::KnownNamespaces;
 use super::manifests::requests::Request;
-use super::manifests::server_fields;
 use super::{exempts_namespace, exempts_resource};
 use crate::engine::admit::{WHOLE, admit};
 use crate::engine::decision::Decision;
 use crate::engine::namespaces::Namespace;
 use crate::engine::snapshot::Snapshot;
 use crate::engine::workloads::WorkloadKind;
-use crate::record::{About, CallRecord, RecordedPatch, ShadowRecord};
+use crate::record::{About, BackendId, CallRecord, RecordedPatch, ShadowRecord};
 
 pub(crate) struct Reviewer {
     pub(crate) snapshot: Arc<Snapshot>,
@@ -32,6 +31,8 @@ pub(crate) struct Reviewer {
     /// How the command's user gives namespace labels, for the error when they are missing.
     pub(crate) labels_option: &'static str,
     pub(crate) simulation: Simulation,
+    /// Backends that the user has left out. Their stubs allow everything.
+    pub(crate) skipped: Vec<String>,
     pub(crate) explains: bool,
     pub(crate) shows_secrets: bool,
 }
@@ -42,10 +43,19 @@ pub(crate) struct Reviewer {
 pub(crate) struct Reviewed {
     pub(crate) file: String,
     pub(crate) line: u64,
+    /// Where the manifest's first key starts and ends.
+    #[serde(skip)]
+    pub(crate) columns: [u64; 2],
     #[serde(flatten)]
     pub(crate) about: About,
     pub(crate) allowed: bool,
+    /// Why a cluster would not send the request, if it would not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) exempt: Option<String>,
     pub(crate) calls: Vec<CallRecord>,
+    /// The backends that would have been called, and were left out.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) skipped: BTreeSet<BackendId>,
     /// Of the backends that refuse the request, by their names.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) owners: BTreeMap<String, String>,
@@ -64,6 +74,12 @@ pub(crate) struct Reviewed {
     pub(crate) routes: Vec<RouteFit>,
 }
 
+impl Reviewed {
+    pub(crate) fn is_unrouted(&self) -> bool {
+        self.calls.is_empty() && self.skipped.is_empty() && self.exempt.is_none()
+    }
+}
+
 impl Reviewer {
     /// The results come in the order of the requests.
     pub(crate) fn review_all(
@@ -77,12 +93,32 @@ impl Reviewer {
 
     pub(crate) async fn review(&self, request: Request) -> Result<Reviewed, Problem> {
         let (Request { origin, review, .. }, simulation) = (&request, &self.simulation);
+        let unasked = Reviewed {
+            file: origin.file.clone(),
+            line: origin.position.line,
+            columns: [origin.position.column, origin.end_column],
+            about: About::new(review),
+            allowed: true,
+            exempt: exemption(&self.snapshot.config, review),
+            calls: Vec::new(),
+            skipped: BTreeSet::new(),
+            owners: BTreeMap::new(),
+            shadows: Vec::new(),
+            patch: None,
+            patched_object: None,
+            diff: None,
+            notes: request.notes.clone(),
+            routes: Vec::new(),
+        };
+        if unasked.exempt.is_some() {
+            return Ok(unasked);
+        }
         let namespace = self.namespaces.of(review);
         let (snapshot, namespace) = (&self.snapshot, namespace.as_ref());
         let admitted = admit(snapshot, review.clone(), &WHOLE, |step, so_far| {
-            let shown = match step > 0 && request.is_manifest {
-                true => server_fields::for_validators(&so_far.review, simulation.now)?.into(),
-                false => so_far.review.clone(),
+            let shown = match step {
+                0 => so_far.review.clone(),
+                _ => request.for_validators(&so_far.review, simulation.now)?,
             };
             Ok(Some(simulation.question(shown, namespace)))
         });
@@ -99,21 +135,18 @@ impl Reviewer {
             shadows.extend(record.shadows);
             patch = patch.or(record.patch);
         }
-        let about = About::new(review);
-        let is_stand_in = |call: &&CallRecord| {
-            (call.backend.split_once('.'))
-                .is_some_and(|(team, _)| snapshot.unloaded.contains_key(team))
-        };
-        let mut stand_ins = calls.iter().filter(is_stand_in);
-        if let Some(call) = stand_ins.find(|call| call.cause != Some(Cause::Labels)) {
-            return Err(origin.problem(format_args!("can't review {about}: {}", call.message)));
-        }
-        let mut lacking = calls
+        if let Some(why) = calls
             .iter()
-            .filter(|call| call.cause == Some(Cause::Labels));
-        if let Some(why) = lacking.find_map(|call| self.lack(call, review, namespace)) {
-            return Err(origin.problem(format_args!("can't review {about}: {why}")));
+            .find_map(|call| self.unseen(call, &request, namespace))
+        {
+            return Err(origin.problem(format_args!("can't review {}: {why}", unasked.about)));
         }
+        let is_skipped = |call: &CallRecord| {
+            call.cause.is_none() && self.skipped.iter().any(|name| **name == *call.backend)
+        };
+        let skipped = calls.extract_if(.., |call| is_skipped(call));
+        let skipped = skipped.map(|call| call.backend).collect();
+        shadows.retain(|shadow| !is_skipped(&shadow.call));
         let mut routes = Vec::new();
         if self.explains {
             let (reviews, pod) = ([review, &admission.review], last.predicted_pod.clone());
@@ -121,7 +154,7 @@ impl Reviewer {
         }
         let is_patch_withheld =
             patch.as_ref().map(RecordedPatch::bytes) != mutation.answer.patch.as_deref();
-        let mut notes = Vec::from_iter(exemption(&snapshot.config, review));
+        let mut notes = request.notes.clone();
         if WorkloadKind::written_by(&snapshot.config, review).is_some() {
             let silent = pod_routes_without_workloads(&snapshot.config);
             notes.extend(silent.into_iter().map(|note| note.message));
@@ -132,11 +165,9 @@ impl Reviewer {
         let patched_object =
             (patch.is_some() && !is_patch_withheld).then(|| object_of(mutation.result()));
         Ok(Reviewed {
-            file: origin.file.clone(),
-            line: origin.position.line,
-            about,
             allowed: !calls.iter().any(|call| call.effect.refuses()),
             calls,
+            skipped,
             shadows,
             diff: (patched_object.as_ref()).and_then(|patched| diff(&object_of(review), patched)),
             patched_object,
@@ -144,7 +175,32 @@ impl Reviewer {
             owners: owners_of(last),
             notes,
             routes,
+            ..unasked
         })
+    }
+
+    /// What a cluster would have had for this call, if the command lacks it.
+    fn unseen(
+        &self,
+        call: &CallRecord,
+        request: &Request,
+        namespace: Option<&Arc<Namespace>>,
+    ) -> Option<String> {
+        let team = call.backend.split_once('.').map(|(team, _)| team);
+        match call.cause? {
+            Cause::Labels => self.lack(call, &request.review, namespace),
+            _ if team.is_some_and(|team| self.snapshot.unloaded.contains_key(team)) => {
+                Some(call.message.to_string())
+            }
+            Cause::Version if request.manifest.is_some() => Some(format!(
+                "route {} takes another version of {}, and only a cluster can convert it; \
+                 write the manifest in that version, or add {} to the route",
+                call.routes.join(", "),
+                request.review.resource.resource,
+                request.review.resource.version
+            )),
+            _ => None,
+        }
     }
 
     /// What the call needed to know of the namespace, and how to supply that.
@@ -190,18 +246,17 @@ fn has_withheld_text(call: &CallRecord) -> bool {
 
 fn exemption(config: &Config, review: &Review) -> Option<String> {
     let (group, resource) = (&review.resource.group, &review.resource.resource);
-    let exempt = if exempts_namespace(config, &review.namespace) {
-        format!("the namespace {}", review.namespace)
+    if exempts_namespace(config, &review.namespace) {
+        Some(format!(
+            "the registration exempts the namespace {}",
+            review.namespace
+        ))
     } else if exempts_resource(config, group, resource) {
-        resource.clone()
-    } else if resource.ends_with("webhookconfigurations") && group.ends_with(".k8s.io") {
-        return Some("a cluster never sends webhook configurations to a webhook".into());
+        Some(format!("the registration exempts {resource}"))
     } else {
-        return None;
-    };
-    Some(format!(
-        "the registration exempts {exempt}, so a cluster would not send this request"
-    ))
+        (group == builtin::ADMISSION_GROUP)
+            .then(|| format!("a cluster sends no webhook its {resource}"))
+    }
 }
 
 /// A unified diff of two objects as YAML.

@@ -2,7 +2,6 @@
 //!
 //! Objects pass through a page at a time. What stays is an entry for each workload and each finding.
 
-mod api;
 pub(crate) mod exceptions;
 pub(crate) mod findings;
 mod judge;
@@ -28,6 +27,7 @@ use self::kinds::Listing;
 use self::object::Stored;
 use self::owners::Owners;
 use self::scope::Scope;
+use super::api;
 use super::review::offline::concurrency;
 use crate::engine::snapshot::Snapshot;
 

@@ -1,11 +1,12 @@
 //! Runs a policy's test cases through the engine, as `review` runs manifests.
 
 pub(crate) mod cases;
+mod enforced;
 mod expectations;
 mod expected_object;
 mod input;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,15 +17,19 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use self::cases::Case;
+use self::expectations::ExpectedVerdict;
 pub(crate) use self::expectations::Mismatch;
 use super::manifests::namespaces::KnownNamespaces;
 use super::review::Reviewer;
-use super::review::offline::Simulation;
+use super::review::offline::{Simulation, object_of};
 use crate::engine::snapshot::Snapshot;
 use crate::record::Filter;
 
 pub(crate) struct Runner {
     snapshot: Arc<Snapshot>,
+    /// The same with the routes at these positions enforced.
+    enforced: HashMap<Vec<usize>, Arc<Snapshot>>,
+    skipped: Vec<String>,
     now: Timestamp,
     shows_secrets: bool,
     updates: bool,
@@ -51,6 +56,8 @@ pub(crate) struct CaseResult {
     pub(crate) status: CaseStatus,
     #[serde(skip)]
     pub(crate) elapsed: Duration,
+    #[serde(skip)]
+    was_allowed: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) mismatches: Vec<Mismatch>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -83,12 +90,15 @@ impl Runner {
     /// With `updates`, expected objects are rewritten instead of compared.
     pub(crate) fn new(
         snapshot: Arc<Snapshot>,
+        skipped: Vec<String>,
         now: Timestamp,
         shows_secrets: bool,
         updates: bool,
     ) -> Self {
         Self {
             snapshot,
+            enforced: HashMap::new(),
+            skipped,
             now,
             shows_secrets,
             updates,
@@ -96,7 +106,32 @@ impl Runner {
         }
     }
 
+    /// A case that fails only because its routes don't enforce yet passes, so that it outlives a rollout.
     pub(crate) async fn run(&mut self, case: &Case) -> CaseResult {
+        let (as_written, enforced) = (self.snapshot.clone(), self.enforcing(case));
+        let updates = self.updates && enforced.is_none();
+        let first = self.run_under(&as_written, case, updates).await;
+        match enforced.filter(|_| first.status != CaseStatus::Passed) {
+            Some(enforced) if first.was_allowed => {
+                let mut second = self.run_under(&enforced, case, self.updates).await;
+                second
+                    .notes
+                    .push("judged as under `Deny`, which not all of its routes have yet".into());
+                let is_beside_the_point =
+                    case.expect.verdict == ExpectedVerdict::Allowed && !second.was_allowed;
+                if is_beside_the_point { first } else { second }
+            }
+            Some(_) if self.updates => self.run_under(&as_written, case, true).await,
+            _ => first,
+        }
+    }
+
+    async fn run_under(
+        &mut self,
+        snapshot: &Arc<Snapshot>,
+        case: &Case,
+        updates: bool,
+    ) -> CaseResult {
         let started = Instant::now();
         let mut result = CaseResult {
             name: case.name.clone(),
@@ -104,11 +139,12 @@ impl Runner {
             line: case.origin.position.line,
             status: CaseStatus::Passed,
             elapsed: Duration::ZERO,
+            was_allowed: false,
             mismatches: Vec::new(),
             errors: Vec::new(),
             notes: Vec::new(),
         };
-        if let Err(Problems(problems)) = self.judge(case, &mut result).await {
+        if let Err(Problems(problems)) = self.judge(snapshot, case, updates, &mut result).await {
             let errors = problems.iter().map(Problem::to_string);
             result.errors.extend(errors);
         }
@@ -121,23 +157,33 @@ impl Runner {
         result
     }
 
-    async fn judge(&mut self, case: &Case, result: &mut CaseResult) -> Result<(), Problems> {
-        let (config, now) = (&self.snapshot.config, case.now.unwrap_or(self.now));
+    async fn judge(
+        &mut self,
+        snapshot: &Arc<Snapshot>,
+        case: &Case,
+        updates: bool,
+        result: &mut CaseResult,
+    ) -> Result<(), Problems> {
+        let (config, now) = (&snapshot.config, case.now.unwrap_or(self.now));
         let input = input::read(case, config, now)?;
         let reviewer = Reviewer {
-            namespaces: KnownNamespaces::new(config, &input.context, case.labels.clone()),
+            namespaces: KnownNamespaces::new(config, &input.namespaces, case.labels.clone()),
             labels_option: "`namespaceLabels`",
-            simulation: Simulation {
-                now,
-                stubs: Some(case.stubs.clone()),
-            },
+            simulation: Simulation::stubbed(now, &self.skipped, &case.stubs),
+            skipped: Vec::from_iter(
+                self.skipped
+                    .iter()
+                    .filter(|name| !case.stubs.contains_key(&***name))
+                    .cloned(),
+            ),
             explains: false,
             // Patterns are matched against the real words, which are withheld afterwards.
             shows_secrets: true,
-            snapshot: self.snapshot.clone(),
+            snapshot: snapshot.clone(),
         };
         let (review, mut builder) = (input.request.review.clone(), input.builder);
         let reviewed = reviewer.review(input.request).await?;
+        result.was_allowed = reviewed.allowed;
         let filter = Filter::new(&review, self.shows_secrets);
         let show = |text: &str| filter.text(text).to_string();
         for call in &reviewed.calls {
@@ -149,15 +195,21 @@ impl Runner {
         }
         if result.errors.is_empty() {
             result.mismatches = expectations::compare(&case.expect, &reviewed, show);
-            self.check_patched(case, &review, &reviewed, &mut builder, result, show)?;
+            let mutated = reviewed
+                .patched_object
+                .clone()
+                .unwrap_or_else(|| object_of(&review));
+            self.check_patched(case, mutated, updates, &mut builder, result, show)?;
         }
-        // A wrong verdict says this itself, and `routes: []` shows that it is meant.
-        let is_unexplained = result.mismatches.is_empty() && case.expect.routes.is_none();
-        if reviewed.calls.is_empty() && is_unexplained {
-            let note =
-                "no route matches, so no backend was asked; if that is meant, expect `routes: []`";
-            result.notes.push(note.into());
+        if result.mismatches.is_empty() {
+            result
+                .notes
+                .extend(expectations::unexplained(&case.expect, &reviewed));
         }
+        let skipped = reviewed.skipped.iter();
+        result
+            .notes
+            .extend(skipped.map(|name| format!("{name} was skipped")));
         result.notes.extend(input.notes);
         result.notes.extend(builder.notes());
         result.notes.extend(reviewed.notes);

@@ -28,6 +28,12 @@ impl Cluster {
         cluster
     }
 
+    /// Stops the controllers.
+    pub fn without_controllers(mut self) -> Self {
+        self.controller_manager = None;
+        self
+    }
+
     /// Adds a Node with no kubelet, for which DaemonSets make Pods.
     pub async fn add_node(&self, name: &str) {
         let node = json!({"metadata": {"name": name}});

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Value, json};
 
-use crate::{Cluster, Gateway, eventually, merged};
+use crate::{Backend, Cluster, Gateway, eventually, merged};
 
 const FAILS: &str = "object.markerIsInEffect == 1";
 
@@ -16,6 +16,27 @@ impl Cluster {
             .args(["--url", &gateway.url(), "--ca-file"])
             .arg(gateway.path("ca.crt"));
         self.apply(registration.run().await.success()).await;
+        self.settle_webhooks().await;
+    }
+
+    /// Registers a TLS backend as a `Mutating` or a `Validating` webhook for the admin's dry runs.
+    pub async fn send_dry_runs(&self, backend: &Backend, phase: &str) {
+        let connection = &backend.config("")["http"];
+        let is_wanted = "request.dryRun && request.userInfo.username == 'admin' && request.?namespace != optional.of('kube-node-lease')";
+        self.apply(json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": format!("{phase}WebhookConfiguration"),
+            "metadata": {"name": "dry-runs"},
+            "webhooks": [{
+                "name": "dry-runs.tests.invalid",
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+                "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}],
+                "matchConditions": [{"name": "wanted", "expression": is_wanted}],
+                "clientConfig": connection,
+            }],
+        }))
+        .await;
         self.settle_webhooks().await;
     }
 

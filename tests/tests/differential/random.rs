@@ -30,8 +30,8 @@ pub fn cases(seed: u64) -> Vec<Case> {
     cases.collect()
 }
 
-pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
-    choices[random.usize(..choices.len())]
+pub fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())].clone()
 }
 
 fn hook(random: &mut Rng, shared: Option<&Value>) -> Hook {

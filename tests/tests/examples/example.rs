@@ -1,7 +1,7 @@
 //! An example's server, running, with a gateway in front of it.
 
 use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use admission_gateway_tests::{
@@ -11,6 +11,8 @@ use admission_gateway_tests::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+/// It gives the backend its name.
+pub const FOLDER: &str = "images";
 const BUILD_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// A folder outside the repository, whose `gateway.yaml` names a free port.
@@ -24,7 +26,10 @@ impl Project {
     pub async fn init(arguments: &str) -> Self {
         let directory = TempDir::new().unwrap();
         let init = cli(["init"]).args(arguments.split(' '));
-        init.arg(directory.path()).run().await.success();
+        init.arg(directory.path().join(FOLDER))
+            .run()
+            .await
+            .success();
         Self::at(directory)
     }
 
@@ -35,12 +40,16 @@ impl Project {
         project
     }
 
+    pub fn without_server(directory: TempDir) -> Self {
+        Self { directory, port: 0 }
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }
 
-    pub fn path(&self) -> &Path {
-        self.directory.path()
+    pub fn path(&self) -> PathBuf {
+        self.directory.path().join(FOLDER)
     }
 
     pub fn read(&self, file: &str) -> String {

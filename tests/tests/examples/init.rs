@@ -4,33 +4,76 @@ use std::fs;
 
 use admission_gateway_tests::{Cluster, Program, cli, repository};
 
-use super::example::{Example, Project};
+use super::example::{Example, FOLDER, Project};
 use super::policies;
 
-/// A file with a policy, and an edit that breaks the validator in it.
-type Break = (&'static str, &'static str, &'static str);
+/// The file with the policy, and a rule for it that reads what the example's does not: Pods need the label `team`.
+type Rule = (&'static str, &'static str);
 
-const PYTHON: Break = ("policy.py", r#""registry.example.com/""#, r#""""#);
-const TYPESCRIPT: Break = ("policy.ts", r#"=== "DELETE""#, r#"=== "CREATE""#);
-const GO: Break = ("policy.go", "case !slices", "case slices");
-const RUST: Break = ("src/policy.rs", "= 20;", "= 200;");
+const PYTHON: Rule = (
+    "policy.py",
+    r#"def review(request):
+    return {"allowed": "team" in request["object"]["metadata"].get("labels", {})}"#,
+);
+const TYPESCRIPT: Rule = (
+    "policy.ts",
+    r#"export const review = ({ object }) => ({ allowed: "team" in (object.metadata.labels ?? {}) });"#,
+);
+const GO: Rule = (
+    "policy.go",
+    r#"package main
+import "encoding/json"
+func review(r request) (response, error) {
+    var pod struct{ Metadata struct{ Labels map[string]string } }
+    err := json.Unmarshal(r.Object, &pod)
+    return response{Allowed: pod.Metadata.Labels["team"] != ""}, err
+}"#,
+);
+const RUST: Rule = (
+    "src/policy.rs",
+    r#"pub fn review(request: &serde_json::Value) -> crate::verdict::Verdict {
+    let denial = request["object"]["metadata"]["labels"]["team"].is_null().then(|| "no team".into());
+    crate::verdict::Verdict { denial, ..Default::default() }
+}"#,
+);
 
-async fn validator_and_mutator(arguments: &str, edit: Break, policy: impl AsyncFn(&Example)) {
-    write_test_and_break(arguments, edit, policy).await;
-    let (mutating, edit) = (
-        format!("{arguments} --mutating"),
-        (edit.0, "RuntimeDefault", "Unconfined"),
+async fn validator_and_mutator(arguments: &str, (file, rule): Rule) {
+    let project = write_and_test(arguments, policies::admits_images_from_one_registry).await;
+    fs::write(project.path().join(file), rule).unwrap();
+    let server = project.serve_again().await;
+    let test = "admission-gateway test --config gateway.yaml .";
+    assert_eq!(project.run(test).await.status, 1);
+    // The two Pods have the same image, so a view or a cache that was made for the example would confuse them.
+    let labelled = project
+        .read("pod.yaml")
+        .replace("  name: web\n  ", "  name: own\n  labels: {team: a}\n  ");
+    fs::write(project.path().join("labelled.yaml"), labelled).unwrap();
+    let review = "admission-gateway review --config gateway.yaml pod.yaml labelled.yaml";
+    let shown = project.run(review).await.stdout;
+    assert!(
+        shown.contains("denied  CREATE Pod shop/web")
+            && shown.contains("allowed CREATE Pod shop/own"),
+        "{shown}"
     );
-    write_test_and_break(&mutating, edit, policies::adds_a_seccomp_profile_once).await;
+    drop(server);
+
+    let project = write_and_test(
+        &format!("{arguments} --mutating"),
+        policies::adds_a_seccomp_profile_once,
+    )
+    .await;
+    project.replace(file, "RuntimeDefault", "Unconfined");
+    let _server = project.serve_again().await;
+    assert_eq!(project.run(test).await.status, 1);
 }
 
-async fn write_test_and_break(arguments: &str, edit: Break, policy: impl AsyncFn(&Example)) {
+async fn write_and_test(arguments: &str, policy: impl AsyncFn(&Example)) -> Project {
     let project = Project::init(arguments).await;
     let [test, test_backend] = &project.commands(1)[..] else {
         panic!("the README has other commands");
     };
     let server = project.serve().await;
-    project.run(test).await.success();
+    passes_under_every_action(&project).await;
     project.run(test_backend).await.success();
     policy(&Example::of(&project).await).await;
 
@@ -38,56 +81,73 @@ async fn write_test_and_break(arguments: &str, edit: Break, policy: impl AsyncFn
     let stopped = project.run(test).await;
     assert_eq!(stopped.status, 2, "{stopped:#?}");
     assert!(stopped.stdout.contains("the connection failed"));
+    project
+}
 
-    project.replace(edit.0, edit.1, edit.2);
-    let _server = project.serve_again().await;
-    let broken = project.run(test).await;
-    assert_eq!(broken.status, 1, "{broken:#?}");
+async fn passes_under_every_action(project: &Project) {
+    for action in ["Audit", "Warn", "Deny"] {
+        let config = project.read("gateway.yaml") + &format!("    action: {action}\n");
+        fs::write(project.path().join("staged.yaml"), config).unwrap();
+        project
+            .run("admission-gateway test --config staged.yaml .")
+            .await
+            .success();
+    }
+}
+
+#[tokio::test]
+async fn cel_has_the_folders_name_and_passes_under_every_action() {
+    let directory = tempfile::tempdir().unwrap();
+    cli(["init", "cel", FOLDER])
+        .current_dir(&directory)
+        .run()
+        .await
+        .success();
+    let project = Project::without_server(directory);
+    assert!(project.read("gateway.yaml").contains("backends: [images]"));
+    passes_under_every_action(&project).await;
 }
 
 #[tokio::test]
 #[ignore = "needs python3"]
 async fn python_over_http() {
-    validator_and_mutator("python", PYTHON, policies::admits_images_from_one_registry).await;
+    validator_and_mutator("python", PYTHON).await;
 }
 
 #[tokio::test]
 #[ignore = "needs python3"]
 async fn python_over_grpc() {
-    let policy = policies::admits_images_from_one_registry;
-    validator_and_mutator("python --grpc", PYTHON, policy).await;
+    validator_and_mutator("python --grpc", PYTHON).await;
 }
 
 #[tokio::test]
 #[ignore = "needs node"]
 async fn typescript_over_http() {
-    let policy = policies::protects_labelled_objects_from_deletion;
-    validator_and_mutator("typescript", TYPESCRIPT, policy).await;
+    validator_and_mutator("typescript", TYPESCRIPT).await;
 }
 
 #[tokio::test]
 #[ignore = "needs node, npm"]
 async fn typescript_over_grpc() {
-    let policy = policies::protects_labelled_objects_from_deletion;
-    validator_and_mutator("typescript --grpc", TYPESCRIPT, policy).await;
+    validator_and_mutator("typescript --grpc", TYPESCRIPT).await;
 }
 
 #[tokio::test]
 #[ignore = "needs go"]
 async fn go_over_http() {
-    validator_and_mutator("go", GO, policies::lets_only_the_on_call_group_into_pods).await;
+    validator_and_mutator("go", GO).await;
 }
 
 #[tokio::test]
 #[ignore = "needs cargo"]
 async fn rust_over_http() {
-    validator_and_mutator("rust", RUST, policies::caps_replicas).await;
+    validator_and_mutator("rust", RUST).await;
 }
 
 #[tokio::test]
 #[ignore = "needs cargo"]
 async fn rust_over_grpc() {
-    validator_and_mutator("rust --grpc", RUST, policies::caps_replicas).await;
+    validator_and_mutator("rust --grpc", RUST).await;
 }
 
 #[tokio::test]

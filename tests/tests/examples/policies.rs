@@ -6,7 +6,7 @@ use admission_gateway_tests::{merged, repository, tool};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::example::{Example, Project, changed};
+use super::example::{Example, FOLDER, Project, changed};
 
 fn new_spec(spec: Value) -> Value {
     json!({"object": {"spec": spec}})
@@ -43,63 +43,6 @@ pub async fn admits_images_from_one_registry(example: &Example) {
     );
 }
 
-pub async fn caps_replicas(example: &Example) {
-    let denial = "replicas: 21 replicas are more than the limit of 20";
-    for name in ["deployment-create", "deployment-update", "deployment-scale"] {
-        example
-            .assert_allows(name, new_spec(json!({"replicas": 20})))
-            .await;
-        example
-            .assert_denies(name, new_spec(json!({"replicas": 21})), denial)
-            .await;
-    }
-    example
-        .assert_allows("deployment-scale", new_spec(json!({"replicas": null})))
-        .await;
-    let verdict = example
-        .judge("deployment-update", unchanged_spec(json!({"replicas": 30})))
-        .await;
-    assert!(
-        verdict.allowed() && verdict.warnings().len() == 1,
-        "{verdict:?}"
-    );
-}
-
-pub async fn protects_labelled_objects_from_deletion(example: &Example) {
-    let metadata = json!({"name": "precious", "labels": {"example.com/protected": "true"}});
-    let was_protected = json!({"oldObject": {"metadata": metadata}});
-
-    example
-        .assert_allows("configmap-deletecollection", json!({}))
-        .await;
-    let denial =
-        "protection: ConfigMap/precious is protected; remove the label example.com/protected first";
-    example
-        .assert_denies("configmap-deletecollection", was_protected.clone(), denial)
-        .await;
-    let verdict = example.judge("namespace-taken-over", was_protected).await;
-    assert!(verdict.allowed());
-    assert_eq!(
-        verdict.warnings(),
-        ["Namespace/precious is no longer protected from deletion"]
-    );
-}
-
-pub async fn lets_only_the_on_call_group_into_pods(example: &Example) {
-    let denial = "shell-access: admin must be in the group on-call to enter Pod web";
-    for name in ["pod-exec", "pod-ephemeralcontainers"] {
-        example.assert_denies(name, json!({}), denial).await;
-        let verdict = example
-            .judge(name, json!({"userInfo": {"groups": ["on-call"]}}))
-            .await;
-        assert!(verdict.allowed());
-        assert_eq!(
-            verdict.annotation("shell-access.granted-to"),
-            Some("on-call")
-        );
-    }
-}
-
 #[tokio::test]
 #[ignore = "needs opa"]
 async fn rego_keeps_pods_apart_from_their_node() {
@@ -107,11 +50,9 @@ async fn rego_keeps_pods_apart_from_their_node() {
         repository().join("backends/examples/rego"),
         TempDir::new().unwrap(),
     );
-    fs::copy(
-        source.join("gateway.yaml"),
-        copy.path().join("gateway.yaml"),
-    )
-    .unwrap();
+    let folder = copy.path().join(FOLDER);
+    fs::create_dir(&folder).unwrap();
+    fs::copy(source.join("gateway.yaml"), folder.join("gateway.yaml")).unwrap();
     let project = Project::at(copy);
     let mut server = tool("opa")
         .args(["run", "--server", "--skip-version-check", "policy.rego"])

@@ -1,4 +1,6 @@
-//! What the gateway knows of Kubernetes' types, against the schemas that an API server publishes.
+//! What the gateway knows of Kubernetes' types, against what an API server publishes and sends.
+
+mod encoding;
 
 use std::collections::BTreeMap;
 
@@ -7,9 +9,12 @@ use serde_json::{Map, Value};
 
 const PATH: &str = "config/src/builtin/types.txt";
 
-#[tokio::test]
+/// The names and types of each type's fields.
+type Types = BTreeMap<String, Vec<(String, String)>>;
+
+#[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
-async fn the_known_fields_are_the_published_ones() {
+async fn the_known_fields_are_the_api_servers() {
     let cluster = Cluster::start().await;
     let api = cluster.api();
     let mut schemas = Map::new();
@@ -34,29 +39,32 @@ async fn the_known_fields_are_the_published_ones() {
             .any(|one| name.starts_with(&format!("io.k8s.{one}")))
             && is_kind(schema)
     });
-    let (mut waiting, mut lines) = (
-        Vec::from_iter(kinds.map(|(name, _)| &**name)),
-        BTreeMap::new(),
-    );
+    let mut waiting = Vec::from_iter(kinds.map(|(name, _)| &**name));
+    let mut types = Types::new();
     while let Some(name) = waiting.pop() {
-        lines.entry(short(name)).or_insert_with(|| {
+        types.entry(short(name)).or_insert_with(|| {
             let fields = schemas[name]["properties"].as_object().unwrap().iter();
-            let fields = fields.map(|(field, schema)| {
-                format!(" {field}:{}", type_of(schema, &schemas, &mut waiting))
-            });
-            String::from_iter(fields)
+            let typed = |(field, schema): (&String, _)| {
+                (field.clone(), type_of(schema, &schemas, &mut waiting))
+            };
+            fields.map(typed).collect()
         });
     }
     let version = api.get("/version").await.success();
     let mut text = format!(
-        "# From the OpenAPI schemas of Kubernetes 1.{}, which are under Apache-2.0.\n",
+        "# From Kubernetes 1.{}: its OpenAPI schemas, which are under Apache-2.0, and what it sends a webhook.\n",
         version["minor"].as_str().unwrap()
     );
-    text.extend(
-        lines
-            .iter()
-            .map(|(name, fields)| format!("{name}{fields}\n")),
-    );
+    let marks = encoding::observe(&cluster, &types).await;
+    for (name, fields) in &types {
+        text += name;
+        for (index, (field, of)) in fields.iter().enumerate() {
+            // What no webhook is ever sent stays as it was written.
+            let mark = marks.get(name).map_or("*", |marks| &marks[index]);
+            text += &format!(" {field}:{of}{mark}");
+        }
+        text += "\n";
+    }
     super::assert_current(PATH, &text);
 }
 
@@ -95,6 +103,7 @@ fn type_of<'a>(
         (Some("array"), _) => format!("[{}", type_of(&schema["items"], all, waiting)),
         (Some("object"), Some(values)) => format!("{{{}", type_of(values, all, waiting)),
         (Some("object") | None, _) => "?".into(),
+        (Some(_), _) if schema["format"] == "byte" => "bytes".into(),
         (Some(scalar), _) => scalar.into(),
     }
 }

@@ -115,7 +115,7 @@ async fn every_expectation_can_fail_and_shows_its_difference() {
             "warnings:\n    - other\n",
         ),
         ("denied, warnings: []", "warnings:\n    + limits would deny"),
-        ("denied, patched: pod.yaml", "    +spec:\n"),
+        ("denied, patched: pod.yaml", "    +  hostname: \"no\"\n"),
     ] {
         let expect = format!("expect: {{verdict: {expect}}}");
         let output = test(&case("one", [PATCH, DENY, DENY], &expect)).await;
@@ -219,7 +219,7 @@ async fn the_backend_gets_the_request_that_the_case_describes() {
     let cases = "cases:
       - name: update
         oldObject: pod.yaml
-        object: {apiVersion: v1, kind: Pod, metadata: {name: web, labels: {team: a}}, spec: {on: 08}}
+        object: {apiVersion: v1, kind: Pod, metadata: {name: web, labels: {team: a}}, spec: {nodeSelector: {on: a}, activeDeadlineSeconds: 08}}
         user: ada
         now: 2027-01-24
         expect: {verdict: allowed}";
@@ -232,7 +232,8 @@ async fn the_backend_gets_the_request_that_the_case_describes() {
     assert_eq!(request["operation"], "UPDATE");
     assert_eq!(request["userInfo"]["username"], "ada");
     assert_eq!(request["dryRun"], true);
-    assert_eq!(object["spec"], json!({"true": 8}));
+    assert_eq!(object["spec"]["nodeSelector"], json!({"true": "a"}));
+    assert_eq!(object["spec"]["activeDeadlineSeconds"], 8);
     assert_eq!(
         object["metadata"]["creationTimestamp"],
         "2027-01-24T00:00:00Z"

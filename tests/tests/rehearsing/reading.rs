@@ -236,7 +236,7 @@ async fn only_validators_see_what_the_api_server_sets() {
     let unnamed = json!({"generateName": "web-", "namespace": "default"});
     assert_eq!(mutator.calls()[0].object()["metadata"], unnamed);
     assert_eq!(validator.count(), 1);
-    assert_eq!(validator.calls()[0].request()["name"], "web-x7k2p");
+    assert_eq!(validator.calls()[0].request()["name"], "web-xxxxx");
 }
 
 #[tokio::test]

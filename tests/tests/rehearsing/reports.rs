@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Call, Reply, tool};
 use serde_json::{Value, json};
 
-use super::support::{Workdir, adds_team, assert_has, route};
+use super::support::{Workdir, adds_team, assert_has, assert_valid_sarif, route};
 
 const MARKUP: &str = "<b a=\"'\">&amp; ]]> {0} [a](b) é\0\x1b[2J\n\u{FFFF}";
 const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: web}}";
@@ -68,24 +68,36 @@ print(json.dumps([suite.name, suite.tests, suite.failures, suite.errors, cases])
 }
 
 #[tokio::test]
-#[ignore = "needs python3, report-parsers"]
+#[ignore = "needs python3, report-parsers, sarif-schema"]
 async fn sarif_has_a_rule_a_level_and_a_relative_place_for_each_finding() {
     let (_backend, workdir) = workdir().await;
-    let review = workdir.command("review -o sarif down.yaml");
-    let output = review.arg(workdir.path("a b")).run().await;
-    assert_eq!(output.status, 1);
+    let review = workdir.command("review -o sarif down.yaml -");
+    let output = review
+        .arg(workdir.path("a b"))
+        .stdin("kind: Pod")
+        .run()
+        .await;
+    assert_eq!(output.status, 2);
+    assert_valid_sarif(&output.stdout).await;
     let script = "import json, sys, urllib.parse, sarif_pydantic
 [run] = sarif_pydantic.Sarif.model_validate_json(sys.stdin.buffer.read()).runs
 def place(p): return [urllib.parse.unquote(urllib.parse.urlsplit(p.artifact_location.uri).path), p.region.start_line]
-found = [[r.rule_id, r.level.value, *place(r.locations[0].physical_location)] for r in run.results[3:]]
-print(json.dumps([found, run.results[3].message.text, run.invocations[0].execution_successful]))";
-    let found = [("deny", "error"), ("warn", "warning"), ("audit", "note")];
-    let found = found.map(|(rule, level)| json!([rule, level, "a b/#1 <é>.yaml", 2]));
+found = [[r.rule_id, r.level.value, *place(r.locations[0].physical_location)] for r in run.results]
+print(json.dumps([found, run.results[4].message.text, run.invocations[0].execution_successful]))";
+    let denials = [("deny", "error"), ("warn", "warning"), ("audit", "note")];
+    let at = |file: &'static str, line| move |(rule, level)| json!([rule, level, file, line]);
+    let mut found = Vec::from(denials.map(at("down.yaml", 1)));
+    found.insert(2, at("down.yaml", 1)(("down", "error")));
+    found.extend(denials.map(at("a b/#1 <é>.yaml", 2)));
+    found.push(at("standard input", 1)((
+        "admission-gateway/unreviewed",
+        "error",
+    )));
     let text = r#"<b a="'">&amp; \]\]> {{0}} \[a\](b) é\\u{{0}}\\u{{1b}}\[2J\\n"#;
     let text = format!("CREATE Pod default/web: {text}\u{FFFF}");
     assert_eq!(
         python(script, output.stdout).await,
-        json!([found, text, false])
+        json!([found, text, true])
     );
 }
 
@@ -117,7 +129,9 @@ async fn json_has_the_patched_object_unless_it_is_a_secret() {
         "backends": [mutator.config_with("defaults", json!({"mutating": true}))],
         "routes": [route("defaults", json!({}))],
     }));
-    let input = format!("{POD}\n---\n{}", POD.replace("Pod", "Secret"));
+    let input = ["ConfigMap", "Secret"]
+        .map(|kind| POD.replace("Pod", kind))
+        .join("\n---\n");
     let report = workdir
         .command("review -o json")
         .stdin(input)
@@ -125,7 +139,7 @@ async fn json_has_the_patched_object_unless_it_is_a_secret() {
         .await
         .json();
     let metadata = json!({"name": "web", "namespace": "default", "labels": {"team": "a"}});
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata});
+    let patched = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     let objects = [0, 1].map(|index| &report["results"][index]["patchedObject"]);
-    assert_eq!(objects, [&pod, &Value::Null]);
+    assert_eq!(objects, [&patched, &Value::Null]);
 }

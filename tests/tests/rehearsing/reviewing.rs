@@ -190,18 +190,17 @@ async fn explain_names_the_clause_that_each_route_missed() {
     ]
     .map(|(name, matcher)| route("owners", json!({"name": name, "match": matcher})));
     let workdir = Workdir::new(json!({"backends": [backend.config("owners")], "routes": routes}));
-    let pod = POD.replace("shop", "kube-system");
+    let pod = POD.replace("shop", "billing");
     let output = workdir.command("review --explain").stdin(pod).run().await;
     assert_has(
         &output.stdout,
         &[
             r"denied by owners: no\u{1b}[2J\nallowed",
-            "the registration exempts the namespace kube-system",
             "route a matches: rules",
             "route b misses on rules: none names pods",
             "route c misses on rules: none takes CREATE",
             "route d misses on objectSelector: the object has no labels",
-            "route e misses on namespaceSelector: kube-system has the labels",
+            "route e misses on namespaceSelector: billing has the labels",
             "route f misses on matchConditions: is-db is false",
             "backend owners (Deny, by a): denied in ",
         ],

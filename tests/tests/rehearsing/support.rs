@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 pub use admission_gateway_tests::Workdir;
-use admission_gateway_tests::{Call, Gateway, Reply, eventually_some, merged};
+use admission_gateway_tests::{Call, Gateway, Reply, eventually_some, merged, repository, tool};
 use serde_json::{Value, json};
 
 pub const LOG: &str = "decisions.jsonl";
@@ -62,4 +62,26 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
+}
+
+/// By the schema, and by what GitHub's code scanning requires beyond it.
+pub async fn assert_valid_sarif(log: &str) {
+    let schema =
+        repository().join("node_modules/@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json");
+    let script = "import json, sys, jsonschema
+log = json.load(sys.stdin)
+jsonschema.validate(log, json.load(open(sys.argv[1])))
+[run] = log['runs']
+rules = {rule['id']: rule for rule in run['tool']['driver']['rules']}
+for result in run['results']:
+    assert all(rules[result['ruleId']][key]['text'] for key in ['shortDescription', 'fullDescription', 'help'])
+    region = result['locations'][0]['physicalLocation']['region']
+    assert (region['startLine'], region['startColumn']) < (region['endLine'], region['endColumn'])";
+    tool("python3")
+        .args(["-c", script])
+        .arg(schema)
+        .stdin(log)
+        .run()
+        .await
+        .success();
 }

@@ -1,15 +1,15 @@
 backends:
-  - name: seccomp
+  - name: my-policy
     http: {url: "http://127.0.0.1:8080"}
     timeout: 5s
     mutating: true
 
 routes:
-  - name: new-pods
+  - name: my-policy
     match:
       rules:
         - apiGroups: [""]
           apiVersions: [v1]
           operations: [CREATE]
           resources: [pods]
-    backends: [seccomp]
+    backends: [my-policy]

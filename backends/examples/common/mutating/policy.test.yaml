@@ -6,4 +6,4 @@ cases:
 
   - name: a Pod that has a profile is left alone
     object: pod.expected.yaml
-    expect: {verdict: allowed, routes: [new-pods], patched: pod.expected.yaml}
+    expect: {verdict: allowed, routes: [my-policy], patched: pod.expected.yaml}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use admission_gateway_config::{Action, Problem};
+use admission_gateway_config::{Action, Config, Problem};
 use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;
 
@@ -11,32 +11,46 @@ use crate::cli::output::inert;
 use crate::record::{CallRecord, Outcome};
 use crate::tools::review::Reviewed;
 
-/// A failed call or an unreadable manifest is no finding, but makes the run unsuccessful.
-pub(super) fn log(reviews: &[Reviewed], problems: &[Problem]) -> Value {
-    let (mut rules, mut results, mut errors) = (BTreeSet::new(), Vec::new(), Vec::new());
+/// The rule of what could not be reviewed. No backend can have this name.
+const UNREVIEWED: &str = "admission-gateway/unreviewed";
+
+/// Code scanning shows nothing of a run that is unsuccessful. So what could not be reviewed is a result too.
+pub(super) fn log(
+    config: &Config,
+    reviews: &[Reviewed],
+    problems: &[Problem],
+    skipped: &[String],
+) -> Value {
+    let (mut rules, mut results) = (BTreeSet::new(), Vec::new());
     for reviewed in reviews {
-        let entry = |level: &str, text: &str| {
-            let text = format!("{}: {text}", reviewed.about);
-            entry(level, &text, &reviewed.file, reviewed.line)
-        };
         for call in &reviewed.calls {
-            rules.insert(&call.backend);
-            if call.cause.is_some() {
-                let text = format!("the call to {} failed: {}", call.backend, call.message);
-                errors.push(entry("error", &text));
-            }
+            rules.insert(&*call.backend);
             for (level, text) in findings(call) {
-                let mut result = entry(level, &text);
-                result["ruleId"] = json!(call.backend);
-                results.push(result);
+                let text = format!("{}: {text}", reviewed.about);
+                results.push(result(
+                    &call.backend,
+                    level,
+                    &text,
+                    &reviewed.file,
+                    reviewed.line,
+                    reviewed.columns,
+                ));
             }
         }
     }
     for problem in problems {
-        let line = problem.position.map_or(1, |position| position.line);
-        errors.push(entry("error", &problem.message, &problem.file, line));
+        let (line, column) = problem.position.map_or((1, 1), |at| (at.line, at.column));
+        rules.insert(UNREVIEWED);
+        results.push(result(
+            UNREVIEWED,
+            "error",
+            &problem.message,
+            &problem.file,
+            line,
+            [column, column + 1],
+        ));
     }
-    let rule = |id| json!({"id": id, "shortDescription": {"text": format!("The backend {id}")}});
+    let skipped = skipped.iter().map(|name| json!({"level": "warning", "message": {"text": format!("The backend {name} was skipped.")}}));
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -44,44 +58,90 @@ pub(super) fn log(reviews: &[Reviewed], problems: &[Problem]) -> Value {
             "tool": {"driver": {
                 "name": "admission-gateway",
                 "version": env!("CARGO_PKG_VERSION"),
-                "rules": Value::from_iter(rules.into_iter().map(rule)),
+                "rules": Value::from_iter(rules.into_iter().map(|id| rule(config, id))),
             }},
             "invocations": [{
-                "executionSuccessful": errors.is_empty(),
-                "toolExecutionNotifications": errors,
+                "executionSuccessful": true,
+                "toolConfigurationNotifications": Value::from_iter(skipped),
             }],
+            "columnKind": "unicodeCodePoints",
             "results": results,
         }],
     })
 }
 
+fn rule(config: &Config, id: &str) -> Value {
+    let texts = match config.backends.iter().find(|backend| backend.name == id) {
+        None => [
+            "A manifest could not be reviewed",
+            "It is invalid, or its result rests on something that the review was not given.",
+            "The message says what to mend or to supply.",
+        ]
+        .map(String::from),
+        Some(backend) => {
+            let routes = || {
+                config
+                    .routes
+                    .iter()
+                    .filter(|route| route.backends.contains(&backend.name))
+            };
+            let description = backend
+                .description
+                .as_ref()
+                .or(routes().find_map(|route| route.description.as_ref()));
+            let owner = backend
+                .owner
+                .as_ref()
+                .or(routes().find_map(|route| route.owner.as_ref()));
+            let owner = owner.map_or("the cluster's admin", |owner| owner);
+            let title = format!("The admission policy {id}");
+            let help = format!(
+                "Change the manifest as the message says, or ask {owner} for an exception."
+            );
+            [title.clone(), description.cloned().unwrap_or(title), help]
+        }
+    };
+    let [short, full, help] = texts.map(|text| message(text.trim()));
+    json!({"id": id, "shortDescription": short, "fullDescription": full, "help": help})
+}
+
 /// The level and text of each finding of the call. Under `Warn` a denial is among the warnings.
 fn findings(call: &CallRecord) -> impl Iterator<Item = (&str, String)> {
-    let level = match call.effect {
-        Outcome::Denied => Some("error"),
-        Outcome::WouldDeny if call.action == Action::Audit => Some("note"),
+    let failure = || format!("the call to {} failed: {}", call.backend, call.message);
+    let denial = match call.effect {
+        Outcome::FailedClosed => Some(("error", failure())),
+        _ if call.cause.is_some() => Some(("warning", failure())),
+        Outcome::Denied => Some(("error", call.describe())),
+        Outcome::WouldDeny if call.action == Action::Audit => Some(("note", call.describe())),
         _ => None,
     };
-    let denial = level.map(|level| (level, call.describe()));
     let warnings = call.warnings.iter();
     (denial.into_iter()).chain(warnings.map(|text| ("warning", text.to_string())))
 }
 
-fn entry(level: &str, text: &str, file: &str, line: u64) -> Value {
-    // SARIF reads `{0}` as a placeholder and `[a](b)` as a link.
-    let text = inert(text).replace('{', "{{").replace('}', "}}");
-    let text = text
-        .replace('\\', r"\\")
-        .replace('[', r"\[")
-        .replace(']', r"\]");
+fn result(
+    rule: &str,
+    level: &str,
+    text: &str,
+    file: &str,
+    line: u64,
+    [start, end]: [u64; 2],
+) -> Value {
     json!({
+        "ruleId": rule,
         "level": level,
-        "message": {"text": text},
+        "message": message(text),
         "locations": [{"physicalLocation": {
             "artifactLocation": {"uri": uri(Path::new(file))},
-            "region": {"startLine": line},
+            "region": {"startLine": line, "startColumn": start, "endLine": line, "endColumn": end},
         }}],
     })
+}
+
+fn message(text: &str) -> Value {
+    // SARIF reads `{0}` as a placeholder and `[a](b)` as a link.
+    let text = inert(text).replace('{', "{{").replace('}', "}}");
+    json!({"text": text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]")})
 }
 
 /// Code scanning wants paths from the root of the repository, which is where CI runs commands.

@@ -14,19 +14,30 @@ pub(super) fn print(
     reviewed: &Reviewed,
     explain: bool,
 ) -> std::io::Result<()> {
+    let is_denied = reviewed
+        .calls
+        .iter()
+        .any(|call| call.effect == Outcome::Denied);
     let (style, verdict) = match reviewed.allowed {
-        false => (BAD, "denied "),
+        false if is_denied => (BAD, "denied "),
+        false => (BAD, "failed "),
+        true if reviewed.exempt.is_some() => (FAINT, "exempt "),
         true if reviewed.calls.is_empty() => (FAINT, "allowed"),
         true => (GOOD, "allowed"),
     };
-    let unrouted = text_if(reviewed.calls.is_empty(), ", no route matches");
+    let unrouted = reviewed.is_unrouted().then_some("no route matches");
+    let unasked = reviewed.exempt.as_deref().or(unrouted);
+    let unasked = unasked.map(|why| format!(", {why}")).unwrap_or_default();
     let (about, file, line) = (inert(&reviewed.about), inert(&reviewed.file), reviewed.line);
     writeln!(
         out,
-        "{style}{verdict}{style:#} {about} {FAINT}({file}:{line}{unrouted}){FAINT:#}"
+        "{style}{verdict}{style:#} {about} {FAINT}({file}:{line}{unasked}){FAINT:#}"
     )?;
     for call in &reviewed.calls {
         print_findings(out, call, reviewed.owners.get(&*call.backend))?;
+    }
+    for name in &reviewed.skipped {
+        writeln!(out, "  {CAUTION}not checked by{CAUTION:#} {name}: skipped")?;
     }
     output::diff(out, reviewed.diff.as_deref().unwrap_or_default())?;
     for shadow in &reviewed.shadows {
@@ -51,7 +62,7 @@ fn print_findings(
 ) -> std::io::Result<()> {
     let finding = match call.effect {
         Outcome::Denied => Some((BAD, "denied by")),
-        Outcome::FailedClosed => Some((BAD, "denied by a failed call to")),
+        Outcome::FailedClosed => Some((BAD, "refused after a failed call to")),
         Outcome::FailedOpen => Some((CAUTION, "not checked by")),
         Outcome::WouldDeny if call.action == Action::Audit => Some((CAUTION, "would be denied by")),
         Outcome::Patched => Some((Style::new(), "patched by")),

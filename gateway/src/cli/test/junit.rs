@@ -6,12 +6,23 @@ use super::CaseCounts;
 use crate::cli::output::inert;
 use crate::tools::test::{CaseResult, CaseStatus};
 
-pub(super) fn write(out: &mut impl Write, results: &[CaseResult]) -> Result<()> {
+pub(super) fn write(
+    out: &mut impl Write,
+    results: &[CaseResult],
+    skipped: &[String],
+) -> Result<()> {
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, "<testsuites {}>", totals(results))?;
     for suite in results.chunk_by(|a, b| a.file == b.file) {
         let file = escape(&suite[0].file);
         writeln!(out, r#"  <testsuite name="{file}" {}>"#, totals(suite))?;
+        if !skipped.is_empty() {
+            let names = escape(&skipped.join(", "));
+            writeln!(
+                out,
+                r#"    <properties><property name="skipped backends" value="{names}"/></properties>"#
+            )?;
+        }
         for case in suite {
             let (name, line, time) = (escape(&case.name), case.line, case.elapsed.as_secs_f64());
             writeln!(

@@ -3,18 +3,16 @@
 //! What is random in a real Pod is fixed here, so that a backend's words about two templates can be
 //! compared, and its verdict cached.
 
-mod admission;
 mod controllers;
 
 use admission_gateway_backends::{Review, ReviewError};
 use serde_json::{Value, json};
 
-use super::json::set_metadata;
 use super::{CONTROLLER_PREFIX, WorkloadKind, review_like};
+use crate::engine::api_server::pod::complete;
+use crate::engine::json::set_metadata;
 
 const UID: &str = "00000000-0000-0000-0000-000000000000";
-/// Stands for the random end of a generated name.
-const SUFFIX: &str = "xxxxx";
 
 impl WorkloadKind {
     /// A dry-run `CREATE` of the Pod of `workload`, which is the new or the old object of `review`.
@@ -55,7 +53,7 @@ impl WorkloadKind {
         }
         let built_in = self.built_in.map(|(kind, _)| kind);
         controllers::apply(built_in, review, workload, &mut pod);
-        admission::apply(&mut pod);
+        complete(&mut pod);
         if let Some(metadata) = namesake.map(Review::metadata).transpose()?.flatten() {
             set_metadata(&mut pod, "name", &*metadata.name);
             set_metadata(&mut pod, "generateName", &*metadata.generate_name);
@@ -93,6 +91,6 @@ impl WorkloadKind {
 /// The Pod that mutators have changed, as the API server then completes it again.
 pub(crate) fn with_defaults(pod: &Review) -> Result<Review, ReviewError> {
     let mut object = admission_gateway_backends::json::parse(&pod.object().unwrap_or_default())?;
-    admission::apply(&mut object);
+    complete(&mut object);
     pod.with_object(&object)
 }

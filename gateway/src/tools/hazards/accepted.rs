@@ -73,7 +73,9 @@ impl Report {
             Fault::new(format!("acceptedHazards[{index}]"), message)
         });
         let notes = notes.chain(super::notes::of(config));
-        let mut notes = source.locate(notes.chain(source.unread.clone())).0;
+        let mut notes = source
+            .locate(notes.chain(source.unread.iter().map(|(_, why)| why.clone())))
+            .0;
         notes.extend_from_slice(&source.notes);
         Self {
             hazards,

@@ -19,6 +19,8 @@ pub(crate) struct Document {
 pub(crate) struct Origin {
     pub(crate) file: String,
     pub(crate) position: Position,
+    /// Of the first key, for tools that mark a range.
+    pub(crate) end_column: u64,
 }
 
 /// What could be read, and why the rest could not.
@@ -31,6 +33,15 @@ pub(crate) struct Documents {
 }
 
 impl Origin {
+    pub(crate) fn of(file: &str, node: &yaml::Node) -> Self {
+        let width = node.keys().next().map_or(1, |key| key.chars().count());
+        Self {
+            file: file.to_owned(),
+            position: node.position,
+            end_column: node.position.column + width as u64,
+        }
+    }
+
     pub(crate) fn problem(&self, message: impl Display) -> Problem {
         Problem {
             file: self.file.clone(),
@@ -43,12 +54,12 @@ impl Origin {
 
 impl Documents {
     /// In a directory, the gateway's own `config`, test cases and kustomize's files are skipped.
-    pub(crate) fn read(paths: &[PathBuf], config: &Path) -> Self {
+    pub(crate) fn read(paths: &[PathBuf], config: &[&Path]) -> Self {
         let mut documents = Self::default();
-        let config = fs::canonicalize(config).ok();
+        let config = Vec::from_iter(config.iter().flat_map(fs::canonicalize));
         for path in paths {
             if path.is_dir() {
-                documents.add_directory(path, config.as_deref());
+                documents.add_directory(path, &config);
             } else {
                 documents.add_file(path);
             }
@@ -66,7 +77,7 @@ impl Documents {
         unless_problems(self.problems, self.found)
     }
 
-    fn add_directory(&mut self, directory: &Path, config: Option<&Path>) {
+    fn add_directory(&mut self, directory: &Path, config: &[PathBuf]) {
         let files = match files_below(directory) {
             Ok(files) => files,
             Err(problems) => return self.problems.extend(problems.0),
@@ -77,7 +88,11 @@ impl Documents {
             if ["yaml", "yml", "json"].contains(&extension)
                 && stem != "kustomization"
                 && !is_cases_file(&path)
-                && (config.is_none() || fs::canonicalize(&path).ok().as_deref() != config)
+                && !fs::canonicalize(&path).is_ok_and(|real| {
+                    config
+                        .iter()
+                        .any(|own| real == *own || real.parent() == Some(own))
+                })
             {
                 self.add_file(&path);
             }
@@ -96,15 +111,11 @@ impl Documents {
     }
 
     pub(crate) fn add_bytes(&mut self, file: &str, bytes: &[u8]) {
-        let origin = |position| Origin {
-            file: file.to_owned(),
-            position,
-        };
         match yaml::manifests(file, bytes) {
             Ok((nodes, notes)) => {
                 self.notes.extend(notes.iter().map(Problem::to_string));
                 self.found.extend(nodes.into_iter().map(|node| Document {
-                    origin: origin(node.position),
+                    origin: Origin::of(file, &node),
                     value: node.to_json(),
                 }));
             }

@@ -1,12 +1,15 @@
 //! Finds the resource of a manifest's kind, as a cluster's discovery API would.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use admission_gateway_backends::{Kind, Resource};
 use admission_gateway_config::{Config, Rule, Scope, builtin, did_you_mean, split_resource};
 use serde_json::Value;
 
 use super::documents::Document;
+use super::object_type::{CustomVersion, ObjectType};
+use crate::engine::json::{items, text};
 use crate::engine::routing::rule;
 
 /// Kinds that are still served in an alpha or a beta version, beside the group `resource.k8s.io`.
@@ -36,11 +39,8 @@ pub(super) struct Discovery {
 struct Definition {
     plural: String,
     namespaced: bool,
-    versions: Vec<String>,
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+    /// Those that are served.
+    versions: BTreeMap<String, Arc<CustomVersion>>,
 }
 
 pub(super) fn kind_of(object: &Value) -> Result<Kind, String> {
@@ -71,18 +71,40 @@ impl Discovery {
             }
         }
         let objects = documents.iter().map(|document| &document.value);
-        for object in objects.filter(|object| object["kind"] == "CustomResourceDefinition") {
-            let spec = &object["spec"];
-            let versions = spec["versions"].as_array().into_iter().flatten();
-            let definition = Definition {
-                plural: text(&spec["names"]["plural"]).into(),
-                namespaced: spec["scope"] != "Cluster",
-                versions: versions.map(|v| text(&v["name"]).into()).collect(),
-            };
-            let group = kinds.defined.entry(text(&spec["group"]).into());
-            (group.or_default()).insert(text(&spec["names"]["kind"]).into(), definition);
-        }
+        let definitions = objects.filter(|object| object["kind"] == "CustomResourceDefinition");
+        definitions.for_each(|definition| kinds.define(&definition["spec"]));
         kinds
+    }
+
+    /// Takes the `spec` of a CustomResourceDefinition.
+    pub(super) fn define(&mut self, spec: &Value) {
+        let served = items(&spec["versions"]).filter(|version| version["served"] != false);
+        let versions = served.map(|one| (text(&one["name"]).into(), CustomVersion::of(one).into()));
+        let definition = Definition {
+            plural: text(&spec["names"]["plural"]).into(),
+            namespaced: spec["scope"] != "Cluster",
+            versions: versions.collect(),
+        };
+        let group = self.defined.entry(text(&spec["group"]).into());
+        (group.or_default()).insert(text(&spec["names"]["kind"]).into(), definition);
+    }
+
+    fn definition(&self, kind: &Kind) -> Option<&Definition> {
+        self.defined.get(&kind.group)?.get(&kind.kind)
+    }
+
+    pub(super) fn knows(&self, kind: &Kind) -> bool {
+        builtin::is_group(&kind.group) || self.definition(kind).is_some()
+    }
+
+    pub(super) fn type_of(&self, kind: &Kind) -> ObjectType {
+        let custom = self
+            .definition(kind)
+            .and_then(|one| one.versions.get(&kind.version));
+        match builtin::schema::of_kind(&kind.group, &kind.version, &kind.kind) {
+            Some(name) => ObjectType::BuiltIn(name),
+            None => ObjectType::Custom(custom.cloned().unwrap_or_default()),
+        }
     }
 
     /// The resource, and whether its objects live in a namespace. A kind that no cluster serves is
@@ -93,18 +115,17 @@ impl Discovery {
         has_namespace: bool,
     ) -> Result<(Resource, bool), String> {
         let mut known = builtin::all().iter();
-        let defined = self.defined.get(&kind.group);
         let (resource, namespaced) =
             if let Some(known) = known.find(|r| r.group == kind.group && r.kind == kind.kind) {
                 check_version(known, &kind.version)?;
                 (known.name.to_owned(), known.namespaced)
-            } else if let Some(defined) = defined.and_then(|kinds| kinds.get(&kind.kind)) {
-                if !defined.versions.is_empty() && !defined.versions.contains(&kind.version) {
+            } else if let Some(defined) = self.definition(kind) {
+                if !defined.versions.is_empty() && !defined.versions.contains_key(&kind.version) {
                     return Err(format!(
-                        "the definition of {} has no version {:?}, only {}",
+                        "the definition of {} serves no version {:?}, only {}",
                         kind.kind,
                         kind.version,
-                        defined.versions.join(", ")
+                        Vec::from_iter(defined.versions.keys().cloned()).join(", ")
                     ));
                 }
                 (defined.plural.clone(), defined.namespaced)
@@ -181,7 +202,7 @@ impl Discovery {
             .or_else(|| near(group, &mut self.routed.keys().map(String::as_str)))
             .unwrap_or_default();
         self.notes.insert(format!(
-            "took {kind} for the {scope} resource {resource}.{group}{hint}; \
+            "took {kind} for the {scope} resource {resource}.{group}{hint}, with no defaults; \
              to be sure, add its CustomResourceDefinition to the input"
         ));
         (resource, namespaced)

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use admission_gateway_backends::{Labels, Review};
 use admission_gateway_config::{Config, NamespaceNeed};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::documents::Document;
-use super::kinds::text;
+use crate::engine::json::text;
 use crate::engine::namespaces::Namespace;
 use crate::engine::routing::rule::coverage::NAME_LABEL;
 
@@ -20,22 +19,19 @@ pub(crate) struct KnownNamespaces {
 }
 
 impl KnownNamespaces {
-    pub(crate) fn new(config: &Config, documents: &[Document], common: Option<Labels>) -> Self {
+    pub(crate) fn new(config: &Config, objects: &[Value], common: Option<Labels>) -> Self {
         let need = config.namespace_object_need();
-        let objects = documents.iter().map(|document| &document.value);
-        let from_manifests = objects
-            .filter(|object| object["kind"] == "Namespace" && object["apiVersion"] == "v1")
-            .map(|manifest| {
-                let name = text(&manifest["metadata"]["name"]);
-                let mut stored =
-                    json!({"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}});
-                json_patch::merge(&mut stored, manifest);
-                json_patch::merge(
-                    &mut stored,
-                    &json!({"metadata": {"labels": added(name, &common)}}),
-                );
-                (name.into(), Arc::new(Namespace::of(stored, need)))
-            });
+        let from_manifests = (objects.iter()).map(|manifest| {
+            let name = text(&manifest["metadata"]["name"]);
+            let mut stored =
+                json!({"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}});
+            json_patch::merge(&mut stored, manifest);
+            json_patch::merge(
+                &mut stored,
+                &json!({"metadata": {"labels": added(name, &common)}}),
+            );
+            (name.into(), Arc::new(Namespace::of(stored, need)))
+        });
         let selectors = config.matchers().map(|one| &one.namespace_selector);
         let mut keys = selectors.flat_map(|selector| {
             let required = selector.match_expressions.iter().map(|r| &r.key);

@@ -5,16 +5,17 @@ mod typos;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use admission_gateway_backends::{Kind, Resource, Review};
+use admission_gateway_backends::{Kind, Resource, Review, json};
 use admission_gateway_config::{Config, Problem, Problems, builtin};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::applying::{self, SERVER_METADATA};
 use super::documents::{Document, Origin};
-use super::kinds::{Discovery, kind_of, text};
-use super::server_fields::mark_stored;
-use crate::engine::routing::rule::coverage::NAME_LABEL;
+use super::kinds::{Discovery, kind_of};
+use super::object_type::ObjectType;
+use crate::engine::api_server::without_plugins;
+use crate::engine::json::{members, remove, set, set_metadata, text};
 
 /// The user and namespace of requests whose document names none.
 pub(crate) struct RequestDefaults {
@@ -37,20 +38,61 @@ impl Default for RequestDefaults {
 }
 
 /// The group, kind, namespace and name of an object.
-type Identity = [String; 4];
+pub(super) type Identity = [String; 4];
 
 pub(crate) struct RequestBuilder {
-    discovery: Discovery,
+    pub(super) discovery: Discovery,
     defaults: RequestDefaults,
-    /// The objects that count as stored, each with whether a manifest has updated it.
-    stored: BTreeMap<Identity, (Value, bool)>,
+    /// The objects that count as stored, or why a cluster would not show one.
+    pub(super) stored: BTreeMap<Identity, Result<Value, String>>,
 }
 
 pub(crate) struct Request {
     pub(crate) origin: Origin,
     pub(crate) review: Arc<Review>,
-    /// Whether it was made from a manifest. An AdmissionReview is sent as it was written.
-    pub(crate) is_manifest: bool,
+    /// The type of the manifest that it was made from. An AdmissionReview is sent as it was written.
+    pub(crate) manifest: Option<ObjectType>,
+    /// One for each field that was dropped.
+    pub(crate) notes: Vec<String>,
+    /// A Job without labels shares those of its template, and so gets the ones that are generated.
+    shares_labels: bool,
+}
+
+impl Request {
+    /// What validators get, after mutators have left the request as `mutated`.
+    pub(crate) fn for_validators(
+        &self,
+        mutated: &Arc<Review>,
+        now: Timestamp,
+    ) -> anyhow::Result<Arc<Review>> {
+        let Some(of) = &self.manifest else {
+            return Ok(mutated.clone());
+        };
+        let mut body = json::parse(mutated.body())?;
+        let request = &mut body["request"];
+        let mut object = request["object"].take();
+        let is_patched = !Arc::ptr_eq(mutated, &self.review);
+        if is_patched {
+            let unfit =
+                |cause| anyhow::anyhow!("a cluster would refuse the mutators' result: {cause}");
+            anyhow::ensure!(object.is_object(), unfit("it is no object".into()));
+            of.admit(&mut object).map_err(unfit)?;
+        }
+        match &request["oldObject"] {
+            Value::Null => of.create(&mut object, now),
+            old => of.update(&mut object, old),
+        }
+        if self.shares_labels
+            && request["oldObject"].is_null()
+            && !is_patched
+            && object["metadata"]["labels"].is_object()
+        {
+            object["metadata"]["labels"] = object["spec"]["template"]["metadata"]["labels"].clone();
+        }
+        request["name"] = object["metadata"]["name"].clone();
+        request["object"] = object;
+        Ok(Review::parse(body.to_string().into())?.into())
+    }
 }
 
 impl RequestBuilder {
@@ -67,7 +109,7 @@ impl RequestBuilder {
     pub(crate) fn store(&mut self, documents: Vec<Document>) -> Result<(), Problems> {
         for mut document in documents {
             let identity = self.as_stored(&mut document)?;
-            self.stored.insert(identity, (document.value, false));
+            self.stored.insert(identity, Ok(document.value));
         }
         Ok(())
     }
@@ -76,20 +118,35 @@ impl RequestBuilder {
         &mut self,
         Document { origin, value }: &mut Document,
     ) -> Result<Identity, Problem> {
-        let identity = self.as_sent(value).map_err(|cause| origin.problem(cause))?;
-        mark_stored(value, self.defaults.now);
+        let (identity, of) = self.place(value).map_err(|cause| origin.problem(cause))?;
+        of.admit(value).map_err(|cause| origin.problem(cause))?;
+        of.mark_stored(value, self.defaults.now);
         Ok(identity)
     }
 
-    pub(crate) fn build(&mut self, document: Document) -> Result<Request, Problem> {
-        let Document { origin, value } = document;
-        let is_manifest = !is_review(&value);
-        let review = self.review(value).map_err(|cause| origin.problem(cause))?;
-        let review = Arc::new(review.as_dry_run().map_err(|error| origin.problem(error))?);
+    pub(crate) fn build(
+        &mut self,
+        Document { origin, mut value }: Document,
+    ) -> Result<Request, Problem> {
+        let (mut manifest, mut notes) = (None, Vec::new());
+        let shares_labels = value["apiVersion"] == "batch/v1"
+            && value["kind"] == "Job"
+            && members(&value["metadata"]["labels"]).next().is_none();
+        if !is_review(&value) {
+            let (of, old) = self
+                .as_sent(&mut value, &mut notes)
+                .map_err(|cause| origin.problem(cause))?;
+            let request = Value::from_iter([("object", value), ("oldObject", old)]);
+            (manifest, value) = (Some(of), Value::from_iter([("request", request)]));
+        }
+        let mut review = self.review(value).map_err(|cause| origin.problem(cause))?;
+        review = review.as_dry_run().map_err(|error| origin.problem(error))?;
         Ok(Request {
             origin,
-            review,
-            is_manifest,
+            review: review.into(),
+            manifest,
+            notes,
+            shares_labels,
         })
     }
 
@@ -110,25 +167,34 @@ impl RequestBuilder {
         self.build(Document { value, ..old })
     }
 
-    /// Notes on the guesses made so far.
-    pub(crate) fn notes(self) -> BTreeSet<String> {
-        let mut notes = self.discovery.notes;
-        if !self.stored.is_empty() && !self.stored.values().any(|(_, updated)| *updated) {
-            notes.insert("no manifest has the kind, namespace and name of an --old object".into());
+    /// The Namespaces as they will be once the documents are applied. Of two with one name, the last counts.
+    pub(crate) fn namespaces(&mut self, documents: &[Document]) -> Vec<Value> {
+        let stored = self
+            .stored
+            .values()
+            .flatten()
+            .filter(|one| is_namespace(one));
+        let mut all = Vec::from_iter(stored.cloned());
+        for document in documents.iter().filter(|one| is_namespace(&one.value)) {
+            let mut value = document.value.clone();
+            // What is wrong with it is told when it is reviewed.
+            all.extend(
+                self.as_sent(&mut value, &mut Vec::new())
+                    .ok()
+                    .map(|_| value),
+            );
         }
-        notes
+        all
     }
 
-    /// The review for a manifest or a partial AdmissionReview. Unlike `build`, it sets no `dryRun`.
+    /// Notes on the guesses made so far.
+    pub(crate) fn notes(self) -> BTreeSet<String> {
+        self.discovery.notes
+    }
+
+    /// The review for a partial AdmissionReview. Unlike `build`, it sets no `dryRun`.
     pub(crate) fn review(&mut self, mut value: Value) -> Result<Review, String> {
-        if !is_review(&value) {
-            let identity = self.as_sent(&mut value)?;
-            let old = self.stored.get_mut(&identity).map(|(old, updated)| {
-                *updated = true;
-                old.clone()
-            });
-            value = json!({"request": {"object": value, "oldObject": old}});
-        } else if is_bare_request(&value) {
+        if is_bare_request(&value) {
             value = json!({"request": value});
         }
         fill(&mut value, "apiVersion", "admission.k8s.io/v1");
@@ -137,25 +203,72 @@ impl RequestBuilder {
         Review::parse(value.to_string().into()).map_err(|error| error.to_string())
     }
 
-    /// Does to a manifest what kubectl and the API server do before admission, short of defaults.
-    pub(crate) fn as_sent(&mut self, object: &mut Value) -> Result<Identity, String> {
+    /// Leaves of an object what its writer and the mutators decide, with its defaults.
+    pub(crate) fn make_comparable(&mut self, object: &mut Value) -> Result<(), String> {
+        let (_, of) = self.place(object)?;
+        of.admit(object)?;
+        without_plugins(object);
+        SERVER_METADATA
+            .iter()
+            .for_each(|key| _ = remove(&mut object["metadata"], key));
+        if of.has_status() {
+            remove(object, "status");
+        }
+        Ok(())
+    }
+
+    /// Makes a manifest what mutators are sent. Returns its type, and the stored object or null.
+    fn as_sent(
+        &mut self,
+        object: &mut Value,
+        notes: &mut Vec<String>,
+    ) -> Result<(ObjectType, Value), String> {
+        let (identity, of) = self.place(object)?;
+        let old = self.stored.get(&identity).cloned().transpose()?;
+        match &old {
+            Some(old) => applying::apply(object, old),
+            None => [
+                "uid",
+                "creationTimestamp",
+                "deletionTimestamp",
+                "deletionGracePeriodSeconds",
+            ]
+            .iter()
+            .for_each(|key| set_metadata(object, key, ())),
+        }
+        if let Some(status) = old
+            .as_ref()
+            .and_then(|old| old.get("status"))
+            .filter(|_| of.has_status())
+        {
+            set(object, &["status"], status.clone());
+        }
+        *notes = of.admit(object)?;
+        Ok((of, old.unwrap_or_default()))
+    }
+
+    /// Puts the manifest in its namespace, as kubectl does.
+    fn place(&mut self, object: &mut Value) -> Result<(Identity, ObjectType), String> {
+        let (kind, _, identity) = self.identify(object)?;
+        set_metadata(object, "namespace", &*identity[2]);
+        Ok((identity, self.discovery.type_of(&kind)))
+    }
+
+    pub(super) fn identify(
+        &mut self,
+        object: &Value,
+    ) -> Result<(Kind, Resource, Identity), String> {
         let kind = kind_of(object)?;
-        let has_namespace = !text(&object["metadata"]["namespace"]).is_empty();
-        let (resource, namespaced) = self.discovery.resolve(&kind, has_namespace)?;
+        let [namespace, name] = ["namespace", "name"].map(|key| text(&object["metadata"][key]));
+        let (resource, namespaced) = self.discovery.resolve(&kind, !namespace.is_empty())?;
         typos::check_manifest(object)?;
-        let metadata = &mut object["metadata"];
-        if namespaced {
-            fill(metadata, "namespace", &*self.defaults.namespace);
-        } else if let Some(fields) = metadata.as_object_mut() {
-            fields.remove("namespace");
-        }
-        let [namespace, name] = ["namespace", "name"].map(|key| text(&metadata[key]).to_owned());
-        match (resource.group.as_str(), resource.resource.as_str()) {
-            ("", "namespaces") => metadata["labels"][NAME_LABEL] = name.as_str().into(),
-            ("", "secrets") => fold_string_data(object)?,
-            _ => {}
-        }
-        Ok([kind.group, kind.kind, namespace, name])
+        let namespace = match namespace {
+            _ if !namespaced => "",
+            "" => &self.defaults.namespace,
+            own => own,
+        };
+        let identity = [&*kind.group, &kind.kind, namespace, name].map(String::from);
+        Ok((kind, resource, identity))
     }
 
     fn complete(&mut self, request: &mut Value) -> Result<(), String> {
@@ -198,6 +311,7 @@ impl RequestBuilder {
         fill(request, "requestKind", json!(kind));
         fill(request, "requestResource", json!(resource));
         complete_operation(request, has);
+        typos::check_objects(text(&request["operation"]), has)?;
         self.complete_user(request);
         Ok(())
     }
@@ -228,6 +342,10 @@ pub(crate) fn is_review(value: &Value) -> bool {
         || is_bare_request(value)
 }
 
+fn is_namespace(object: &Value) -> bool {
+    object["kind"] == "Namespace" && object["apiVersion"] == "v1"
+}
+
 /// A manifest's `kind` is text, and a request's is a map.
 fn is_bare_request(value: &Value) -> bool {
     !value["kind"].is_string() && (value["object"].is_object() || value["oldObject"].is_object())
@@ -252,7 +370,7 @@ fn complete_operation(request: &mut Value, has_new_and_old: [bool; 2]) {
 }
 
 /// Sets a member that is absent, null or empty. Empty text stays out, as the API server leaves it.
-pub(super) fn fill(object: &mut Value, key: &str, value: impl Into<Value>) {
+fn fill(object: &mut Value, key: &str, value: impl Into<Value>) {
     let value = value.into();
     if let Some(fields) = object.as_object_mut()
         && value != ""
@@ -265,19 +383,6 @@ pub(super) fn fill(object: &mut Value, key: &str, value: impl Into<Value>) {
 fn typed<T: serde::de::DeserializeOwned>(written: &Value, key: &str) -> Result<T, String> {
     let wrong = |_| format!("`request.{key}` must be a map of `group`, `version` and `{key}`");
     T::deserialize(written).map_err(wrong)
-}
-
-fn fold_string_data(secret: &mut Value) -> Result<(), String> {
-    let plain = secret.as_object_mut().and_then(|s| s.remove("stringData"));
-    for (key, value) in plain.iter().filter_map(Value::as_object).flatten() {
-        let value = value.as_str().or(value.is_null().then_some(""));
-        let value = value.ok_or_else(|| format!("`stringData.{key}` must be text; quote it"))?;
-        fill(secret, "data", json!({}));
-        let data = secret["data"].as_object_mut();
-        let data = data.ok_or("`data` must be a map")?;
-        data.insert(key.clone(), BASE64_STANDARD.encode(value).into());
-    }
-    Ok(())
 }
 
 pub(crate) fn new_uid() -> String {

@@ -1,74 +1,285 @@
-//! The metadata that the API server sets after the mutators and before the validators.
+//! What the API server sets after the mutators and before the validators.
 
-use admission_gateway_backends::{Review, json};
-use admission_gateway_config::builtin;
+use admission_gateway_config::builtin::{NAME_LABEL, schema};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::kinds::{kind_of, text};
-use super::requests::{fill, new_uid};
+use super::object_type::ObjectType;
+use super::requests::new_uid;
+use crate::engine::api_server::{Decoder, LONGEST_PREFIX, SUFFIX, defaults, pod};
+use crate::engine::json::{
+    add_unless, at, items, items_mut, members, remove, set, set_default, set_metadata, text,
+};
+use crate::text::clip;
 
-/// Stands for the five random characters after a `generateName`, so that results are repeatable.
-const NAME_SUFFIX: &str = "x7k2p";
-/// The API server cuts a `generateName` so that the whole name fits a DNS label.
-const MAX_PREFIX: usize = 58;
+/// Stand for what a cluster allocates.
+const CLUSTER_IP: &str = "192.0.2.1";
+const NODE_PORT: u16 = 30000;
 
-/// The review of a manifest as validators get it.
-pub(crate) fn for_validators(review: &Review, now: Timestamp) -> anyhow::Result<Review> {
-    let mut body = json::parse(review.body())?;
-    let request = &mut body["request"];
-    let old = request["oldObject"].clone();
-    let object = &mut request["object"];
-    if object["metadata"].is_object() {
-        if old.is_null() {
-            create(object, now);
-        } else {
-            update(object, &old);
+/// The groups and the kinds whose objects count their generations, as custom resources do.
+#[rustfmt::skip]
+const WITH_GENERATION: [&str; 12] = [
+    "apiextensions", "apps", "batch", "discovery", "flowcontrol", "policy",
+    "Ingress", "IngressClass", "NetworkPolicy", "Pod", "PodTemplate", "ReplicationController",
+];
+
+impl ObjectType {
+    pub(super) fn create(&self, object: &mut Value, now: Timestamp) {
+        set_metadata(object, "uid", new_uid());
+        set_metadata(object, "creationTimestamp", format!("{now:.0}"));
+        self.prepare(object, &Value::Null);
+    }
+
+    /// Gives an old object what every stored object has, unless it has it already.
+    pub(super) fn mark_stored(&self, object: &mut Value, now: Timestamp) {
+        let metadata = at(object, &["metadata"]);
+        let is_from_cluster = !metadata["resourceVersion"].is_null();
+        let generation = metadata.get("generation").cloned();
+        set_default(metadata, "uid", new_uid());
+        set_default(metadata, "creationTimestamp", format!("{now:.0}"));
+        set_default(metadata, "resourceVersion", "1");
+        if !is_from_cluster {
+            let status = remove(object, "status").filter(|status| members(status).next().is_some());
+            self.prepare(object, &Value::Null);
+            put_back(object, "status", status);
+            put_back(at(object, &["metadata"]), "generation", generation);
         }
-        request["name"] = object["metadata"]["name"].clone();
     }
-    Ok(Review::parse(body.to_string().into())?)
+
+    pub(super) fn update(&self, object: &mut Value, old: &Value) {
+        self.prepare(object, old);
+        if self.has_status() {
+            remove(object, "status");
+            put_back(object, "status", old.get("status").cloned());
+        }
+        let is_counted = |key: &str| key != "metadata" && (key != "status" || !self.has_status());
+        let keys = members(object).chain(members(old)).map(|(key, _)| key);
+        let has_other_annotations =
+            object["metadata"]["annotations"] != old["metadata"]["annotations"];
+        let is_changed = keys
+            .filter(|key| is_counted(key))
+            .any(|key| object[key] != old[key])
+            || (self.name() == "apps.v1.Deployment" && has_other_annotations);
+        if let Some(generation) = old["metadata"]["generation"].as_i64() {
+            set_metadata(
+                object,
+                "generation",
+                generation.saturating_add(is_changed.into()),
+            );
+        }
+    }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::BuiltIn(name) => name,
+            Self::Custom(_) => "",
+        }
+    }
+
+    pub(super) fn has_status(&self) -> bool {
+        match self {
+            Self::BuiltIn(name) => status_type(name).is_some(),
+            Self::Custom(version) => version.has_status,
+        }
+    }
+
+    /// `old` is null for a new object.
+    fn prepare(&self, object: &mut Value, old: &Value) {
+        let name = self.name();
+        let metadata = at(object, &["metadata"]);
+        let generated = format!(
+            "{}{SUFFIX}",
+            clip(text(&metadata["generateName"]), LONGEST_PREFIX)
+        );
+        set_default(metadata, "name", generated);
+        if name.is_empty() || name.split('.').any(|part| WITH_GENERATION.contains(&part)) {
+            set(metadata, &["generation"], 1);
+        }
+        if self.has_status() {
+            remove(object, "status");
+        }
+        if let Some(of) = status_type(name) {
+            let status = at(object, &["status"]);
+            *status = json!({});
+            Decoder::for_manifest().decode(status, of);
+        }
+        match name {
+            "core.v1.Pod" => pod::prepare_for_create(object),
+            "apiextensions.v1.CustomResourceDefinition" => defaults::stored_versions(object),
+            "core.v1.ServiceAccount" => {
+                let references = items_mut(object, "secrets").filter_map(Value::as_object_mut);
+                references.for_each(|reference| reference.retain(|key, _| key == "name"));
+            }
+            "core.v1.Namespace" => namespace(object, old),
+            "core.v1.PersistentVolumeClaim" => claim(object),
+            "core.v1.Service" => service(at(object, &["spec"]), &old["spec"]),
+            "batch.v1.Job" if object["spec"]["manualSelector"] != true => job(object),
+            "apps.v1.DaemonSet" => daemon_set(object, old),
+            _ => {}
+        }
+    }
 }
 
-/// Gives an old object what every stored object has, unless it has it already.
-pub(super) fn mark_stored(object: &mut Value, now: Timestamp) {
-    let generation = has_generation(object).then_some(1);
-    let metadata = &mut object["metadata"];
-    fill(metadata, "uid", new_uid());
-    fill(metadata, "creationTimestamp", format!("{now:.0}"));
-    fill(metadata, "resourceVersion", "1");
-    if let Some(generation) = generation {
-        fill(metadata, "generation", generation);
+fn status_type(of: &str) -> Option<&'static str> {
+    let status = schema::fields(of)
+        .iter()
+        .find(|field| field.name == "status");
+    status.map(|field| field.of)
+}
+
+fn put_back(object: &mut Value, key: &str, value: Option<Value>) {
+    value
+        .into_iter()
+        .for_each(|value| set(object, &[key], value));
+}
+
+fn namespace(object: &mut Value, old: &Value) {
+    put_back(object, "spec", old.get("spec").cloned());
+    let name = object["metadata"]["name"].clone();
+    set(object, &["metadata", "labels", NAME_LABEL], name);
+    add_unless(
+        at(object, &["spec"]),
+        "finalizers",
+        "kubernetes".into(),
+        |other| other == "kubernetes",
+    );
+}
+
+/// The two ways to name a source are made to agree.
+fn claim(object: &mut Value) {
+    set(object, &["status"], json!({}));
+    let spec = at(object, &["spec"]);
+    let (source, reference) = (spec["dataSource"].clone(), spec["dataSourceRef"].clone());
+    let is_known = match text(&source["apiGroup"]) {
+        "" => source["kind"] == "PersistentVolumeClaim",
+        group => group == "snapshot.storage.k8s.io" && source["kind"] == "VolumeSnapshot",
+    };
+    match reference {
+        Value::Null if is_known => set(spec, &["dataSourceRef"], source),
+        Value::Null => _ = remove(spec, "dataSource"),
+        mut local if text(&local["namespace"]).is_empty() => {
+            remove(&mut local, "namespace");
+            set_default(spec, "dataSource", local);
+        }
+        _ => {}
     }
 }
 
-fn create(object: &mut Value, now: Timestamp) {
-    if has_generation(object) {
-        object["metadata"]["generation"] = 1.into();
+/// What only the old type had goes with it.
+fn drop_for_new_type(spec: &mut Value) {
+    let kind = text(&spec["type"]).to_owned();
+    let has_node_ports = ["NodePort", "LoadBalancer"].contains(&&*kind);
+    let is_external = has_node_ports || (kind == "ClusterIP" && !spec["externalIPs"].is_null());
+    for (is_kept, keys) in [
+        (
+            kind != "ExternalName",
+            &["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"][..],
+        ),
+        (
+            kind == "LoadBalancer",
+            &["allocateLoadBalancerNodePorts", "loadBalancerClass"],
+        ),
+        (is_external, &["externalTrafficPolicy"]),
+    ] {
+        keys.iter()
+            .filter(|_| !is_kept)
+            .for_each(|key| _ = remove(spec, key));
     }
-    let metadata = &mut object["metadata"];
-    let prefix = text(&metadata["generateName"]).chars().take(MAX_PREFIX);
-    let generated = prefix.collect::<String>() + NAME_SUFFIX;
-    fill(metadata, "name", generated);
-    metadata["uid"] = new_uid().into();
-    metadata["creationTimestamp"] = format!("{now:.0}").into();
+    if spec["externalTrafficPolicy"] != "Local" || kind != "LoadBalancer" {
+        remove(spec, "healthCheckNodePort");
+    }
+    for port in items_mut(spec, "ports").filter(|_| !has_node_ports) {
+        remove(port, "nodePort");
+    }
 }
 
-fn update(object: &mut Value, old: &Value) {
-    let is_changed = object["spec"] != old["spec"];
-    let (metadata, old) = (&mut object["metadata"], &old["metadata"]);
-    for key in ["uid", "creationTimestamp", "resourceVersion"] {
-        metadata[key] = old[key].clone();
+fn service(spec: &mut Value, old: &Value) {
+    if !old.is_null() {
+        drop_for_new_type(spec);
     }
-    if let Some(generation) = old["generation"].as_i64() {
-        metadata["generation"] = generation.saturating_add(is_changed.into()).into();
+    if spec["type"] == "ExternalName" {
+        return;
+    }
+    let is_bare = spec["clusterIP"] == "None" && spec["selector"].is_null();
+    let chosen = [
+        &spec["clusterIP"],
+        &spec["clusterIPs"][0],
+        &old["clusterIP"],
+    ]
+    .into_iter()
+    .find_map(Value::as_str);
+    let address = chosen.unwrap_or(CLUSTER_IP).to_owned();
+    let family = if address.contains(':') {
+        "IPv6"
+    } else {
+        "IPv4"
+    };
+    let policy = if is_bare {
+        "RequireDualStack"
+    } else {
+        "SingleStack"
+    };
+    for (key, stand_in) in [
+        ("clusterIPs", json!([address])),
+        ("clusterIP", json!(address)),
+        ("ipFamilyPolicy", json!(policy)),
+        ("ipFamilies", json!([family])),
+    ] {
+        set_default(spec, key, old.get(key).cloned().unwrap_or(stand_in));
+    }
+    if let Some(Value::Array(families)) = spec.get_mut("ipFamilies").filter(|_| is_bare)
+        && families.len() == 1
+    {
+        families.push(
+            if families[0] == "IPv4" {
+                "IPv6"
+            } else {
+                "IPv4"
+            }
+            .into(),
+        );
+    }
+    let is_balanced = spec["type"] == "LoadBalancer";
+    if spec["type"] == "NodePort" || (is_balanced && spec["allocateLoadBalancerNodePorts"] == true)
+    {
+        for port in items_mut(spec, "ports") {
+            let before = items(&old["ports"]).find(|one| one["name"] == port["name"]);
+            let before = before.and_then(|one| one.get("nodePort")).cloned();
+            set_default(port, "nodePort", before.unwrap_or(NODE_PORT.into()));
+        }
+    }
+    if is_balanced && spec["externalTrafficPolicy"] == "Local" {
+        set_default(
+            spec,
+            "healthCheckNodePort",
+            old.get("healthCheckNodePort")
+                .cloned()
+                .unwrap_or(NODE_PORT.into()),
+        );
     }
 }
 
-/// Custom resources count their generations, and so do most built-in kinds that have a `spec`.
-fn has_generation(object: &Value) -> bool {
-    kind_of(object).is_ok_and(|kind| match kind.group.as_str() {
-        "" => ["Pod", "PodTemplate", "ReplicationController"].contains(&&*kind.kind),
-        group => !builtin::is_group(group) || object["spec"].is_object(),
-    })
+fn job(object: &mut Value) {
+    let [name, uid] = ["name", "uid"].map(|key| object["metadata"][key].clone());
+    let labels = at(object, &["spec", "template", "metadata", "labels"]);
+    for prefix in ["", "batch.kubernetes.io/"] {
+        set_default(labels, &format!("{prefix}job-name"), name.clone());
+        set_default(labels, &format!("{prefix}controller-uid"), uid.clone());
+    }
+    let selector = at(object, &["spec", "selector", "matchLabels"]);
+    set_default(selector, "batch.kubernetes.io/controller-uid", uid);
+}
+
+fn daemon_set(object: &mut Value, old: &Value) {
+    let counted = if old.is_null() { &*object } else { old };
+    let count: u64 = text(&counted["metadata"]["annotations"][pod::TEMPLATE_GENERATION])
+        .parse()
+        .unwrap_or(0);
+    let is_changed = !old.is_null() && old["spec"]["template"] != object["spec"]["template"];
+    let count = count.max(1).saturating_add(is_changed.into());
+    set(
+        object,
+        &["metadata", "annotations", pod::TEMPLATE_GENERATION],
+        count.to_string(),
+    );
 }

@@ -27,6 +27,13 @@ impl Simulation {
         Self { now, stubs: None }
     }
 
+    /// The `skipped` backends allow everything, unless they have a stub.
+    pub(crate) fn stubbed(now: Timestamp, skipped: &[String], stubs: &Stubs) -> Self {
+        let allowing = skipped.iter().map(|name| (name[..].into(), Arc::default()));
+        let stubs = Some(Arc::new(allowing.chain(stubs.clone()).collect()));
+        Self { now, stubs }
+    }
+
     pub(crate) fn question(
         &self,
         review: Arc<Review>,

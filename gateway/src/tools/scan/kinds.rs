@@ -35,7 +35,7 @@ impl ServedKind {
 
     /// The path of its objects in one namespace, or with an empty name in all.
     pub(super) fn path(&self, namespace: &str) -> String {
-        let (root, resource) = (root(&self.group, &self.version), &self.resource);
+        let (root, resource) = (api::root(&self.group, &self.version), &self.resource);
         match namespace {
             "" => format!("{root}/{resource}"),
             _ => format!("{root}/namespaces/{namespace}/{resource}"),
@@ -77,13 +77,6 @@ impl Listing {
         };
         let what = format!("can't read {}", qualified(resource, group));
         findings.add_unread(scan, takes, what, format!("{error:#}"));
-    }
-}
-
-fn root(group: &str, version: &str) -> String {
-    match group {
-        "" => format!("/api/{version}"),
-        _ => format!("/apis/{group}/{version}"),
     }
 }
 
@@ -193,7 +186,7 @@ async fn served_kinds(
     };
     let mut kinds: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (group, version) in [("", "v1")].into_iter().chain(versions).filter(is_wanted) {
-        let path = root(group, version);
+        let path = api::root(group, version);
         let listed = api::get::<APIResourceList>(&scan.client, &path).await;
         let listed = listed.unwrap_or_else(|error| {
             let holds_workloads = workloads::resources(config).any(|(other, _)| other == group);

@@ -28,7 +28,7 @@ pub(crate) struct Case {
     pub(super) groups: Vec<String>,
     pub(super) labels: Option<Labels>,
     pub(super) now: Option<Timestamp>,
-    pub(super) stubs: Arc<Stubs>,
+    pub(super) stubs: Stubs,
     pub(super) expect: Expect,
 }
 
@@ -142,10 +142,7 @@ fn case(
     }
     Case {
         name: written.name,
-        origin: Origin {
-            file: path.to_string_lossy().into(),
-            position: node.position,
-        },
+        origin: Origin::of(&path.to_string_lossy(), node),
         directory: path.parent().unwrap_or(path).to_owned(),
         object: written.object.and(node.get("object").cloned()),
         old_object: written.old_object.and(node.get("oldObject").cloned()),
@@ -154,7 +151,7 @@ fn case(
         groups: written.groups,
         labels: written.namespace_labels,
         now: now.unwrap_or_default(),
-        stubs: Arc::new(stubs),
+        stubs,
         expect: written.expect,
     }
 }

@@ -77,9 +77,10 @@ pub(super) fn compare(
             mismatches.extend(mismatch("verdict", ["allowed"], found));
         }
         (ExpectedVerdict::Denied, true) => {
-            let found = match reviewed.calls.is_empty() {
-                true => "allowed, since no route matches",
-                false => "allowed",
+            let found = match &reviewed.exempt {
+                Some(why) => format!("allowed, since {why}"),
+                None if reviewed.is_unrouted() => "allowed, since no route matches".into(),
+                None => "allowed".into(),
             };
             mismatches.extend(mismatch("verdict", ["denied"], [found]));
         }
@@ -116,6 +117,27 @@ pub(super) fn compare(
         mismatches.extend(mismatch("warnings", missing, unexpected));
     }
     mismatches
+}
+
+/// Why a case that passes may show less than its writer thinks.
+pub(super) fn unexplained(expect: &Expect, reviewed: &Reviewed) -> Option<String> {
+    let objects =
+        |call: &&CallRecord| call.effect == Outcome::WouldDeny && call.waivers().next().is_none();
+    let is_foreseen = expect.would_deny.is_some() || expect.warnings.is_some();
+    let unrouted = reviewed.is_unrouted().then_some("no route matches");
+    match (
+        reviewed.exempt.as_deref().or(unrouted),
+        reviewed.calls.iter().find(objects),
+    ) {
+        (Some(why), _) if expect.routes.is_none() => Some(format!(
+            "{why}, so no backend was asked; if that is meant, expect `routes: []`"
+        )),
+        (_, Some(call)) if reviewed.allowed && !is_foreseen => Some(format!(
+            "{0} will deny this once it is enforced; if that is meant, expect `wouldDeny: [{0}]`",
+            call.backend
+        )),
+        _ => None,
+    }
 }
 
 fn names<'a>(

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::Path;
 
-use admission_gateway_backends::Review;
 use admission_gateway_config::Problems;
 use serde_json::Value;
 
@@ -11,15 +10,14 @@ use super::cases::Case;
 use super::{CaseResult, Mismatch, Runner};
 use crate::tools::manifests::documents::{Document, Documents};
 use crate::tools::manifests::requests::RequestBuilder;
-use crate::tools::review::offline::object_of;
-use crate::tools::review::{Reviewed, diff};
+use crate::tools::review::diff;
 
 impl Runner {
     pub(super) fn check_patched(
         &mut self,
         case: &Case,
-        review: &Review,
-        reviewed: &Reviewed,
+        mut found: Value,
+        updates: bool,
         builder: &mut RequestBuilder,
         result: &mut CaseResult,
         show: impl Fn(&str) -> String,
@@ -29,11 +27,10 @@ impl Runner {
         };
         let path = case.directory.join(name);
         let fail = |cause: String| Problems::from(case.origin.problem(cause));
-        let found = reviewed.patched_object.clone();
-        let found = found.unwrap_or_else(|| object_of(review));
         if found.is_null() {
             return Err(fail("a DELETE has no object to be `patched`".into()));
         }
+        builder.make_comparable(&mut found).map_err(fail)?;
         let expected = match path.exists() {
             true => read(&path, builder),
             false => Err(fail(format!("there is no file {name}; --update writes it"))),
@@ -41,7 +38,7 @@ impl Runner {
         if expected.as_ref() != Ok(&found) {
             // A case that fails otherwise says nothing about the right object.
             let is_sound = result.mismatches.is_empty();
-            if self.updates && is_sound && !self.is_protected(&path, case) {
+            if updates && is_sound && !self.is_protected(&path, case) {
                 let written = write(&path, &found);
                 written.map_err(|error| fail(format!("can't write {name}: {error}")))?;
                 result.notes.push(format!("wrote {}", path.display()));
@@ -66,14 +63,14 @@ impl Runner {
     }
 }
 
-/// The file's manifest, with what the case's own object was given, such as a namespace.
+/// The file's manifest, with what the case's own object was given, such as a namespace and defaults.
 fn read(path: &Path, builder: &mut RequestBuilder) -> Result<Value, Problems> {
     let Ok([Document { origin, mut value }]) = <[_; 1]>::try_from(Documents::of_file(path)?.found)
     else {
         let cause = "it must hold exactly one manifest";
         return Err(Problems::of_file(&path.to_string_lossy(), None, cause));
     };
-    let sent = builder.as_sent(&mut value);
+    let sent = builder.make_comparable(&mut value);
     sent.map_err(|cause| origin.problem(cause))?;
     Ok(value)
 }

@@ -3,6 +3,7 @@
 use admission_gateway_config::yaml::Node;
 use admission_gateway_config::{Config, Operation, Problems};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::cases::Case;
 use crate::tools::manifests::documents::{Document, Documents, Origin};
@@ -11,8 +12,8 @@ use crate::tools::manifests::requests::{Request, RequestBuilder, RequestDefaults
 pub(super) struct Input {
     pub(super) request: Request,
     pub(super) builder: RequestBuilder,
-    /// The Namespaces and CustomResourceDefinitions that stand beside the object in its file.
-    pub(super) context: Vec<Document>,
+    /// Those that stand beside the object in its file.
+    pub(super) namespaces: Vec<Value>,
     pub(super) notes: Vec<String>,
 }
 
@@ -30,6 +31,7 @@ pub(super) fn read(case: &Case, config: &Config, now: Timestamp) -> Result<Input
         ..RequestDefaults::default()
     };
     let mut builder = RequestBuilder::new(config, &context, defaults);
+    let namespaces = builder.namespaces(&context);
     let refuse = |cause: &str| Err(case.origin.problem(cause).into());
     let has_review = new.iter().chain(&old).any(|one| is_review(&one.value));
     let request = match (case.operation, new, old) {
@@ -52,7 +54,7 @@ pub(super) fn read(case: &Case, config: &Config, now: Timestamp) -> Result<Input
     Ok(Input {
         request,
         builder,
-        context,
+        namespaces,
         notes,
     })
 }
@@ -63,10 +65,7 @@ fn document(
     context: &mut Vec<Document>,
     notes: &mut Vec<String>,
 ) -> Result<Document, Problems> {
-    let origin = Origin {
-        position: node.position,
-        ..case.origin.clone()
-    };
+    let origin = Origin::of(&case.origin.file, node);
     let Some(name) = node.as_text() else {
         let value = node.to_json();
         return Ok(Document { origin, value });

@@ -4,10 +4,10 @@ use admission_gateway_backends::Review;
 use admission_gateway_config::builtin::PodController;
 use serde_json::{Value, json};
 
-use super::{SUFFIX, UID};
-use crate::engine::workloads::json::{
-    add_unless, at, containers, items, items_mut, set, set_default, set_metadata,
-};
+use super::UID;
+use crate::engine::api_server::pod::{TEMPLATE_GENERATION, containers};
+use crate::engine::api_server::{LONGEST_PREFIX, SUFFIX};
+use crate::engine::json::{add_unless, at, items, items_mut, set, set_default, set_metadata};
 use crate::text::clip;
 
 /// Stands for the hash of a template.
@@ -15,8 +15,6 @@ const HASH: &str = "xxxxxxxxxx";
 /// Stands for the time at which a CronJob runs, in minutes since 1970.
 const SCHEDULED: &str = "30000000";
 const NODE: &str = "node-xxxxx";
-/// The API server cuts a `generateName` to this length.
-const LONGEST_PREFIX: usize = 58;
 
 /// Gives the Pod its name and its owner too. `kind` is absent for a custom resource.
 pub(super) fn apply(
@@ -92,7 +90,7 @@ fn stateful_set(pod: &mut Value, name: &str, spec: &Value) {
 
 fn daemon_set(pod: &mut Value, workload: &Value) {
     let annotations = &workload["metadata"]["annotations"];
-    let generation = annotations["deprecated.daemonset.template.generation"].as_str();
+    let generation = annotations[TEMPLATE_GENERATION].as_str();
     label(pod, "controller-revision-hash", HASH);
     label(pod, "pod-template-generation", generation.unwrap_or("1"));
 

@@ -4,7 +4,8 @@ use admission_gateway_backends::Resource;
 use admission_gateway_config::{View, builtin, did_you_mean};
 use serde_json::Value;
 
-use crate::tools::manifests::kinds::{is_plain, text};
+use crate::engine::json::text;
+use crate::tools::manifests::kinds::is_plain;
 
 const RESOURCE: [&str; 3] = ["group", "version", "resource"];
 const METADATA: [&str; 6] = [
@@ -41,6 +42,17 @@ pub(super) fn check_request(request: &Value) -> Result<(), String> {
     }
     check_name(&request["subResource"], "request.subResource")?;
     check_name(&request["namespace"], "request.namespace")
+}
+
+/// A policy that is sent what no API server sends would be blamed for its answer.
+pub(super) fn check_objects(operation: &str, has_new_and_old: [bool; 2]) -> Result<(), String> {
+    let cause = match (operation, has_new_and_old) {
+        ("CREATE", [false, _] | [_, true]) => "a CREATE has an `object`, and no `oldObject`",
+        ("UPDATE", [false, _] | [_, false]) => "an UPDATE needs `object` and `oldObject`",
+        ("DELETE", [true, _] | [_, false]) => "a DELETE has an `oldObject`, and no `object`",
+        _ => return Ok(()),
+    };
+    Err(cause.into())
 }
 
 pub(super) fn check_resource(written: &Resource) -> Result<(), String> {

@@ -3,7 +3,7 @@ cases:
     object: pod.yaml
     expect:
       verdict: denied
-      by: [images]
+      by: [my-policy]
       message: nginx must come from registry.example.com/
 
   - name: an image that is not pinned gets a warning
@@ -20,7 +20,7 @@ cases:
   - name: a Pod that predates the policy can still be updated
     object: pod.yaml
     oldObject: pod.yaml
-    expect: {verdict: allowed, routes: [pods], warnings: []}
+    expect: {verdict: allowed, routes: [my-policy], wouldDeny: [], warnings: []}
 
   - name: a Deployment is judged by its Pod template
     object:
@@ -31,4 +31,4 @@ cases:
         template:
           spec:
             containers: [{name: web, image: "nginx:1.29"}]
-    expect: {verdict: denied, by: [images]}
+    expect: {verdict: denied, by: [my-policy]}

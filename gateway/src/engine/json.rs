@@ -2,10 +2,8 @@
 
 use serde_json::{Map, Value};
 
-const MAX_CONTAINERS: usize = 256;
-
 /// The value at this path of keys, made on the way if need be.
-pub(super) fn at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Value {
+pub(crate) fn at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Value {
     path.iter().fold(value, |value, key| {
         if !value.is_object() {
             *value = Map::new().into();
@@ -14,15 +12,15 @@ pub(super) fn at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Value {
     })
 }
 
-pub(super) fn set(value: &mut Value, path: &[&str], to: impl Into<Value>) {
+pub(crate) fn set(value: &mut Value, path: &[&str], to: impl Into<Value>) {
     *at(value, path) = to.into();
 }
 
-pub(super) fn set_metadata(object: &mut Value, key: &str, to: impl Into<Value>) {
+pub(crate) fn set_metadata(object: &mut Value, key: &str, to: impl Into<Value>) {
     set(object, &["metadata", key], to);
 }
 
-pub(super) fn set_default(value: &mut Value, key: &str, to: impl Into<Value>) {
+pub(crate) fn set_default(value: &mut Value, key: &str, to: impl Into<Value>) {
     let place = at(value, &[key]);
     if place.is_null() {
         *place = to.into();
@@ -30,12 +28,12 @@ pub(super) fn set_default(value: &mut Value, key: &str, to: impl Into<Value>) {
 }
 
 /// The items of a list, or none.
-pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 
 /// The objects in the list under this key.
-pub(super) fn items_mut<'a>(
+pub(crate) fn items_mut<'a>(
     value: &'a mut Value,
     key: &str,
 ) -> impl Iterator<Item = &'a mut Value> + use<'a> {
@@ -44,7 +42,7 @@ pub(super) fn items_mut<'a>(
 }
 
 /// Adds to the list under this key, unless it has an item that `is_same`.
-pub(super) fn add_unless(
+pub(crate) fn add_unless(
     value: &mut Value,
     key: &str,
     item: Value,
@@ -57,11 +55,16 @@ pub(super) fn add_unless(
     }
 }
 
-/// The init containers and the containers of a Pod's spec. Each grows far beyond the memory that
-/// was reserved for it, so only so many are completed.
-pub(super) fn containers(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
-    let lists = spec.as_object_mut().into_iter().flatten();
-    let lists = lists.filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
-    let lists = lists.filter_map(|(_, list)| list.as_array_mut());
-    lists.flatten().take(MAX_CONTAINERS)
+pub(crate) fn remove(value: &mut Value, key: &str) -> Option<Value> {
+    value.as_object_mut()?.remove(key)
+}
+
+/// Text, or nothing.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The keys and values of a map, or none.
+pub(crate) fn members(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    map.as_object().into_iter().flatten()
 }

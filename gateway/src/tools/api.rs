@@ -46,6 +46,19 @@ struct ListMetadata {
     token: String,
 }
 
+/// Whether the API server answered, and said no.
+pub(super) fn is_refusal(error: &anyhow::Error) -> bool {
+    error.is::<Refusal>()
+}
+
+/// The path of a group's version.
+pub(super) fn root(group: &str, version: &str) -> String {
+    match group {
+        "" => format!("/api/{version}"),
+        _ => format!("/apis/{group}/{version}"),
+    }
+}
+
 pub(super) fn is_not_found(error: &anyhow::Error) -> bool {
     let refusal = error.downcast_ref::<Refusal>();
     refusal.is_some_and(|refusal| refusal.status == StatusCode::NOT_FOUND)
