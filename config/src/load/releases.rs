@@ -6,16 +6,12 @@ use crate::{Position, Problems};
 /// The values in one file.
 pub(super) struct Layer {
     pub(super) values: Node,
-    /// Where it installs the release.
-    pub(super) namespace: Option<String>,
+    /// Where it installs the release, and whether it says so outright. A patch may name only its own namespace.
+    pub(super) namespace: Option<(bool, String)>,
 }
 
-/// `has_earlier` says that other values were given first, which stand for those that it takes from elsewhere.
-pub(super) fn layer(
-    file: &str,
-    bytes: &[u8],
-    has_earlier: bool,
-) -> Result<Option<Layer>, Problems> {
+/// So many `earlier` files of values were given first, which stand for those that it takes from elsewhere.
+pub(super) fn layer(file: &str, bytes: &[u8], earlier: usize) -> Result<Option<Layer>, Problems> {
     let documents = yaml::documents(file, bytes)?;
     if !documents.iter().any(|one| one.get("kind").is_some()) {
         let (values, namespace) = (super::only_document(file, documents)?, None);
@@ -23,13 +19,15 @@ pub(super) fn layer(
     }
     let objects = yaml::objects_in(file, documents)?;
     let mut releases = Vec::from_iter(objects.iter().flat_map(releases));
-    if releases.len() > 1 {
-        releases.retain(|release| {
-            release
-                .chart
-                .is_some_and(|chart| chart.contains("admission-gateway"))
-        });
-    }
+    let is_alone = releases.len() == 1;
+    releases.retain(|release| {
+        let is_ours = release
+            .chart
+            .iter()
+            .any(|name| name.contains("admission-gateway"));
+        // A fork may have any name.
+        is_ours || (is_alone && (release.chart.is_empty() || earlier == 0))
+    });
     let refuse = |at: Option<Position>, why: &str| Err(Problems::of_file(file, at, why));
     let Ok([release]) = <[_; 1]>::try_from(releases) else {
         return refuse(
@@ -37,17 +35,16 @@ pub(super) fn layer(
             "expected Helm values, or one HelmRelease or Application of the chart admission-gateway",
         );
     };
-    if let Some(elsewhere) = release
-        .elsewhere
-        .filter(|one| !one.items().is_empty() && !has_earlier)
-    {
+    if let Some(elsewhere) = release.elsewhere.get(earlier) {
         return refuse(
             Some(elsewhere.position),
             "the release takes more values from here; give those first, with another --values",
         );
     }
     let sets_policy = |one: &&Node| {
-        let name = text(one, &["name"]).unwrap_or_default();
+        let name = text(one, &["targetPath"])
+            .or(text(one, &["name"]))
+            .unwrap_or_default();
         ["config", "directories", "files"]
             .iter()
             .any(|key| name.starts_with(key))
@@ -73,51 +70,68 @@ pub(super) fn layer(
         written => written.map(|(node, _)| node.clone()),
     };
     let values = values.map_or_else(|| super::main_document(file, b"{}"), Ok)?;
-    let namespace = release.namespace.map(String::from);
+    let own = release.own_namespace.map(|name| (false, name.into()));
+    let namespace = release.namespace.map(|name| (true, name.into())).or(own);
     Ok(Some(Layer { values, namespace }))
 }
 
 struct Release<'a> {
-    chart: Option<&'a str>,
+    /// Whatever names its chart.
+    chart: Vec<&'a str>,
     namespace: Option<&'a str>,
+    own_namespace: Option<&'a str>,
     /// A map, or its text.
     values: Option<&'a Node>,
-    /// The list of other places that hold values.
-    elsewhere: Option<&'a Node>,
+    /// The other places that hold values.
+    elsewhere: Vec<&'a Node>,
     parameters: Vec<&'a Node>,
 }
 
 fn releases(object: &Node) -> Vec<Release<'_>> {
+    let list = |node, path: &[&str]| at(node, path).into_iter().flat_map(Node::items);
     match text(object, &["kind"]) {
-        Some("HelmRelease") => vec![Release {
-            chart: text(object, &["spec", "chart", "spec", "chart"])
-                .or(text(object, &["spec", "chartRef", "name"])),
-            namespace: text(object, &["spec", "targetNamespace"])
-                .or(text(object, &["metadata", "namespace"])),
-            values: at(object, &["spec", "values"]),
-            elsewhere: at(object, &["spec", "valuesFrom"]),
-            parameters: Vec::new(),
-        }],
+        Some("HelmRelease") => {
+            let (parameters, mut elsewhere): (Vec<_>, Vec<_>) =
+                list(object, &["spec", "valuesFrom"])
+                    .partition(|one| one.get("targetPath").is_some());
+            let in_chart = list(object, &["spec", "chart", "spec", "valuesFiles"]);
+            elsewhere.splice(
+                ..0,
+                in_chart.filter(|file| file.as_text() != Some("values.yaml")),
+            );
+            let names = [
+                &["spec", "chart", "spec", "chart"][..],
+                &["spec", "chartRef", "name"],
+            ];
+            vec![Release {
+                chart: names.iter().filter_map(|path| text(object, path)).collect(),
+                namespace: text(object, &["spec", "targetNamespace"]),
+                own_namespace: text(object, &["metadata", "namespace"]),
+                values: at(object, &["spec", "values"]),
+                elsewhere,
+                parameters,
+            }]
+        }
         Some("Application") => {
-            let sources = at(object, &["spec", "sources"]).map(Node::items);
-            let sources = sources.or(at(object, &["spec", "source"]).map(std::slice::from_ref));
-            let charts = sources
-                .into_iter()
-                .flatten()
-                .filter(|source| source.get("helm").is_some());
+            let sources = list(object, &["spec", "sources"]).chain(at(object, &["spec", "source"]));
             let release = |source| Release {
-                chart: text(source, &["chart"]).or(text(source, &["repoURL"])),
-                namespace: text(object, &["spec", "destination", "namespace"]),
+                chart: ["chart", "path", "repoURL"]
+                    .iter()
+                    .filter_map(|key| text(source, &[key]))
+                    .collect(),
+                namespace: text(source, &["helm", "namespace"])
+                    .or(text(object, &["spec", "destination", "namespace"])),
+                own_namespace: None,
                 values: at(source, &["helm", "valuesObject"]).or(at(source, &["helm", "values"])),
-                elsewhere: at(source, &["helm", "valueFiles"]),
-                parameters: Vec::from_iter(
-                    ["parameters", "fileParameters"]
-                        .iter()
-                        .flat_map(|key| at(source, &["helm", key]))
-                        .flat_map(Node::items),
-                ),
+                elsewhere: list(source, &["helm", "valueFiles"]).collect(),
+                parameters: list(source, &["helm", "parameters"])
+                    .chain(list(source, &["helm", "fileParameters"]))
+                    .collect(),
             };
-            charts.map(release).collect()
+            sources
+                .filter(|source| source.get("helm").is_some())
+                .map(release)
+                .collect()
         }
         _ => Vec::new(),
     }

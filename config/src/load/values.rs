@@ -10,6 +10,7 @@ use super::{Loaded, included_document, main_document, releases, unless_emptied};
 use crate::yaml::{self, Node};
 use crate::{
     Config, Fault, Include, IncludedFile, Overrides, Position, Problem, Problems, Rejected,
+    did_you_mean,
 };
 
 /// The namespace that the manual installs the chart in.
@@ -29,9 +30,9 @@ pub struct Values {
 impl Values {
     /// Merges files, each with its name, as Helm does. One may be a HelmRelease or an Application.
     pub fn merge(files: &[(String, Vec<u8>)]) -> Result<Self, Problems> {
-        let (mut document, mut namespace) = (None::<Node>, None);
+        let (mut document, mut namespace) = (None::<Node>, None::<(bool, String)>);
         for (number, (file, bytes)) in files.iter().enumerate() {
-            let Some(mut found) = releases::layer(file, bytes, number > 0)? else {
+            let Some(mut found) = releases::layer(file, bytes, number)? else {
                 continue;
             };
             let layer = number + 1;
@@ -39,7 +40,11 @@ impl Values {
                 .values
                 .relocate(&|position| Position { layer, ..position });
             found.values.respell();
-            namespace = found.namespace.or(namespace);
+            // Of equals, the later one wins.
+            namespace = namespace
+                .into_iter()
+                .chain(found.namespace)
+                .max_by_key(|(is_outright, _)| *is_outright);
             document = Some(document.iter().fold(found.values, Node::over));
         }
         let layers = Vec::from_iter(files.iter().map(|(file, _)| file.clone()));
@@ -53,7 +58,7 @@ impl Values {
         Ok(Self {
             document: document.ok_or_else(empty)?,
             layers,
-            namespace: namespace.unwrap_or(USUAL_NAMESPACE.into()),
+            namespace: namespace.map_or(USUAL_NAMESPACE.into(), |(_, name)| name),
             supplied: BTreeMap::new(),
         })
     }
@@ -122,7 +127,29 @@ impl Values {
                 "Helm does not read this label value as text; quote it",
             )
         });
-        astray.chain(unquoted).collect()
+        let misspelt = values.keys().filter_map(|key| {
+            let meant = did_you_mean(key, ["config", "directories", "files"])
+                .filter(|meant| *meant != key)?;
+            Some(self.problem(
+                values.locate(key),
+                &format!("the chart has no value `{key}`; did you mean `{meant}`?"),
+            ))
+        });
+        let needed = values
+            .members_of("config")
+            .filter(|(key, _)| ["server", "admin", "registration"].contains(key));
+        let removed = needed.filter(|(_, section)| section.is_null());
+        let removed = removed.map(|(key, section)| {
+            self.problem(
+                section.position,
+                &format!("the chart needs `{key}`; leave it out to keep its defaults"),
+            )
+        });
+        astray
+            .chain(misspelt)
+            .chain(removed)
+            .chain(unquoted)
+            .collect()
     }
 
     /// The error says how to supply files that lie in a ConfigMap or a volume.

@@ -12,6 +12,7 @@ use crate::engine::snapshot::{Checked, Included};
 use crate::files::read_file;
 use crate::load::included;
 use crate::load::lenient::{self, InvalidTeams, Lenient};
+use crate::tools::manifests::documents::is_for_other_tools;
 use crate::tools::manifests::live;
 use crate::tools::review::offline::parse_time;
 
@@ -50,22 +51,12 @@ impl Configuration {
         self.files().last().map_or(Path::new(""), |path| path)
     }
 
-    fn files(&self) -> &[PathBuf] {
+    pub(super) fn files(&self) -> &[PathBuf] {
         if self.is_values() {
             &self.values
         } else {
             self.config.as_slice()
         }
-    }
-
-    /// The files and directories that it is made of, which hold no manifests to review.
-    pub(super) fn sources(&self) -> Vec<&Path> {
-        let directories = self.directory.iter().map(|(_, path)| path);
-        self.files()
-            .iter()
-            .chain(directories)
-            .map(PathBuf::as_path)
-            .collect()
     }
 
     /// Whether it is Helm values.
@@ -92,7 +83,8 @@ impl Configuration {
             );
             let files =
                 files_in(path).with_context(|| format!("--directory: {}", path.display()))?;
-            values.supplied.insert(name.clone(), Ok(files));
+            let earlier = values.supplied.insert(name.clone(), Ok(files));
+            ensure!(earlier.is_none(), "--directory: {name:?} is given twice");
         }
         Ok(values)
     }
@@ -144,12 +136,13 @@ impl Configuration {
     }
 }
 
-/// What `kubectl create configmap --from-file` would take as text.
+/// The text files that a ConfigMap would be made of. It has no folders.
 fn files_in(directory: &Path) -> anyhow::Result<Vec<IncludedFile>> {
-    let mut files = Vec::new();
+    let (mut files, mut has_folders) = (Vec::new(), false);
     for entry in std::fs::read_dir(directory)? {
         let path = entry?.path();
-        if path.is_file() {
+        has_folders |= path.is_dir();
+        if path.is_file() && !is_for_other_tools(&path) {
             let file = path.display().to_string();
             match yaml::text(&read_file(&path)?) {
                 Ok(text) => files.push(IncludedFile { file, text }),
@@ -160,6 +153,13 @@ fn files_in(directory: &Path) -> anyhow::Result<Vec<IncludedFile>> {
             }
         }
     }
+    let has_policy = files
+        .iter()
+        .any(|one| one.file.ends_with("ml") || one.file.ends_with(".json"));
+    ensure!(
+        has_policy || !has_folders,
+        "it holds only folders; name the one with the files"
+    );
     Ok(files)
 }
 

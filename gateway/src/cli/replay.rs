@@ -56,7 +56,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     let (mut checked, _) = args.config.load()?;
     args.backends.apply(&mut checked.config).await?;
     let snapshot = load::snapshot(checked, None)?;
-    let namespaces = Documents::read(&args.namespaces, &args.config.sources()).into_result()?;
+    let namespaces = Documents::read(&args.namespaces, args.config.files()).into_result()?;
     let namespaces = RequestBuilder::new(&snapshot.config, &[], RequestDefaults::default())
         .namespaces(&namespaces);
     let as_json = args.output.format == Format::Json;

@@ -156,7 +156,7 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
         found,
         mut problems,
         notes: repeated_keys,
-    } = Documents::read(&args.files, &args.config.sources());
+    } = Documents::read(&args.files, args.config.files());
     // An empty pipe is what a failed `kustomize build` leaves.
     ensure!(
         found.len() + problems.len() > 0,
@@ -169,8 +169,12 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
         now,
     };
     let config = snapshot.config.clone();
-    let mut requests = RequestBuilder::new(&config, &found, defaults);
-    requests.store(Documents::read(&args.old, &args.config.sources()).into_result()?)?;
+    let old = Documents::read(&args.old, args.config.files()).into_result()?;
+    let mut requests = RequestBuilder::new(&config, old.iter().chain(&found), defaults);
+    problems.extend(
+        old.into_iter()
+            .filter_map(|document| requests.store(document).err()),
+    );
     if args.cluster {
         requests
             .read_cluster(args.backends.client().await?, &config, &found)

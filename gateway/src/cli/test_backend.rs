@@ -55,7 +55,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     let mut config = team.map_or(Ok(checked.config), Err)?;
     args.backends.apply(&mut config).await?;
     let backend = &config.backends[backends::position(&config, &args.name)?];
-    let given = Documents::read(&args.files, &args.config.sources()).into_result()?;
+    let given = Documents::read(&args.files, args.config.files()).into_result()?;
     ensure!(
         args.files.is_empty() || !given.is_empty(),
         "the input holds no manifests"

@@ -169,8 +169,8 @@ fn service_name(directory: &str) -> String {
     let name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-");
     let name = name.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
     match name[..name.len().min(63)].trim_end_matches('-') {
-        // The gateway's own Service is in the same namespace.
-        "" | "admission-gateway" => "policy".into(),
+        // The gateway's own Service is in the same namespace, and YAML reads `null` as no name.
+        "" | "admission-gateway" | "null" => "policy".into(),
         name => name.into(),
     }
 }

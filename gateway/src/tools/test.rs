@@ -111,18 +111,23 @@ impl Runner {
         let (as_written, enforced) = (self.snapshot.clone(), self.enforcing(case));
         let updates = self.updates && enforced.is_none();
         let first = self.run_under(&as_written, case, updates).await;
-        match enforced.filter(|_| first.status != CaseStatus::Passed) {
-            Some(enforced) if first.was_allowed => {
-                let mut second = self.run_under(&enforced, case, self.updates).await;
+        let Some(enforced) = enforced.filter(|_| first.status != CaseStatus::Passed) else {
+            return first;
+        };
+        if first.was_allowed || first.mismatches.iter().any(|one| one.field == "by") {
+            let mut second = self.run_under(&enforced, case, self.updates).await;
+            let is_as_meant =
+                second.was_allowed == (case.expect.verdict == ExpectedVerdict::Allowed);
+            if second.status == CaseStatus::Passed || (first.was_allowed && is_as_meant) {
                 second
                     .notes
                     .push("judged as under `Deny`, which not all of its routes have yet".into());
-                let is_beside_the_point =
-                    case.expect.verdict == ExpectedVerdict::Allowed && !second.was_allowed;
-                if is_beside_the_point { first } else { second }
+                return second;
             }
-            Some(_) if self.updates => self.run_under(&as_written, case, true).await,
-            _ => first,
+        }
+        match self.updates {
+            true => self.run_under(&as_written, case, true).await,
+            false => first,
         }
     }
 
@@ -199,6 +204,8 @@ impl Runner {
                 .patched_object
                 .clone()
                 .unwrap_or_else(|| object_of(&review));
+            // Without a skipped mutator's patch, the object is not the one to expect.
+            let updates = updates && reviewed.skipped.is_empty();
             self.check_patched(case, mutated, updates, &mut builder, result, show)?;
         }
         if result.mismatches.is_empty() {

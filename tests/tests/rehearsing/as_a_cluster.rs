@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, fixture, merged};
 use serde_json::{Value, json};
 
-use super::support::{Workdir, assert_has, owners, route};
+use super::support::{Workdir, adds_team, assert_has, owners, route};
 
 /// A policy on Pods, their workloads, Rollouts and Services.
 fn policy(expression: &str) -> Value {
@@ -263,6 +263,58 @@ async fn a_case_outlives_a_rollout_unless_it_says_what_is_enforced() {
             action != "Deny"
         );
     }
+}
+
+#[tokio::test]
+async fn during_a_rollout_update_writes_only_what_the_mutators_really_make() {
+    let (mutator, denier) = (
+        Backend::http(adds_team("a")).await,
+        Backend::http(|_| Reply::deny("no")).await,
+    );
+    let backends = [
+        mutator.config_with("adds", json!({"mutating": true})),
+        denier.config("later"),
+        denier.config("now"),
+    ];
+    let labelled = json!({"match": {"objectSelector": {"matchLabels": {"both": "x"}}}});
+    let routes = [
+        route("adds", json!({})),
+        route("later", json!({"action": "Warn"})),
+        route("now", labelled),
+    ];
+    let bare = object("Service", json!({}));
+    let cases = json!({"cases": [
+        {"name": "patched", "object": bare, "expect": {"verdict": "allowed", "patched": "out.yaml"}},
+        {"name": "both", "object": merged(bare.clone(), json!({"metadata": {"labels": {"both": "x"}}})), "expect": {"verdict": "denied", "by": ["later", "now"]}},
+    ]});
+    let workdir = Workdir::new(json!({"backends": backends, "routes": routes}))
+        .with("a.test.yaml", cases.to_string());
+    workdir.run("test --update .").await.success();
+    assert_eq!(
+        workdir
+            .run("test --update --skip-backend adds .")
+            .await
+            .status,
+        1
+    );
+    assert_has(
+        &std::fs::read_to_string(workdir.path("out.yaml")).unwrap(),
+        &["team: a"],
+    );
+}
+
+#[tokio::test]
+async fn a_linked_directory_is_reviewed_once() {
+    let workdir = Workdir::new(policy("false"))
+        .with("real/web.yaml", object("Service", json!({})).to_string())
+        .with("apps/.keep", "");
+    for (target, link) in [("../real", "apps/web"), ("../apps", "real/back")] {
+        std::os::unix::fs::symlink(target, workdir.path(link)).unwrap();
+    }
+    assert_has(
+        &workdir.run("review apps").await.stdout,
+        &["1 request: 1 denied"],
+    );
 }
 
 #[tokio::test]

@@ -46,7 +46,7 @@ async fn the_manuals_job_passes_good_manifests_and_marks_bad_ones() {
         let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"template": {"spec": pod}}});
         let workdir = (Workdir::new("").with("clusters/prod/gateway.yaml", release))
             .with("teams/shop/policy.yaml", policy.to_string())
-            .with("teams/shop/tests/policy.test.yaml", cases.to_string())
+            .with("teams/shop/policy.test.yaml", cases.to_string())
             .with(
                 "apps/prod/kustomization.yaml",
                 "{namespace: shop, resources: [service.json, deployment.json]}",

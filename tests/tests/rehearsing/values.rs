@@ -52,6 +52,11 @@ async fn a_result_that_rests_on_a_config_map_is_incomplete_until_its_files_are_s
     let misspelt = team
         .run("check --values values.yaml --directory team/shop=shop")
         .await;
+    let too_high = team
+        .with("all/shop/policy.yaml", "")
+        .run("review --values values.yaml --directory teams/shop=all")
+        .await;
+    assert_has(&too_high.stderr, &["only folders"]);
     assert_has(&misspelt.stderr, &["only [\"teams/shop\"]"]);
 }
 
@@ -170,6 +175,18 @@ async fn a_release_or_an_application_gives_its_values_and_its_namespace() {
             ),
             Some("move it into the values"),
         ),
+        (
+            release(json!({"chart": {"spec": {"valuesFiles": ["values.yaml", "prod.yaml"]}}})),
+            Some("with another --values"),
+        ),
+        (
+            release(json!({"valuesFrom": [{"name": "more", "targetPath": "config.routes"}]})),
+            Some("move it into the values"),
+        ),
+        (
+            release(json!({"values": {"confg": {}}})),
+            Some("did you mean `config`?"),
+        ),
     ] {
         let workdir =
             Workdir::new(format!("kind: OCIRepository\n---\n{object}")).with("web.yaml", SERVICE);
@@ -186,6 +203,38 @@ async fn a_release_or_an_application_gives_its_values_and_its_namespace() {
             );
             assert_has(&output.stderr, &[refusal.unwrap_or_default()]);
         }
+    }
+}
+
+#[tokio::test]
+async fn a_later_layer_neither_stands_for_missing_values_nor_exempts_its_own_namespace() {
+    let from = json!([{"name": "one"}, {"name": "two"}]);
+    let spec = json!({"targetNamespace": "policy", "valuesFrom": from, "values": {"config": refusing_services()}});
+    let workdir = (Workdir::new("").with("web.yaml", SERVICE))
+        .with(
+            "release.yaml",
+            json!({"kind": "HelmRelease", "spec": spec}).to_string(),
+        )
+        .with(
+            "patch.yaml",
+            "{kind: HelmRelease, metadata: {namespace: default}, spec: {values: {replicas: 3}}}",
+        )
+        .with(
+            "other.yaml",
+            "{kind: HelmRelease, spec: {targetNamespace: default, chartRef: {name: other}}}",
+        );
+    for (layers, status) in [
+        ("gateway release", 2),
+        ("gateway gateway release patch", 1),
+        ("gateway gateway release other", 2),
+    ] {
+        let flags = String::from_iter(
+            layers
+                .split(' ')
+                .map(|name| format!(" --values {name}.yaml")),
+        );
+        let output = workdir.run(&format!("review web.yaml{flags}")).await;
+        assert_eq!(output.status, status, "{layers}: {output:?}");
     }
 }
 

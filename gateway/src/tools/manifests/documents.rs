@@ -1,5 +1,6 @@
 //! The objects in the files, directories and standard input that a user names.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -54,7 +55,7 @@ impl Origin {
 
 impl Documents {
     /// In a directory, the gateway's own `config`, test cases and kustomize's files are skipped.
-    pub(crate) fn read(paths: &[PathBuf], config: &[&Path]) -> Self {
+    pub(crate) fn read(paths: &[PathBuf], config: &[PathBuf]) -> Self {
         let mut documents = Self::default();
         let config = Vec::from_iter(config.iter().flat_map(fs::canonicalize));
         for path in paths {
@@ -84,15 +85,11 @@ impl Documents {
         };
         for path in files {
             let name = lowercase_name(&path);
-            let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-            if ["yaml", "yml", "json"].contains(&extension)
-                && stem != "kustomization"
-                && !is_cases_file(&path)
-                && !fs::canonicalize(&path).is_ok_and(|real| {
-                    config
-                        .iter()
-                        .any(|own| real == *own || real.parent() == Some(own))
-                })
+            if [".yaml", ".yml", ".json"]
+                .iter()
+                .any(|ending| name.ends_with(ending))
+                && !is_for_other_tools(&path)
+                && !fs::canonicalize(&path).is_ok_and(|real| config.contains(&real))
             {
                 self.add_file(&path);
             }
@@ -138,20 +135,35 @@ pub(crate) fn unless_problems<T>(problems: Vec<Problem>, value: T) -> Result<T, 
 
 /// The files at any depth that are not hidden, in order of their names.
 pub(crate) fn files_below(directory: &Path) -> Result<Vec<PathBuf>, Problems> {
+    unseen_files_below(directory, &mut HashSet::new())
+}
+
+/// Links can form a loop, so each directory is read once.
+fn unseen_files_below(
+    directory: &Path,
+    seen: &mut HashSet<PathBuf>,
+) -> Result<Vec<PathBuf>, Problems> {
+    if fs::canonicalize(directory).is_ok_and(|real| !seen.insert(real)) {
+        return Ok(Vec::new());
+    }
     let listed = fs::read_dir(directory).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let unlisted = |error| Problems::of_file(&directory.to_string_lossy(), None, error);
     let (mut entries, mut files) = (listed.map_err(unlisted)?, Vec::new());
     entries.retain(|entry| !lowercase_name(&entry.path()).starts_with('.'));
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
-        // Links to directories are not followed, since they can form a loop.
-        if entry.file_type().is_ok_and(|found| found.is_dir()) {
-            files.extend(files_below(&entry.path())?);
+        if entry.path().is_dir() {
+            files.extend(unseen_files_below(&entry.path(), seen)?);
         } else {
             files.push(entry.path());
         }
     }
     Ok(files)
+}
+
+/// Test cases and kustomize's own file lie among manifests and policies, and are neither.
+pub(crate) fn is_for_other_tools(path: &Path) -> bool {
+    is_cases_file(path) || lowercase_name(path).starts_with("kustomization.")
 }
 
 pub(crate) fn is_cases_file(path: &Path) -> bool {

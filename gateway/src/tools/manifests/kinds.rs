@@ -59,7 +59,10 @@ pub(super) fn kind_of(object: &Value) -> Result<Kind, String> {
 }
 
 impl Discovery {
-    pub(super) fn new(config: &Config, documents: &[Document]) -> Self {
+    pub(super) fn new<'a>(
+        config: &Config,
+        documents: impl IntoIterator<Item = &'a Document>,
+    ) -> Self {
         let mut kinds = Self::default();
         for rule in config.routes.iter().flat_map(|route| &route.matcher.rules) {
             if rule.scope != Scope::Any {
@@ -70,7 +73,7 @@ impl Discovery {
                 kinds.routed.entry(group.clone()).or_default().extend(names);
             }
         }
-        let objects = documents.iter().map(|document| &document.value);
+        let objects = documents.into_iter().map(|document| &document.value);
         let definitions = objects.filter(|object| object["kind"] == "CustomResourceDefinition");
         definitions.for_each(|definition| kinds.define(&definition["spec"]));
         kinds

@@ -97,7 +97,11 @@ impl Request {
 
 impl RequestBuilder {
     /// `documents` are only searched for CustomResourceDefinitions.
-    pub(crate) fn new(config: &Config, documents: &[Document], defaults: RequestDefaults) -> Self {
+    pub(crate) fn new<'a>(
+        config: &Config,
+        documents: impl IntoIterator<Item = &'a Document>,
+        defaults: RequestDefaults,
+    ) -> Self {
         Self {
             discovery: Discovery::new(config, documents),
             defaults,
@@ -105,12 +109,10 @@ impl RequestBuilder {
         }
     }
 
-    /// A manifest of one of these objects becomes an UPDATE.
-    pub(crate) fn store(&mut self, documents: Vec<Document>) -> Result<(), Problems> {
-        for mut document in documents {
-            let identity = self.as_stored(&mut document)?;
-            self.stored.insert(identity, Ok(document.value));
-        }
+    /// A manifest of this object becomes an UPDATE.
+    pub(crate) fn store(&mut self, mut document: Document) -> Result<(), Problem> {
+        let identity = self.as_stored(&mut document)?;
+        self.stored.insert(identity, Ok(document.value));
         Ok(())
     }
 
@@ -152,7 +154,7 @@ impl RequestBuilder {
 
     /// The request that replaces one manifest with another of the same object.
     pub(crate) fn update(&mut self, new: Document, old: Document) -> Result<Request, Problems> {
-        self.store(vec![old])?;
+        self.store(old)?;
         let request = self.build(new)?;
         if request.review.old_object().is_none() {
             let cause = "the old object has another kind, namespace or name";
