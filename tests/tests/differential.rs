@@ -5,12 +5,11 @@ mod certificates;
 mod chains;
 mod compare;
 mod image_policy;
-mod manifests;
 mod matching;
 mod patches;
 mod pod_security;
 mod policies;
-mod random;
+pub mod random;
 mod replies;
 mod requests;
 mod runner;
@@ -21,7 +20,7 @@ use self::case::Case;
 use self::runner::Runner;
 
 /// Set `DIFFERENTIAL_SEED` to try other random rules and selectors.
-fn seed() -> u64 {
+pub fn seed() -> u64 {
     std::env::var("DIFFERENTIAL_SEED").map_or(1, |seed| seed.parse().unwrap())
 }
 

@@ -3,6 +3,7 @@
 mod cel_backend;
 mod condition_expressions;
 mod differential;
+mod differential_offline;
 mod examples;
 mod excepting;
 mod gitops;

@@ -1,4 +1,5 @@
 //! What backends get from `review`, beside what the API server sends its webhooks for the same manifests.
+//! It holds for the one version whose types the gateway knows, so it is not among those that run on an older one.
 
 mod generate;
 
@@ -145,7 +146,7 @@ impl Comparison {
 async fn a_new_object_is_sent_as_the_api_server_sends_it() {
     let (comparison, generator) = (Comparison::start().await, Generator::new());
     comparison.define(&generator).await;
-    let (random, mut all) = (&mut Rng::with_seed(super::seed()), Vec::new());
+    let (random, mut all) = (&mut Rng::with_seed(crate::differential::seed()), Vec::new());
     for model in &generator.models {
         for noise in [
             [Noise::None; 20],
@@ -200,7 +201,10 @@ async fn with_a_cluster_a_stored_object_is_updated_as_applying_updates_it() {
         cluster: comparison.cluster.without_controllers(),
         ..comparison
     };
-    let (random, api) = (&mut Rng::with_seed(super::seed()), comparison.cluster.api());
+    let (random, api) = (
+        &mut Rng::with_seed(crate::differential::seed()),
+        comparison.cluster.api(),
+    );
     let mut manifests = Vec::new();
     for model in &generator.models {
         for round in 0..6 {
