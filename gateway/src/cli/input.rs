@@ -12,7 +12,7 @@ use crate::engine::snapshot::{Checked, Included};
 use crate::files::read_file;
 use crate::load::included;
 use crate::load::lenient::{self, InvalidTeams, Lenient};
-use crate::tools::manifests::documents::is_for_other_tools;
+use crate::tools::manifests::documents::{is_for_other_tools, is_yaml_or_json};
 use crate::tools::manifests::live;
 use crate::tools::review::offline::parse_time;
 
@@ -146,7 +146,7 @@ fn files_in(directory: &Path) -> anyhow::Result<Vec<IncludedFile>> {
             let file = path.display().to_string();
             match yaml::text(&read_file(&path)?) {
                 Ok(text) => files.push(IncludedFile { file, text }),
-                Err((_, why)) if file.ends_with(".yaml") || file.ends_with(".yml") => {
+                Err((_, why)) if is_yaml_or_json(&path) => {
                     return Err(anyhow!("{file}: {why}"));
                 }
                 Err(_) => {}
@@ -155,7 +155,7 @@ fn files_in(directory: &Path) -> anyhow::Result<Vec<IncludedFile>> {
     }
     let has_policy = files
         .iter()
-        .any(|one| one.file.ends_with("ml") || one.file.ends_with(".json"));
+        .any(|one| is_yaml_or_json(Path::new(&one.file)));
     ensure!(
         has_policy || !has_folders,
         "it holds only folders; name the one with the files"

@@ -59,6 +59,21 @@ pub(super) fn root(group: &str, version: &str) -> String {
     }
 }
 
+/// The path of a resource's objects in one namespace, or with an empty name in all.
+pub(super) fn collection(group: &str, version: &str, resource: &str, namespace: &str) -> String {
+    let root = root(group, version);
+    match namespace {
+        "" => format!("{root}/{resource}"),
+        _ => format!("{root}/namespaces/{namespace}/{resource}"),
+    }
+}
+
+/// The path of one object in a collection. Some kinds allow nearly any name.
+pub(super) fn member(collection: &str, name: &str) -> String {
+    let name = String::from_iter(byte_serialize(name.as_bytes()));
+    format!("{collection}/{}", name.replace('+', "%20"))
+}
+
 pub(super) fn is_not_found(error: &anyhow::Error) -> bool {
     let refusal = error.downcast_ref::<Refusal>();
     refusal.is_some_and(|refusal| refusal.status == StatusCode::NOT_FOUND)

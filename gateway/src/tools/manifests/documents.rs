@@ -84,10 +84,7 @@ impl Documents {
             Err(problems) => return self.problems.extend(problems.0),
         };
         for path in files {
-            let name = lowercase_name(&path);
-            if [".yaml", ".yml", ".json"]
-                .iter()
-                .any(|ending| name.ends_with(ending))
+            if is_yaml_or_json(&path)
                 && !is_for_other_tools(&path)
                 && !fs::canonicalize(&path).is_ok_and(|real| config.contains(&real))
             {
@@ -159,6 +156,13 @@ fn unseen_files_below(
         }
     }
     Ok(files)
+}
+
+pub(crate) fn is_yaml_or_json(path: &Path) -> bool {
+    let name = lowercase_name(path);
+    [".yaml", ".yml", ".json"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
 }
 
 /// Test cases and kustomize's own file lie among manifests and policies, and are neither.

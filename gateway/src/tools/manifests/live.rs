@@ -7,7 +7,6 @@ use admission_gateway_config::{Config, split_resource};
 use anyhow::Context;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use url::form_urlencoded::byte_serialize;
 
 use super::documents::Document;
 use super::kinds::{is_plain, kind_of};
@@ -83,7 +82,13 @@ impl RequestBuilder {
                 );
                 self.stored.insert(identity, Err(lack));
             } else if !name.is_empty() {
-                paths.insert(identity, path(&resource, &namespace, &name));
+                let all = api::collection(
+                    &resource.group,
+                    &resource.version,
+                    &resource.resource,
+                    &namespace,
+                );
+                paths.insert(identity, api::member(&all, &name));
             }
         }
         let reads = stream::iter(paths)
@@ -142,24 +147,14 @@ fn may_be_routed(config: &Config, resource: &Resource) -> bool {
     })
 }
 
-fn path(resource: &Resource, namespace: &str, name: &str) -> String {
-    let root = api::root(&resource.group, &resource.version);
-    let name = String::from_iter(byte_serialize(name.as_bytes())).replace('+', "%20");
-    match namespace {
-        "" => format!("{root}/{}/{name}", resource.resource),
-        _ => format!("{root}/namespaces/{namespace}/{}/{name}", resource.resource),
-    }
-}
-
 /// The files in a ConfigMap of a release, or why they can't be had.
 pub(crate) async fn config_map(
     client: &kube::Client,
     namespace: &str,
     name: &str,
 ) -> anyhow::Result<Result<Value, String>> {
-    let all = format!("/api/v1/namespaces/{namespace}/configmaps");
-    let name_in_path = String::from_iter(byte_serialize(name.as_bytes()));
-    match get(client, &format!("{all}/{name_in_path}")).await? {
+    let all = api::collection("", "v1", "configmaps", namespace);
+    match get(client, &api::member(&all, name)).await? {
         Ok(Some(mut found)) => return Ok(Ok(found["data"].take())),
         Ok(None) => {}
         Err(why) => return Ok(Err(why)),

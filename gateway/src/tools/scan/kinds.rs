@@ -35,11 +35,7 @@ impl ServedKind {
 
     /// The path of its objects in one namespace, or with an empty name in all.
     pub(super) fn path(&self, namespace: &str) -> String {
-        let (root, resource) = (api::root(&self.group, &self.version), &self.resource);
-        match namespace {
-            "" => format!("{root}/{resource}"),
-            _ => format!("{root}/namespaces/{namespace}/{resource}"),
-        }
+        api::collection(&self.group, &self.version, &self.resource, namespace)
     }
 
     pub(super) fn is_built_in(&self, names: &[&str]) -> bool {

@@ -188,9 +188,7 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
     }
 
     async fn tell_owner(&mut self, target: &Target, news: &[String]) -> anyhow::Result<()> {
-        let name: String = url::form_urlencoded::byte_serialize(target.name.as_bytes()).collect();
-        let collection = target.kind.path(&target.namespace);
-        let at = format!("{collection}/{}", name.replace('+', "%20"));
+        let at = api::member(&target.kind.path(&target.namespace), &target.name);
         let object = match api::get(&self.scan.client, &at).await {
             Err(error) if api::is_not_found(&error) => return Ok(()),
             object => object?,
