@@ -23,6 +23,8 @@ use crate::engine::namespaces::{Namespace, NamespaceReader};
 
 const MAX_LIVE_READS: usize = 64;
 const MAX_AGE: Duration = Duration::from_secs(30);
+/// With a hung API server, the refusal would otherwise go out only in the last moment of the entry's timeout.
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The labels as JSON, since even the smallest map takes several times its text, and the whole if that is needed.
 type Stored = (Box<str>, Option<Bytes>);
@@ -108,6 +110,7 @@ impl NamespaceReader for Namespaces {
                 let _turn = self.live_reads.acquire().await;
                 self.api.get_opt(name).await
             };
+            let deadline = deadline.min(Instant::now() + READ_TIMEOUT);
             match timeout_at(deadline, Box::pin(read)).await {
                 Ok(Ok(Some(namespace))) => Ok(Arc::new(self.store.needed(namespace))),
                 Ok(Ok(None)) => Err("it does not exist".into()),
