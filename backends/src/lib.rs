@@ -31,4 +31,4 @@ pub use self::failure::{Cause, Failure};
 pub use self::http::reply::decode as decode_reply;
 pub use self::reuse::Reused;
 pub use self::review::{Kind, Labels, Metadata, Resource, Review, ReviewError, UserInfo};
-pub use self::verdict::{Denial, Verdict};
+pub use self::verdict::{Denial, Verdict, Violation};

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use self::checks::{BASELINE, RESTRICTED};
 use self::pod::{Pod, items, text};
-use crate::{Cause, Denial, Failure, Review, Verdict, json};
+use crate::{Cause, Denial, Failure, Review, Verdict, Violation, json};
 
 /// Requests for these change nothing that the checks read.
 #[rustfmt::skip]
@@ -25,15 +25,6 @@ const REPLACED: [(&str, &str); 4] = [
     ("procMount", "procMount_restricted"),
     ("seccompProfile_baseline", "seccompProfile_restricted"),
 ];
-
-/// A check that a Pod fails.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct FailedCheck {
-    /// One of [`PodSecurity::CHECKS`].
-    pub id: &'static str,
-    /// What is wrong, in the words that Kubernetes' users know.
-    pub text: String,
-}
 
 /// Whether the request is one that [`review`] has to read.
 pub fn concerns(review: &Review) -> bool {
@@ -63,7 +54,10 @@ pub fn review(settings: PodSecurity, review: &Review) -> Result<Verdict, Failure
     };
     let failed = checks.filter_map(|&(id, since, check)| {
         let text = (pod.release >= since).then(|| check(&pod))??;
-        Some(FailedCheck { id, text })
+        Some(Violation {
+            check: Some(id),
+            text,
+        })
     });
     Ok(Verdict {
         denial: denial(settings, failed.collect()),
@@ -72,19 +66,22 @@ pub fn review(settings: PodSecurity, review: &Review) -> Result<Verdict, Failure
 }
 
 /// `None` if no check has failed.
-pub fn denial(settings: PodSecurity, checks: Vec<FailedCheck>) -> Option<Denial> {
-    let has_failed = |id: &str| checks.iter().any(|check| check.id == id);
+pub fn denial(settings: PodSecurity, checks: Vec<Violation>) -> Option<Denial> {
+    let has_failed = |id: &str| checks.iter().any(|one| one.check == Some(id));
     let is_replaced = |id| {
         REPLACED
             .iter()
             .any(|pair| pair.0 == id && has_failed(pair.1))
     };
-    let reported = checks.iter().filter(|check| !is_replaced(check.id));
-    let described = Vec::from_iter(reported.map(|FailedCheck { id, text }| {
+    let reported = checks
+        .iter()
+        .filter_map(|one| Some((one.check?, &one.text)));
+    let reported = reported.filter(|(id, _)| !is_replaced(*id));
+    let described = Vec::from_iter(reported.map(|(id, text)| {
         // An exception has to waive both, so both are named.
         match REPLACED
             .iter()
-            .find(|pair| pair.1 == *id && has_failed(pair.0))
+            .find(|pair| pair.1 == id && has_failed(pair.0))
         {
             Some((replaced, _)) => format!("{text} [{replaced}, {id}]"),
             None => format!("{text} [{id}]"),
@@ -98,7 +95,7 @@ pub fn denial(settings: PodSecurity, checks: Vec<FailedCheck>) -> Option<Denial>
             described.join(", ")
         ),
         details: None,
-        checks,
+        violations: checks,
     })
 }
 

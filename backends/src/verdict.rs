@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::pod_security::FailedCheck;
-
 /// A backend's answer, whatever protocol carried it.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Verdict {
@@ -31,8 +29,17 @@ pub struct Denial {
     pub reason: String,
     /// A `StatusDetails`.
     pub details: Option<Value>,
-    /// What a `podSecurity` backend made the message of. Exceptions can waive them one by one.
-    pub checks: Vec<FailedCheck>,
+    /// What a built-in backend made the message of.
+    pub violations: Vec<Violation>,
+}
+
+/// A failed check of `podSecurity`, or a false validation of `cel`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Violation {
+    /// The ID of a check.
+    pub check: Option<&'static str>,
+    /// What is wrong.
+    pub text: String,
 }
 
 impl Verdict {
@@ -42,8 +49,8 @@ impl Verdict {
         let denial = self.denial.as_ref().map_or(0, |denial| {
             // A tree of values takes several times its text.
             let details = denial.details.as_ref().map(|d| 8 * d.to_string().len());
-            let checks: usize = denial.checks.iter().map(|check| text(&check.text)).sum();
-            denial.message.len() + denial.reason.len() + details.unwrap_or(0) + checks
+            let parts: usize = denial.violations.iter().map(|one| text(&one.text)).sum();
+            denial.message.len() + denial.reason.len() + details.unwrap_or(0) + parts
         });
         let annotations = self.audit_annotations.iter().flat_map(|(k, v)| [k, v]);
         let texts: usize = self.warnings.iter().chain(annotations).map(text).sum();

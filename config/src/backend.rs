@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::file::given;
-use crate::{ByteSize, Cel, Match, MatchCondition, PodSecurity, Pointer, Span, Team};
+use crate::{ByteSize, Cel, Match, MatchCondition, PodSecurity, Pointer, Route, Span, Team};
 
 /// One policy. It has exactly one of `http`, `grpc`, `imagePolicy`, `cel`, `podSecurity` and `ownership`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -137,6 +137,12 @@ impl Backend {
     /// `None` only in a configuration that is not valid.
     pub fn kind(&self) -> Option<BackendKind<'_>> {
         self.kinds().next()
+    }
+
+    /// Its owner, or else that of the first of these routes that has one.
+    pub fn owner_on<'a>(&'a self, routes: impl IntoIterator<Item = &'a Route>) -> Option<&'a str> {
+        let mut owners = routes.into_iter().filter_map(|one| one.owner.as_deref());
+        self.owner.as_deref().or_else(|| owners.next())
     }
 
     pub(crate) fn kinds(&self) -> impl Iterator<Item = BackendKind<'_>> {

@@ -22,14 +22,14 @@ pub struct Exception {
     pub name: String,
     /// The backends whose verdicts are not enforced. They are still called.
     pub backends: Vec<String>,
-    /// The namespaces in which it holds. This or `clusterScoped` is required.
+    /// The namespaces in which it holds. A name may end in `*`. This or `clusterScoped` is required.
     pub namespaces: Vec<String>,
     /// It holds for objects without a namespace, Namespaces among them.
     pub cluster_scoped: bool,
-    /// Such as `Deployment/web`: the workload, and the Pods that Kubernetes' controllers make for it.
+    /// Such as `Deployment/web`: the workload, its Pods, and what operating it takes.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub workloads: Option<Vec<String>>,
-    /// Such as `Service/web`. With `workloads`, being on either list is enough.
+    /// Such as `Service/web`. With `workloads`, being on either list is enough. In both, a generated name may end in `*`.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub objects: Option<Vec<String>>,
     /// The labels of the object, or of the Pod that a workload will make.
@@ -44,6 +44,9 @@ pub struct Exception {
     /// A regular expression that must match the backend's whole message.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The only violations that it covers, in the backend's words. `{name}` stands for a generated name.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub violations: Option<Vec<String>>,
     /// The IDs of the checks of a `podSecurity` backend that are waived. The others stay in force.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub checks: Option<Vec<String>>,
@@ -54,6 +57,39 @@ pub struct Exception {
     pub until: Option<Until>,
     /// Why, such as the number of a ticket.
     pub reason: String,
+    /// Who answers for it, such as a team. Warnings, Events and Reports name them.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+}
+
+impl Exception {
+    /// The empty name stands for objects without a namespace.
+    pub fn holds_in(&self, namespace: &str) -> bool {
+        match namespace {
+            "" => self.cluster_scoped,
+            _ => is_listed(&self.namespaces, namespace),
+        }
+    }
+
+    /// Whether its `until` has passed.
+    pub fn has_ended(&self, now: Timestamp) -> bool {
+        self.until.is_some_and(|until| until.end() <= now)
+    }
+
+    /// Whether it covers only some of what a backend may object to.
+    pub fn is_narrowed(&self) -> bool {
+        self.message.is_some() || self.violations.is_some() || self.checks.is_some()
+    }
+}
+
+/// Whether a list of names has this one. An entry that ends in `*` stands for all that start so.
+pub fn is_listed(patterns: &[String], name: &str) -> bool {
+    patterns
+        .iter()
+        .any(|pattern| match pattern.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => pattern == name,
+        })
 }
 
 fn selector<'de, D: Deserializer<'de>>(source: D) -> Result<LabelSelector, D::Error> {
@@ -78,10 +114,12 @@ impl Default for Exception {
             object_selector: LabelSelector::default(),
             users: None,
             message: None,
+            violations: None,
             checks: None,
             action: Action::Warn,
             until: None,
             reason: String::new(),
+            owner: None,
         }
     }
 }

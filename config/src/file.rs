@@ -117,9 +117,10 @@ impl Config {
             || policies.any(|cel| cel.namespace_need() > NamespaceNeed::Nothing)
     }
 
-    /// Whether some route tolerates a violation that a stored workload has.
+    /// Whether a route or an exception depends on what a stored workload is.
     pub fn reads_workloads(&self) -> bool {
         self.routes.iter().any(Route::tolerates_pods)
+            || self.exceptions.iter().any(|one| one.workloads.is_some())
     }
 
     /// Whether a team's mutator could pass a new violation off as one that the admin tolerates.

@@ -204,7 +204,7 @@ async fn execute(command: Command) -> anyhow::Result<Status> {
         Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Check(args) => check::run(&args),
-        Command::Policies(args) => policies::run(&args),
+        Command::Policies(args) => policies::run(&args).await,
         Command::Registration(args) => registration::run(args),
         Command::Import(args) => import::run(args).await,
         Command::Review(args) => review::run(args).await,

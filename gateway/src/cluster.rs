@@ -19,7 +19,7 @@ use kube::config::Kubeconfig;
 use tokio::sync::OnceCell;
 
 pub(crate) use self::namespaces::Namespaces;
-use self::workloads::Workloads;
+pub(crate) use self::workloads::Workloads;
 use crate::engine::workloads::StoredWorkloads;
 
 #[derive(Default)]
@@ -28,16 +28,25 @@ pub(crate) struct Cluster {
     /// The gateway's own username, which is known once the Events probe has asked for it.
     pub(crate) username: OnceCell<String>,
     namespaces: ArcSwapOption<Namespaces>,
-    workloads: OnceLock<Arc<Workloads>>,
+    workloads: OnceLock<StoredWorkloads>,
 }
 
 impl Cluster {
+    /// The demo's, whose Pods have owners that no cluster knows.
+    pub(crate) fn pretended() -> Self {
+        Self {
+            workloads: StoredWorkloads::Given(Arc::default()).into(),
+            ..Self::default()
+        }
+    }
+
     /// Sets up what this configuration needs, before it serves.
     pub(crate) async fn prepare_for(&self, config: &Config) -> anyhow::Result<()> {
-        let reads_cluster = config.reads_namespaces() || config.reads_workloads();
+        let reads_cluster =
+            config.reads_namespaces() || config.reads_workloads() && self.workloads.get().is_none();
         if (config.needs_cluster() || reads_cluster) && self.client().is_none() {
             let client = connect().await.context(
-                "a namespaceSelector, namespaceObject, existingViolations, Events and registration.manage need a cluster; \
+                "a namespaceSelector, namespaceObject, existingViolations, exceptions for workloads, Events and registration.manage need a cluster; \
                  set KUBECONFIG, or run in a Pod",
             );
             match client {
@@ -54,7 +63,7 @@ impl Cluster {
         }
         if let Some(client) = self.client().filter(|_| config.reads_workloads()) {
             self.workloads
-                .get_or_init(|| Arc::new(Workloads::new(client.clone())));
+                .get_or_init(|| StoredWorkloads::Cluster(Arc::new(Workloads::new(client.clone()))));
         }
         let need = config.namespace_object_need().max(NamespaceNeed::Labels);
         if let Some(client) = self.client().filter(|_| config.reads_namespaces())
@@ -82,10 +91,10 @@ impl Cluster {
     }
 
     pub(crate) fn workloads(&self) -> StoredWorkloads {
-        let reader = self.workloads.get().cloned();
-        reader.map_or(StoredWorkloads::Unknown, |reader| {
-            StoredWorkloads::Cluster(reader)
-        })
+        self.workloads
+            .get()
+            .cloned()
+            .unwrap_or(StoredWorkloads::Unknown)
     }
 
     pub(crate) fn namespaces(&self) -> Option<Arc<Namespaces>> {

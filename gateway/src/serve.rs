@@ -54,12 +54,12 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    /// `overrides` are the flags. `fixed_overrides` are the demo's, which has no cluster to keep them.
+    /// `overrides` are the flags. `demo` holds the demo's overrides, since it has no cluster to keep them.
     pub(crate) async fn start(
         path: &Path,
         overrides: Overrides,
         mounts: Mounts,
-        fixed_overrides: Vec<Override>,
+        demo: Option<Vec<Override>>,
     ) -> anyhow::Result<Self> {
         let tls = Arc::<ServingTls>::default();
         let initial = Initial::load(path, mounts.last_good.as_deref(), &overrides, &tls)?;
@@ -68,12 +68,15 @@ impl Gateway {
         let listener = listeners::bind(config.server.listen.0)?;
         let admin_listener = listeners::bind(config.admin.listen.0)?;
         let (listen, admin) = (listener.local_addr()?, admin_listener.local_addr()?);
-        let cluster = Arc::<Cluster>::default();
+        let cluster = Arc::new(
+            demo.as_ref()
+                .map_or_else(Cluster::default, |_| Cluster::pretended()),
+        );
         cluster.prepare_for(config).await?;
 
         let (announce, snapshots) = watch::channel(snapshot.clone());
         let (registered, registration) = watch::channel(Registered::default());
-        let store = Arc::new(OverrideStore::new(fixed_overrides));
+        let store = Arc::new(OverrideStore::new(demo.unwrap_or_default()));
         let following = store.clone().follow(cluster.clone(), snapshots.clone());
         background::spawn("overrides", following);
         let health = Arc::new(Health {

@@ -6,6 +6,7 @@ pub(crate) mod decisions;
 pub(crate) mod hazards;
 pub(crate) mod import;
 pub(crate) mod init;
+pub(crate) mod installed;
 pub(crate) mod manifests;
 pub(crate) mod policies;
 pub(crate) mod replay;

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod chart;
+mod excusing;
 mod judging;
 mod publishing;
 mod rollout;

@@ -1,7 +1,7 @@
 //! Checks of one exception.
 
 use super::{Checker, route};
-use crate::{Action, Exception, PodSecurity, did_you_mean};
+use crate::{Action, Exception, PodSecurity, did_you_mean, is_dns_label};
 
 pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut at: Checker<'_>) {
     route::backend_names(&exception.backends, &mut at, |name, at| {
@@ -14,25 +14,38 @@ pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut a
         exception.cluster_scoped || !exception.namespaces.is_empty(),
         "needs `namespaces` or `clusterScoped: true`: anyone can choose a name or a label",
     );
-    at.namespaces(&exception.namespaces);
+    at.each("namespaces", &exception.namespaces, |name, at| {
+        namespace(name, at)
+    });
     for (key, list) in [
         ("workloads", &exception.workloads),
         ("objects", &exception.objects),
         ("users", &exception.users),
         ("checks", &exception.checks),
+        ("violations", &exception.violations),
     ] {
         let Some(list) = list else { continue };
         at.at(key).require(
             !list.is_empty(),
             "is empty, so the exception would cover nothing",
         );
-        let check = match key {
-            "users" => user,
-            "checks" => check_id,
-            _ => kind_and_name,
-        };
-        at.each(key, list, |text, at| check(text, at));
+        at.each(key, list, |text, mut at| match key {
+            "users" => user(text, at),
+            "checks" => check_id(text, at),
+            "violations" => at.require(!text.is_empty(), "is empty"),
+            _ => kind_and_name(text, exception.is_narrowed(), at),
+        });
     }
+    at.at("violations").require(
+        exception.violations.is_none() || exception.message.is_none() && exception.checks.is_none(),
+        "can't go with `message` or `checks`",
+    );
+    at.at("owner").require(
+        (exception.owner.as_ref()).is_none_or(|owner| {
+            (1..=200).contains(&owner.trim().len()) && !owner.contains(char::is_control)
+        }),
+        "must be one line of 1 to 200 bytes",
+    );
     if exception.checks.is_some() {
         let mut at = at.at("checks");
         at.require(exception.message.is_none(), "can't go with `message`");
@@ -59,17 +72,30 @@ pub(super) fn check(exception: &Exception, backends: &route::Backends<'_>, mut a
     );
 }
 
-fn kind_and_name(text: &str, mut at: Checker<'_>) {
+fn namespace(name: &str, mut at: Checker<'_>) {
+    let is_start = |start: &str| is_dns_label(start) || is_dns_label(&format!("{start}a"));
+    at.require(
+        name.strip_suffix('*').map_or(is_dns_label(name), is_start),
+        format!("{name:?} can't be the name of a namespace, with a `*` at its end at most"),
+    );
+}
+
+fn kind_and_name(text: &str, is_narrowed: bool, mut at: Checker<'_>) {
+    let start = text.strip_suffix('*').filter(|_| is_narrowed);
     let is_kind = |kind: &str| {
         kind.starts_with(|c: char| c.is_ascii_uppercase())
             && kind.chars().all(char::is_alphanumeric)
     };
     at.require(
-        text.split_once('/').is_some_and(|(kind, name)| {
-            is_kind(kind) && !name.is_empty() && !name.contains(['/', '*'])
-        }),
+        start
+            .unwrap_or(text)
+            .split_once('/')
+            .is_some_and(|(kind, name)| {
+                is_kind(kind) && !name.is_empty() && !name.contains(['/', '*'])
+            }),
         format!(
-            "{text:?} is not a kind and a name, such as Deployment/web; there are no wildcards"
+            "{text:?} is not a kind and a name, such as Deployment/web; \
+             a name may end in `*` only beside `violations`, `message` or `checks`"
         ),
     );
 }

@@ -11,11 +11,14 @@ pub(super) fn is_name(text: &str, longest: usize) -> bool {
 
 /// Whether the text can be the name of a namespace or a Service.
 pub fn is_dns_label(text: &str) -> bool {
-    is_name(text, 63) && !text.contains(|c: char| c.is_ascii_uppercase() || "._".contains(c))
+    text.len() <= 63 && !text.contains('.') && is_dns_name(text)
 }
 
-pub(super) fn is_dns_name(text: &str) -> bool {
-    text.len() <= 253 && text.split('.').all(is_dns_label)
+/// Whether it can be the name of most other objects. Unlike DNS, Kubernetes limits only the whole.
+pub fn is_dns_name(text: &str) -> bool {
+    text.len() <= 253
+        && text.split('.').all(|part| is_name(part, 253))
+        && !text.contains(|c: char| c.is_ascii_uppercase() || c == '_')
 }
 
 /// The form of a label's key: a name with an optional DNS prefix.

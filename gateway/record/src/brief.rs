@@ -33,7 +33,12 @@ impl Record {
             &resource.version,
             &resource.resource,
         ];
-        let names = names.into_iter().chain(&self.workload).map(String::len);
+        let owners = self.owners.iter().map(|one| &one.name);
+        let names = names
+            .into_iter()
+            .chain(&self.workload)
+            .chain(owners)
+            .map(String::len);
         let calls = self.all_calls().map(|call| {
             let annotations = call
                 .audit_annotations
@@ -115,6 +120,7 @@ impl Record {
             configuration: self.configuration.clone(),
             entry: self.entry.clone(),
             workload: self.workload.as_ref().map(short),
+            owners: Vec::new(),
             calls_left_out: self.calls_left_out + all - calls.len() - shadows.len(),
             calls,
             shadows: (shadows.into_iter().zip(of_shadows))

@@ -1,17 +1,20 @@
 //! Exceptions and overrides, which lower the action of a call.
 
+mod index;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use admission_gateway_backends::{Labels, Reused};
-use admission_gateway_config::{Action, Exception, Fault, Until};
+use admission_gateway_backends::Reused;
+use admission_gateway_config::{Action, Exception, Fault, Until, is_listed};
 use jiff::{SignedDuration, Timestamp};
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::BackendId;
-use crate::text::is_listed;
+use self::index::Index;
+use crate::pattern::Pattern;
+use crate::{BackendId, Identity, Text};
 
 /// For so long before an exception ends, its warning gives the date.
 pub const NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
@@ -25,60 +28,57 @@ pub struct Override {
     pub action: Option<Action>,
     pub until: Timestamp,
     pub reason: String,
+    /// Who made it, by their own account.
+    #[serde(default)]
+    pub by: Option<String>,
 }
 
 /// The compiled exceptions.
 #[derive(Default)]
 pub struct Exceptions {
     all: Vec<Compiled>,
-    /// Objects without a namespace are under the empty name.
-    by_namespace: HashMap<String, Index>,
-}
-
-/// Positions in `all`, in rising order.
-#[derive(Default)]
-struct Index {
-    /// By each `Kind/name` in their `workloads` and `objects`.
-    named: HashMap<String, Vec<usize>>,
-    unnamed: Vec<usize>,
+    by_name: HashMap<String, usize>,
+    index: Index,
 }
 
 struct Compiled {
     settings: Exception,
-    message: Option<Arc<Regex>>,
+    message: Option<Arc<Pattern>>,
 }
 
-/// All that an exception asks of a request.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Identity {
-    /// Empty for a cluster-scoped object, a Namespace included.
-    pub namespace: String,
-    /// As in `Pod/web`. The name is empty while it is yet to be generated.
-    pub object: String,
-    /// The workloads for which the object is written, likewise.
-    pub owners: Vec<String>,
-    /// Who makes the request.
-    pub user: String,
-    /// Of the object as it is to be, or of the Pod that it will make: losing a label ends an exception.
-    pub labels: Option<Arc<Labels>>,
-    /// Whether the write leaves a workload's Pod template as it is. No exception is needed for that.
-    pub keeps_template: bool,
-    /// The IDs of the checks that it fails, waived or not.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub checks: Vec<String>,
-    /// The `message` of the exception that covered the objection when it was made.
-    pub matched: Option<String>,
-}
-
-/// What an exception's `message` is matched against.
+/// A backend's denial, failure or patch, as exceptions see it.
 #[derive(Clone, Copy)]
-pub enum Message<'a> {
-    /// The call failed, or gave a patch.
-    None,
-    /// The reason for a denial.
-    Whole(&'a str),
-    /// A record has lost some of the reason, so it is known to match only [`Identity::matched`].
-    Lost,
+#[allow(missing_docs)]
+pub struct Objection<'a> {
+    pub backend: &'a str,
+    pub to: &'a Identity,
+    pub is_denial: bool,
+    /// A denial's reason, unless a record has lost some of it.
+    pub message: Option<&'a str>,
+    /// Empty if a record has lost them.
+    pub violations: &'a [Text],
+    /// Whether its routes have `workloads: Deny`.
+    pub is_gated: bool,
+    pub now: Timestamp,
+}
+
+impl<'a> Objection<'a> {
+    /// The one that a call has recorded.
+    pub fn of(call: &'a crate::CallRecord, is_gated: bool, now: Timestamp) -> Option<Self> {
+        let to = call.objects_to.as_deref()?;
+        Some(Self {
+            backend: &call.backend,
+            to,
+            is_denial: call.denial().is_some(),
+            message: call
+                .denial()
+                .filter(|text| text.is_whole())
+                .map(|text| &**text),
+            violations: &to.violations,
+            is_gated,
+            now,
+        })
+    }
 }
 
 impl Override {
@@ -87,98 +87,63 @@ impl Override {
         self.action
             .map_or("Off".into(), |action| format!("{action:?}"))
     }
-}
 
-impl Identity {
-    /// What a record keeps of it. The labels are the first to go.
-    pub fn to_keep(mut self) -> Arc<Self> {
-        const MAX_BYTES: usize = 4000;
-        if self.size() > MAX_BYTES {
-            self.labels = None;
-        }
-        Arc::new(
-            Some(self)
-                .filter(|all| all.size() <= MAX_BYTES)
-                .unwrap_or_default(),
-        )
-    }
-
-    pub(crate) fn size(&self) -> usize {
-        let labels = self.labels.iter().flat_map(|labels| &**labels);
-        let labels = labels.flat_map(|(key, value)| [key, value]);
-        let texts = [&self.namespace, &self.object, &self.user].into_iter();
-        texts
-            .chain(&self.owners)
-            .chain(&self.checks)
-            .chain(&self.matched)
-            .chain(labels)
-            .map(|text| size_of::<String>() + text.len())
-            .sum()
+    /// As in `Off until 2027-01-24T18:00:00Z by alice (INC-7)`.
+    pub fn describe(&self) -> String {
+        let by = self.by.as_ref().map(|user| format!(" by {user}"));
+        let (action, by) = (self.action_name(), by.unwrap_or_default());
+        format!("{action} until {}{by} ({})", self.until, self.reason)
     }
 }
 
 impl Exceptions {
     /// Fails with every `message` that does not compile.
     pub fn compile(exceptions: &[Exception]) -> Result<Self, Vec<Fault>> {
-        static MESSAGES: Reused<Regex> = Reused::new();
-        let (mut all, mut faults) = (Vec::new(), Vec::new());
-        let mut by_namespace: HashMap<_, Index> = HashMap::new();
+        static MESSAGES: Reused<Pattern> = Reused::new();
+        let (mut compiled, mut faults) = (Self::default(), Vec::new());
         for (number, settings) in exceptions.iter().enumerate() {
-            // The pattern must be valid alone, or a stray bracket could undo the anchors.
-            let whole = |pattern| {
-                let anchored = |_| Regex::new(&format!("^(?s:{pattern})$"));
-                MESSAGES.get_or_compile(pattern, || Regex::new(pattern).and_then(anchored))
-            };
-            let message = settings.message.as_deref().map(whole).transpose();
+            let checked = |pattern| MESSAGES.get_or_compile(pattern, || Pattern::new(pattern));
+            let message = settings.message.as_deref().map(checked).transpose();
             let message = message.unwrap_or_else(|error| {
                 faults.push(Fault::new(format!("exceptions[{number}].message"), error));
                 None
             });
-            let cluster = settings.cluster_scoped.then(String::new);
-            for namespace in settings.namespaces.iter().cloned().chain(cluster) {
-                by_namespace
-                    .entry(namespace)
-                    .or_default()
-                    .add(number, settings);
-            }
-            all.push(Compiled {
+            compiled.index.add(number, settings);
+            compiled.by_name.insert(settings.name.clone(), number);
+            compiled.all.push(Compiled {
                 settings: settings.clone(),
                 message,
             });
         }
-        if faults.is_empty() {
-            Ok(Self { all, by_namespace })
-        } else {
-            Err(faults)
-        }
+        faults.is_empty().then_some(compiled).ok_or(faults)
     }
 
-    /// Whether any exception holds in this namespace.
-    pub fn concern(&self, namespace: &str) -> bool {
-        self.by_namespace.contains_key(namespace)
+    /// The one with this name.
+    pub fn named(&self, name: &str) -> Option<&Exception> {
+        Some(&self.all[*self.by_name.get(name)?].settings)
     }
 
-    /// The first exception that covers the backend's objection at this time. If it takes several
-    /// that waive checks, the strictest of those, and then the first to end.
-    pub fn covering(
-        &self,
-        backend: &str,
-        message: Message<'_>,
-        to: &Identity,
-        now: Timestamp,
-    ) -> Option<&Exception> {
-        let covers = |number: &&usize| {
-            let one = &self.all[**number];
-            one.settings.checks.is_none() && one.covers(backend, message, to, now)
-        };
-        if let Some(first) = self
-            .lists(to)
-            .filter_map(|list| list.iter().find(covers))
-            .min()
-        {
-            return Some(&self.all[*first].settings);
+    /// Whether any exception is for this backend in this namespace.
+    pub fn concern(&self, backend: &str, namespace: &str) -> bool {
+        self.index.concerns(backend, namespace)
+    }
+
+    /// Whether one of those has a workload whose `Kind/name` may start so.
+    pub fn may_name(&self, backend: &str, namespace: &str, start: &str) -> bool {
+        self.index.starting(namespace, start).any(|number| {
+            let settings = &self.all[number].settings;
+            settings.workloads.is_some() && settings.backends.iter().any(|name| name == backend)
+        })
+    }
+
+    /// The first exception that covers the objection. If it takes several that waive checks, the
+    /// strictest of those, and then the first to end.
+    pub fn covering(&self, objection: Objection<'_>) -> Option<&Exception> {
+        let covers = |one: &Compiled| one.settings.checks.is_none() && one.covers(objection);
+        if let Some(first) = self.first(objection.to, covers) {
+            return Some(&self.all[first].settings);
         }
-        let (waiving, left) = self.waiving_checks(backend, to, now);
+        let (waiving, left) = self.waiving_checks(objection);
         let rank = |one: &&Exception| {
             (
                 Reverse(one.action),
@@ -192,87 +157,103 @@ impl Exceptions {
     }
 
     /// For each failed check, the first exception that waives it. Also the checks that none waives.
-    pub fn waiving_checks<'a>(
-        &self,
-        backend: &str,
-        to: &'a Identity,
-        now: Timestamp,
-    ) -> (Vec<&Exception>, Vec<&'a str>) {
+    pub fn waiving_checks<'a>(&self, objection: Objection<'a>) -> (Vec<&Exception>, Vec<&'a str>) {
         let (mut waiving, mut left) = (BTreeSet::new(), Vec::new());
-        for id in &to.checks {
-            let waives = |number: &&usize| {
-                let one = &self.all[**number];
-                one.settings.checks.iter().any(|ids| ids.contains(id))
-                    && one.covers(backend, Message::None, to, now)
-            };
-            match self
-                .lists(to)
-                .filter_map(|list| list.iter().find(waives))
-                .min()
-            {
-                Some(number) => _ = waiving.insert(*number),
+        for id in &objection.to.checks {
+            let waives = |one: &Compiled| one.has_check(id) && one.covers(objection);
+            match self.first(objection.to, waives) {
+                Some(number) => _ = waiving.insert(number),
                 None => left.push(&**id),
             }
         }
-        (
-            waiving
-                .into_iter()
-                .map(|number| &self.all[number].settings)
-                .collect(),
-            left,
-        )
+        let waiving = waiving.into_iter().map(|number| &self.all[number].settings);
+        (waiving.collect(), left)
     }
 
-    /// The positions of the exceptions that may name the object.
-    fn lists(&self, to: &Identity) -> impl Iterator<Item = &Vec<usize>> {
-        let index = self.by_namespace.get(&to.namespace);
-        index.into_iter().flat_map(|index| {
-            let names = to.owners.iter().chain([&to.object]);
-            names
-                .filter_map(|name| index.named.get(name))
-                .chain([&index.unnamed])
-        })
+    /// An exception for the object whose time is up. `existingViolations` must not outlast it.
+    pub fn ended(&self, objection: Objection<'_>) -> Option<&Exception> {
+        let first = self.first(objection.to, |one| one.has_ended_for(objection))?;
+        Some(&self.all[first].settings)
     }
-}
 
-impl Index {
-    fn add(&mut self, number: usize, settings: &Exception) {
-        let lists = [&settings.workloads, &settings.objects];
-        if lists.iter().all(|list| list.is_none()) {
-            self.unnamed.push(number);
-        }
-        for name in lists.into_iter().flatten().flatten() {
-            self.named.entry(name.clone()).or_default().push(number);
-        }
+    /// What [`Identity::matched`] has for this exception.
+    pub fn hash_of_words(exception: &Exception) -> u64 {
+        let words = (&exception.message, &exception.violations);
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(words)
+    }
+
+    fn first(&self, to: &Identity, is_it: impl Fn(&Compiled) -> bool) -> Option<usize> {
+        let firsts = (self.index.lists(to))
+            .filter_map(|list| list.iter().find(|number| is_it(&self.all[**number])));
+        firsts.min().copied()
     }
 }
 
 impl Compiled {
-    fn covers(&self, backend: &str, message: Message<'_>, to: &Identity, now: Timestamp) -> bool {
-        let Exception {
-            workloads,
-            objects,
-            object_selector,
-            ..
-        } = &self.settings;
-        let is_workload = |name: &String| *name == to.object || to.owners.contains(name);
-        let is_named = workloads.is_none() && objects.is_none()
-            || workloads.iter().flatten().any(is_workload)
-            || objects.iter().flatten().any(|name| *name == to.object);
-        let settings = &self.settings;
-        is_named
-            && settings.backends.iter().any(|name| name == backend)
-            && settings.until.is_none_or(|until| now < until.end())
+    fn covers(&self, objection: Objection<'_>) -> bool {
+        let Objection { to, is_gated, .. } = objection;
+        let is_owner = to
+            .proven_owners(is_gated)
+            .any(|name| self.has_workload(name));
+        (is_owner || self.has_object(&to.object))
+            && !self.settings.has_ended(objection.now)
+            && self.takes_request(objection)
+            && (self.takes_words(objection, |all, listed| listed == all)
+                // A Scale or an update may be denied in other words than were listed.
+                || is_owner && to.adds_nothing && self.settings.violations.is_some())
+    }
+
+    /// A workload that it names is meant whatever the words have become, and whether or not it is proven.
+    fn has_ended_for(&self, objection: Objection<'_>) -> bool {
+        let (settings, to) = (&self.settings, objection.to);
+        let has_names = settings.workloads.is_some() || settings.objects.is_some();
+        settings.has_ended(objection.now)
+            && (self.has_object(&to.object) || to.names().any(|name| self.has_workload(name)))
+            && self.takes_request(objection)
+            && (settings.checks.is_none() || to.checks.iter().any(|id| self.has_check(id)))
+            && (has_names || self.takes_words(objection, |_, listed| listed > 0))
+    }
+
+    fn has_check(&self, id: &String) -> bool {
+        self.settings.checks.iter().any(|ids| ids.contains(id))
+    }
+
+    fn has_workload(&self, name: &str) -> bool {
+        self.settings
+            .workloads
+            .iter()
+            .any(|all| is_listed(all, name))
+    }
+
+    fn has_object(&self, name: &str) -> bool {
+        let lists = [&self.settings.workloads, &self.settings.objects];
+        lists.iter().all(|list| list.is_none())
+            || lists.into_iter().flatten().any(|all| is_listed(all, name))
+    }
+
+    fn takes_request(&self, Objection { backend, to, .. }: Objection<'_>) -> bool {
+        let (settings, selector) = (&self.settings, &self.settings.object_selector);
+        settings.backends.iter().any(|name| name == backend)
             && (settings.users.as_ref()).is_none_or(|users| is_listed(users, &to.user))
-            && (object_selector.is_empty()
-                || to
-                    .labels
-                    .as_ref()
-                    .is_some_and(|labels| object_selector.matches(labels)))
-            && self.message.as_ref().is_none_or(|pattern| match message {
-                Message::None => false,
-                Message::Whole(text) => pattern.is_match(text),
-                Message::Lost => to.matched == settings.message,
-            })
+            && (selector.is_empty() || to.labels.iter().any(|labels| selector.matches(labels)))
+    }
+
+    /// `is_enough` is told how many violations there are, and how many of them are listed.
+    fn takes_words(&self, objection: Objection<'_>, is_enough: fn(usize, usize) -> bool) -> bool {
+        let known = match (&self.message, &self.settings.violations) {
+            (None, None) => return true,
+            _ if !objection.is_denial => return false,
+            (Some(pattern), _) => objection.message.map(|text| pattern.matches(text)),
+            (None, Some(listed)) => {
+                let all = objection.violations;
+                let found = all
+                    .iter()
+                    .filter(|one| listed.iter().any(|text| **text == ***one));
+                (!all.is_empty()).then(|| is_enough(all.len(), found.count()))
+            }
+        };
+        known.unwrap_or_else(|| {
+            objection.to.matched == Some(Exceptions::hash_of_words(&self.settings))
+        })
     }
 }

@@ -7,10 +7,12 @@
 
 mod brief;
 mod exceptions;
+mod identity;
 mod lines;
 mod load;
 mod logs;
 mod outcome;
+mod pattern;
 mod record;
 mod secrets;
 mod seen;
@@ -19,7 +21,8 @@ mod writes;
 
 pub use admission_gateway_backends::{Cause, Labels};
 
-pub use self::exceptions::{Exceptions, Identity, Message, NOTICE, Override};
+pub use self::exceptions::{Exceptions, NOTICE, Objection, Override};
+pub use self::identity::{Identity, Owner, Proof};
 pub use self::lines::{Line, Lines, Reason, Target};
 pub use self::load::{BackendLoad, MemoryUsage};
 pub use self::logs::{Damage, Logs};

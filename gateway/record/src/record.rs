@@ -15,7 +15,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agreement, CacheUse, Identity, Outcome, Phase, RecordedPatch, RecordedReview, Redaction, Text,
+    Agreement, CacheUse, Identity, Outcome, Owner, Phase, RecordedPatch, RecordedReview, Redaction,
+    Text,
 };
 
 pub const VERSION: u32 = 1;
@@ -41,6 +42,8 @@ pub struct Record {
     pub about: About,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<Owner>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub follow_up: bool,
     pub allowed: bool,
@@ -120,7 +123,7 @@ pub struct CallRecord {
     pub patch: Option<RecordedPatch>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub existing_violation: Option<bool>,
-    /// Present if the call let through what it would refuse under `Deny`. Only the status page gets it.
+    /// Present if the call let through what it would refuse under `Deny`. Only the status page and `scan` get it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objects_to: Option<Arc<Identity>>,
 }

@@ -20,13 +20,3 @@ pub fn shortened(text: &str, limit: usize) -> String {
 pub fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
-
-/// Whether a list of usernames has this one. An entry that ends in `*` stands for all that start so.
-pub fn is_listed(patterns: &[String], user: &str) -> bool {
-    patterns
-        .iter()
-        .any(|pattern| match pattern.strip_suffix('*') {
-            Some(start) => user.starts_with(start),
-            None => pattern == user,
-        })
-}

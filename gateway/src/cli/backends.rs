@@ -73,7 +73,9 @@ fn named_url(written: &str) -> Result<(String, Url), String> {
 
 impl BackendAccess {
     pub(super) async fn client(&self) -> anyhow::Result<&kube::Client> {
-        self.client.get_or_try_init(|| self.cluster.connect()).await
+        self.client
+            .get_or_try_init(|| self.cluster.connect_without_retries())
+            .await
     }
 
     /// Points the backends at where they can be reached. Call it before the snapshot is made.

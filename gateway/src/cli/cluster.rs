@@ -18,7 +18,22 @@ pub(super) struct ClusterAccess {
 
 impl ClusterAccess {
     pub(super) async fn connect(&self) -> anyhow::Result<kube::Client> {
+        Ok(self.find().await?.try_into()?)
+    }
+
+    /// For reading much. kube would try each path of an aggregated API that is down for minutes.
+    pub(super) async fn connect_without_retries(&self) -> anyhow::Result<kube::Client> {
+        let mut config = self.find().await?;
+        config.default_retry = false;
+        Ok(config.try_into()?)
+    }
+
+    async fn find(&self) -> anyhow::Result<kube::Config> {
         kubeconfig::find(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    pub(super) fn is_named(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
     }
 }
 
@@ -26,6 +41,12 @@ impl ClusterAccess {
 pub(super) struct InstalledGateway {
     #[command(flatten)]
     pub(super) cluster: ClusterAccess,
+    #[command(flatten)]
+    pub(super) name: GatewayName,
+}
+
+#[derive(clap::Args)]
+pub(super) struct GatewayName {
     /// The installed gateway's Service
     #[arg(
         long = "gateway",

@@ -34,7 +34,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
         None => listen(USUAL_PORT).or_else(|_| listen(0)),
     }?;
     let client = args.gateway.cluster.connect().await?;
-    let dashboard = Dashboard::connect(client, args.gateway.service).await?;
+    let dashboard = Dashboard::connect(client, args.gateway.name.service).await?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     writeln!(

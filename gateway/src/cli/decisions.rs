@@ -59,7 +59,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     };
     let (found, source) = if args.log.is_empty() {
         let client = args.gateway.cluster.connect().await?;
-        let found = query.ask_replicas(&client, &args.gateway.service).await?;
+        let found = query
+            .ask_replicas(&client, &args.gateway.name.service)
+            .await?;
         (found, "replica")
     } else {
         (query.search_logs(&args.log)?, "log")

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use admission_gateway_config::{IncludedFile, Overrides, Values, yaml};
+use admission_gateway_config::{IncludedFile, Overrides, Service, Values, yaml};
 use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 
@@ -12,6 +12,7 @@ use crate::engine::snapshot::{Checked, Included};
 use crate::files::read_file;
 use crate::load::included;
 use crate::load::lenient::{self, InvalidTeams, Lenient};
+use crate::tools::installed::Installed;
 use crate::tools::manifests::documents::{is_for_other_tools, is_yaml_or_json};
 use crate::tools::manifests::live;
 use crate::tools::review::offline::parse_time;
@@ -45,7 +46,33 @@ fn directory(written: &str) -> Result<(PathBuf, PathBuf), &'static str> {
     Ok((Path::new(name).components().collect(), path.into()))
 }
 
+/// For the `--config` of a command that can do with the installed gateway's.
+pub(super) fn or_installed(config: clap::Arg) -> clap::Arg {
+    (config.required_unless_present(clap::builder::Resettable::Reset))
+        .help("The configuration file [default: that of the installed gateway]")
+}
+
 impl Configuration {
+    pub(super) fn is_given(&self) -> bool {
+        !self.files().is_empty()
+    }
+
+    /// As [`Self::load_from`], or the installed gateway's if none is given.
+    pub(super) async fn load_or_installed(
+        &self,
+        cluster: impl Future<Output = anyhow::Result<&kube::Client>>,
+        gateway: &Service,
+    ) -> anyhow::Result<(Checked, InvalidTeams)> {
+        if self.is_given() {
+            return self.load_from(cluster).await;
+        }
+        let installed = Installed::read(cluster.await?, gateway).await?;
+        if installed.has_newer() {
+            output::note("the chart has a newer configuration, which is not in force");
+        }
+        Ok(noting_gaps(installed.load()?))
+    }
+
     /// The last of several.
     pub(super) fn path(&self) -> &Path {
         self.files().last().map_or(Path::new(""), |path| path)

@@ -7,13 +7,15 @@ use admission_gateway_config::{Service, Span, Until};
 use anyhow::{Context, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Status;
 use super::cluster::InstalledGateway;
 use super::output::{self, CAUTION, Format, Output, STRONG, inert};
 use crate::cluster::overrides::editor::Editor;
 use crate::cluster::overrides::stored::{self, Entry, OverrideAction, Stored};
+use crate::record::Override;
+use crate::tools::installed::Installed;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -50,17 +52,13 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let editor = Editor::new(args.gateway.cluster.connect().await?, &args.gateway.service);
-    let stored = tokio::time::timeout(TIMEOUT, change(&editor, &args)).await;
+    let client = args.gateway.cluster.connect().await?;
+    let stored = tokio::time::timeout(TIMEOUT, change(&client, &args)).await;
     let stored = stored.context("the API server did not answer in time")??;
     match args.output.format {
-        Format::Text => print(&stored, &args.gateway.service)?,
+        Format::Text => print(&stored, &args.gateway.name.service)?,
         Format::Json => {
-            let overrides = stored.overrides.iter().map(|one| {
-                let action = one.action_name();
-                json!({"backend": one.backend, "action": action, "until": one.until, "reason": one.reason})
-            });
-            let overrides: Vec<_> = overrides.collect();
+            let overrides = Vec::from_iter(stored.overrides.iter().map(as_json));
             output::json(&json!({"overrides": overrides, "problems": stored.problems}))?;
         }
     }
@@ -71,9 +69,21 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     ))
 }
 
+pub(super) fn as_json(one: &Override) -> Value {
+    json!({"backend": one.backend, "action": one.action_name(), "until": one.until, "reason": one.reason, "by": one.by})
+}
+
 /// Makes the change, if one is asked for, and returns what is stored then.
-async fn change(editor: &Editor, args: &Args) -> anyhow::Result<Stored> {
-    let names = editor.backends().await?;
+async fn change(client: &kube::Client, args: &Args) -> anyhow::Result<Stored> {
+    let gateway = &args.gateway.name.service;
+    let editor = Editor::new(client.clone(), gateway);
+    let names = match editor.backends().await? {
+        None => Installed::read(client, gateway)
+            .await
+            .ok()
+            .and_then(|one| one.backends()),
+        names => names,
+    };
     let known: Option<Vec<_>> =
         (names.as_ref()).map(|all| all.iter().map(|name| &**name).collect());
     let require_known = |backend: &str| match &known {
@@ -123,12 +133,8 @@ fn entry(args: &Args) -> anyhow::Result<Option<Entry>> {
 fn print(stored: &Stored, gateway: &Service) -> std::io::Result<()> {
     let mut out = output::stdout();
     for one in &stored.overrides {
-        let (backend, action) = (inert(&one.backend), one.action_name());
-        let (until, reason) = (one.until, inert(&one.reason));
-        writeln!(
-            out,
-            "{STRONG}{backend}{STRONG:#}: {action} until {until} ({reason})"
-        )?;
+        let (backend, described) = (inert(&one.backend), inert(one.describe()));
+        writeln!(out, "{STRONG}{backend}{STRONG:#}: {described}")?;
     }
     if stored.overrides.is_empty() {
         let (namespace, name) = (&gateway.namespace, &gateway.name);

@@ -1,24 +1,34 @@
 //! `policies`.
 
-use std::io::Write;
+mod print;
 
 use admission_gateway_backends::Labels;
-use admission_gateway_config::{Action, Exception, FailurePolicy, Problems};
-use anyhow::ensure;
-use serde_json::json;
+use admission_gateway_config::Problems;
+use anyhow::{Context, ensure};
 
-use super::input::{Clock, Configuration};
-use super::output::{self, FAINT, STRONG, TableFormat, inert};
+use self::print::{Listing, Place};
+use super::cluster::InstalledGateway;
+use super::input::{Clock, Configuration, or_installed};
+use super::output::{self, TableFormat};
 use super::{Status, review, scan};
-use crate::tools::policies::{self, Policy};
+use crate::cluster::kubeconfig;
+use crate::tools::policies;
+use crate::tools::policies::cluster::{self, Switches};
 
 #[derive(clap::Args)]
+#[command(mut_arg("config", or_installed))]
 pub(super) struct Args {
     #[command(flatten)]
     config: Configuration,
     /// The namespace
-    #[arg(long, short = 'n', value_parser = scan::namespace)]
-    namespace: String,
+    #[arg(long, short = 'n', value_parser = scan::namespace, required_unless_present = "all-namespaces")]
+    namespace: Option<String>,
+    /// Every namespace, and what has none. It reads the cluster if there is one
+    #[arg(long, short = 'A', id = "all-namespaces", conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Read the namespace's labels and the overrides from the cluster
+    #[arg(long)]
+    cluster: bool,
     /// Its labels; '' for none [default: list the routes that depend on them too]
     #[arg(long, value_name = "KEY=VALUE,...", value_parser = review::labels)]
     namespace_labels: Vec<Labels>,
@@ -27,113 +37,88 @@ pub(super) struct Args {
     /// The form of the result
     #[arg(long, short = 'o', value_name = "FORMAT", default_value = "text")]
     output: TableFormat,
+    #[command(flatten)]
+    gateway: InstalledGateway,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<Status> {
-    let (checked, mut invalid_teams) = args.config.load()?;
-    let (config, namespace) = (&checked.config, &args.namespace);
-    let labels = review::merged_labels(&args.namespace_labels);
-    let found = policies::in_namespace(config, namespace, labels.clone(), args.clock.now());
+pub(super) async fn run(args: &Args) -> anyhow::Result<Status> {
+    let (access, gateway, now) = (
+        &args.gateway.cluster,
+        &args.gateway.name.service,
+        args.clock.now(),
+    );
+    let is_installed = !args.config.is_given();
+    let client = match args.cluster
+        || is_installed
+        || access.is_named()
+        || args.all_namespaces && kubeconfig::is_at_hand()
+    {
+        true => Some(access.connect_without_retries().await?),
+        false => None,
+    };
+    let (checked, mut invalid_teams) = match &client {
+        Some(client) => {
+            args.config
+                .load_or_installed(async { Ok(client) }, gateway)
+                .await?
+        }
+        None => args.config.load()?,
+    };
+    let (config, given) = (
+        &checked.config,
+        review::merged_labels(&args.namespace_labels),
+    );
+    let (mut switches, mut namespaces) = (Switches::default(), Vec::new());
+    namespaces.extend(args.all_namespaces.then(|| (String::new(), None)));
+    if let Some(client) = &client {
+        let found = cluster::namespaces(client, args.namespace.as_deref()).await;
+        for (name, mut labels) in found.context("can't read the namespaces")? {
+            labels.extend(given.clone().unwrap_or_default());
+            namespaces.push((name, Some(labels)));
+        }
+        switches = Switches::read(client, gateway, config, now).await;
+        if is_installed {
+            switches.read_registration(client, config).await;
+        }
+    } else {
+        let named = args
+            .namespace
+            .clone()
+            .map_or_else(|| policies::named_namespaces(config), |name| [name].into());
+        namespaces.extend(named.into_iter().map(|name| (name, given.clone())));
+    }
+
     let hash =
         Some(&*checked.hash).filter(|_| !args.config.is_values() && invalid_teams.is_empty());
-    invalid_teams.retain(|team, _| policies::may_be_teams(config, team, namespace, labels.clone()));
-    let is_exempt = config.registration.exempt_namespaces().contains(namespace);
-    invalid_teams.retain(|_, _| !is_exempt);
+    let exempt = config.registration.exempt_namespaces();
+    invalid_teams.retain(|team, _| {
+        let mut judged = namespaces.iter().filter(|(name, _)| !exempt.contains(name));
+        judged.any(|(name, labels)| policies::may_be_teams(config, team, name, labels.clone()))
+    });
+    let places = namespaces.iter().map(|(namespace, labels)| Place {
+        namespace,
+        exempt: exempt.contains(namespace),
+        policies: policies::in_namespace(config, namespace, labels.clone(), &switches, now),
+    });
+    let listing = Listing {
+        places: places.collect(),
+        is_of_all: args.all_namespaces,
+        overrides: client.is_some().then_some(&switches.overrides),
+        hash,
+        is_complete: invalid_teams.is_empty() && switches.errors.is_empty(),
+    };
     match args.output {
-        TableFormat::Json => output::json(
-            &json!({"namespace": namespace, "hash": hash, "exempt": is_exempt, "complete": invalid_teams.is_empty(), "policies": found}),
-        )?,
-        TableFormat::Csv => csv(&found, namespace, hash.unwrap_or_default())?,
-        TableFormat::Text => {
-            let mut out = output::stdout();
-            found.iter().try_for_each(|policy| text(&mut out, policy))?;
-            let summary = match found.len() {
-                0 if is_exempt => format!("{namespace} is exempt from every policy"),
-                count if !invalid_teams.is_empty() => {
-                    format!("{count} known, and maybe more that apply in {namespace}")
-                }
-                1 => format!("1 policy applies in {namespace}"),
-                count => format!("{count} policies apply in {namespace}"),
-            };
-            let under = hash.map(|hash| format!(", under configuration {hash}"));
-            writeln!(out, "{summary}{}", under.unwrap_or_default())?;
-        }
+        TableFormat::Json => listing.json()?,
+        TableFormat::Csv => listing.csv()?,
+        TableFormat::Text => listing.text()?,
+    }
+    if client.is_none() && args.all_namespaces {
+        output::note(
+            "there is no cluster, so overrides are unknown, and `*` stands for any other namespace",
+        );
     }
     let problems: Vec<_> = invalid_teams.into_values().flat_map(|all| all.0).collect();
     ensure!(problems.is_empty(), Problems(problems));
+    ensure!(switches.errors.is_empty(), switches.errors.join("; "));
     Ok(Status::Fine)
-}
-
-fn text(out: &mut impl Write, policy: &Policy) -> std::io::Result<()> {
-    let (backend, action, route) = (policy.backend, policy.action, policy.route);
-    let is_enforced = action == Action::Deny;
-    let fails_open = is_enforced && policy.failure_policy == FailurePolicy::Ignore;
-    let tolerates = is_enforced && policy.existing_violations == Action::Warn;
-    let traits = [
-        (policy.mutating, "mutates"),
-        (fails_open, "fails open"),
-        (tolerates, "only warns of existing violations"),
-    ];
-    let traits = traits.iter().filter(|(holds, _)| *holds);
-    let traits: String = traits.map(|(_, words)| format!(", {words}")).collect();
-    writeln!(
-        out,
-        "{STRONG}{backend}{STRONG:#}: {action:?}{traits} {FAINT}(route {route}){FAINT:#}"
-    )?;
-    let workloads = policy.workloads.map(|action| format!("{action:?}"));
-    let about = policy.description.map(|text| text.trim().to_owned());
-    for (label, values) in [
-        ("about", Vec::from_iter(about)),
-        ("on", policy.resources.clone()),
-        ("only if", policy.only_if.clone()),
-        ("workloads", Vec::from_iter(workloads)),
-        ("exception", exceptions(policy)),
-        ("owner", Vec::from_iter(policy.owner.map(String::from))),
-    ] {
-        for value in values {
-            writeln!(out, "  {FAINT}{label:<9}{FAINT:#}  {}", inert(value))?;
-        }
-    }
-    writeln!(out)
-}
-
-fn exceptions(policy: &Policy) -> Vec<String> {
-    policy.exceptions.iter().map(|one| described(one)).collect()
-}
-
-fn described(exception: &Exception) -> String {
-    let names = [&exception.workloads, &exception.objects];
-    let names: Vec<_> = names.into_iter().flatten().flatten().cloned().collect();
-    let labels = Some(&exception.object_selector).filter(|selector| !selector.is_empty());
-    let limits = [
-        (!names.is_empty()).then(|| format!(" for {}", names.join(", "))),
-        labels.map(|selector| format!(" with labels {}", policies::written(selector))),
-        (exception.users.as_ref()).map(|users| format!(" by {}", users.join(", "))),
-        (exception.message.as_ref()).map(|pattern| format!(" on the message {pattern:?}")),
-        (exception.checks.as_ref()).map(|ids| format!(" only of the checks {}", ids.join(", "))),
-        exception.until.map(|until| format!(" until {until}")),
-    ];
-    let limits: String = limits.into_iter().flatten().collect();
-    let (name, action, reason) = (&exception.name, exception.action, &exception.reason);
-    format!("{name}: {action:?}{limits} ({reason})")
-}
-
-fn csv(policies: &[Policy], namespace: &str, hash: &str) -> std::io::Result<()> {
-    let header = "namespace,backend,route,action,workloads,resources,only_if,exceptions,owner,description,hash";
-    let rows = policies.iter().map(|policy| {
-        [
-            namespace.to_owned(),
-            policy.backend.into(),
-            policy.route.into(),
-            format!("{:?}", policy.action),
-            (policy.workloads.map(|action| format!("{action:?}"))).unwrap_or_default(),
-            policy.resources.join("; "),
-            policy.only_if.join("; "),
-            exceptions(policy).join("; "),
-            policy.owner.unwrap_or_default().into(),
-            policy.description.unwrap_or_default().into(),
-            hash.into(),
-        ]
-    });
-    output::csv(header, rows)
 }

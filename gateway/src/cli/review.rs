@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::pin::pin;
+use std::sync::Arc;
 
 use admission_gateway_backends::{Cause, Labels};
 use admission_gateway_config::{Action, Backend, Config, Operation, Problem, Problems};
@@ -18,6 +19,8 @@ use super::backends::{BackendAccess, SkippedBackends, describe_skipped, suggest_
 use super::input::{Clock, Configuration};
 use super::output::{self, counted};
 use super::{ShowSecrets, Status};
+use crate::cluster::Workloads;
+use crate::engine::workloads::StoredWorkloads;
 use crate::load;
 use crate::record::{Agreement, CallRecord, Outcome};
 use crate::tools::manifests::documents::Documents;
@@ -175,16 +178,18 @@ pub(super) async fn run(mut args: Args) -> anyhow::Result<Status> {
         old.into_iter()
             .filter_map(|document| requests.store(document).err()),
     );
+    let mut simulation = Simulation::stubbed(now, &skipped, &Stubs::new());
+    simulation.stored = requests.workloads();
     if args.cluster {
-        requests
-            .read_cluster(args.backends.client().await?, &config, &found)
-            .await?;
+        let client = args.backends.client().await?;
+        requests.read_cluster(client, &config, &found).await?;
+        simulation.stored = StoredWorkloads::Cluster(Arc::new(Workloads::new(client.clone())));
     }
     let common = merged_labels(&args.namespace_labels);
     let reviewer = Reviewer {
         namespaces: KnownNamespaces::new(&config, &requests.namespaces(&found), common),
         labels_option: "--namespace-labels or --cluster",
-        simulation: Simulation::stubbed(now, &skipped, &Stubs::new()),
+        simulation,
         skipped,
         explains: args.explain,
         shows_secrets: args.secrets.shown,

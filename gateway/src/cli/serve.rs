@@ -72,7 +72,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     // Files are followed anyway, but a supervisor's "reload" must not end the process.
     let _hangup = signal(SignalKind::hangup())?;
     background::log_panics();
-    let gateway = Gateway::start(&args.config.path, overrides, mounts, Vec::new()).await?;
+    let gateway = Gateway::start(&args.config.path, overrides, mounts, None).await?;
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}

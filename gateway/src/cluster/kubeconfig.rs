@@ -12,7 +12,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 pub(crate) async fn find(
     named: Option<&Path>,
     context: Option<&str>,
-) -> anyhow::Result<kube::Client> {
+) -> anyhow::Result<kube::Config> {
     let files = named.map_or_else(usual_files, |path| Ok(vec![path.to_owned()]))?;
     let config = if files.is_empty() && context.is_none() {
         let advice = "found no cluster; use --kubeconfig, KUBECONFIG or ~/.kube/config";
@@ -25,7 +25,12 @@ pub(crate) async fn find(
         settings(merged, context).await?
     };
     tracing::info!(cluster = %config.cluster_url, "using a cluster");
-    Ok(config.try_into()?)
+    Ok(config)
+}
+
+/// Whether [`find`] has anything to go by without a named file.
+pub(crate) fn is_at_hand() -> bool {
+    !usual_files().is_ok_and(|files| files.is_empty()) || kube::Config::incluster().is_ok()
 }
 
 /// The parser's own message is left out, since it quotes the file, which holds credentials.

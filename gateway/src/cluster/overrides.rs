@@ -126,6 +126,7 @@ impl OverrideStore {
             action: Some(Action::Audit),
             until: Timestamp::MAX,
             reason: String::new(),
+            by: None,
         });
         Some(overrides.iter().cloned().chain(audited).collect())
     }
@@ -186,6 +187,7 @@ fn log_changes(old: &State, new: &State) {
             action = one.action_name(),
             until = %one.until,
             reason = one.reason,
+            by = one.by,
             "an override is in force"
         );
     }

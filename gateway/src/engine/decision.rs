@@ -15,7 +15,7 @@ pub(crate) use self::call::{Call, Waiver};
 use crate::engine::namespaces::Namespace;
 use crate::engine::plan::Selection;
 use crate::engine::snapshot::Snapshot;
-use crate::record::{Agreement, BackendId, Phase};
+use crate::record::{Agreement, BackendId, Owner, Phase};
 
 /// One review, from arrival to the last `Audit` call.
 ///
@@ -32,6 +32,8 @@ pub(crate) struct Decision {
     /// The review as mutators left it, if any changed it, even when a later one denied it.
     pub(crate) mutated: Option<Arc<Review>>,
     pub(crate) namespace: Option<Arc<Namespace>>,
+    /// The workloads above the object, if an exception made it worth asking.
+    pub(crate) owners: Vec<Owner>,
     pub(crate) arrived: SystemTime,
     /// Until the answer was ready.
     pub(crate) elapsed: Duration,

@@ -5,6 +5,8 @@
 
 mod confined;
 mod derived;
+mod excusing;
+mod existing;
 mod fan_out;
 mod mutate;
 mod patching;
@@ -33,8 +35,8 @@ use super::plan::Selection;
 use super::routing::Stage;
 use super::snapshot::Snapshot;
 use super::timeouts::LONGEST_TIMEOUT;
-use super::workloads::{ObjectName, StoredWorkloads};
-use crate::record::{BackendId, Override, Phase};
+use super::workloads::StoredWorkloads;
+use crate::record::{BackendId, Override, Owner, Phase};
 
 /// A review and the circumstances of its arrival.
 pub(crate) struct Question {
@@ -53,8 +55,10 @@ pub(crate) struct Question {
     pub(crate) tracer: Option<Tracer>,
     /// Those that have ended by `now` are ignored.
     pub(crate) overrides: Option<Arc<[Override]>>,
-    /// The workloads above a stored object. Without them, the request has to tell.
-    pub(crate) owners: Option<Vec<ObjectName>>,
+    /// The workloads above the object, if a scan or a log knows them. Otherwise they are read from `stored`.
+    pub(crate) owners: Option<Vec<Owner>>,
+    /// What a log says of whether the owner's template had each backend's violations.
+    pub(crate) were_existing: Vec<(BackendId, bool)>,
     pub(crate) stored: StoredWorkloads,
     /// Verdicts for backends that are not to be called.
     pub(crate) stubs: Option<Arc<HashMap<BackendId, Arc<Verdict>>>>,
@@ -79,7 +83,8 @@ impl Question {
             tracer: None,
             overrides: None,
             owners: None,
-            stored: StoredWorkloads::Assumed,
+            were_existing: Vec::new(),
+            stored: StoredWorkloads::Given(Arc::default()),
             stubs: None,
         }
     }
@@ -135,6 +140,7 @@ pub(crate) async fn decide(snapshot: Arc<Snapshot>, mut question: Question) -> A
             .filter(|last| !Arc::ptr_eq(last, review))
             .cloned(),
         namespace: run.namespace(),
+        owners: run.owners.get().cloned().unwrap_or_default(),
         arrived: run.question.now,
         elapsed: run.question.arrived.elapsed(),
         review: review.clone(),
@@ -197,6 +203,7 @@ impl Answered {
         let (own, about_pod) =
             join(call_all(run, &self.request, &memory, deadline), about_pod).await;
         calls.extend(own.into_iter().chain(about_pod));
+        self.decision.owners = run.owners.get().cloned().unwrap_or_default();
         self.decision.predicted_pod = run.predicted_pod(&self.pod);
         self.decision.namespace = self.decision.namespace.take().or_else(|| run.namespace());
     }

@@ -278,12 +278,12 @@ impl Router {
         self.routes[route].fit(subject).await
     }
 
-    /// Whether each of these routes that tolerates existing violations takes the request by its selectors and conditions, whatever its rules.
+    /// Whether each of these routes takes the request by its selectors and conditions, whatever its rules.
     pub(crate) async fn all_select(&self, names: &[RouteId], subject: &Subject<'_>) -> bool {
         for route in self
             .routes
             .iter()
-            .filter(|route| route.tolerates_existing && names.contains(&route.name))
+            .filter(|route| names.contains(&route.name))
         {
             let by_labels =
                 selector::matches_object(&route.matcher.object_selector, &subject.review);

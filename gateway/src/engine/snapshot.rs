@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use admission_gateway_config::{
-    Config, Fault, Include, IncludedFile, Loaded, Overrides, Problems, ReadIncluded, Rejected,
-    Source, Values,
+    Action, Config, Fault, Include, IncludedFile, Loaded, Overrides, Problems, ReadIncluded,
+    Rejected, Route, Source, Values,
 };
 use tokio::sync::watch;
 
@@ -15,7 +15,7 @@ use crate::engine::memory::Memory;
 use crate::engine::plan::Plan;
 use crate::engine::routing::Router;
 use crate::engine::teams;
-use crate::record::Exceptions;
+use crate::record::{Exceptions, RouteId};
 
 /// The files of each entry of `include`, under its [`key`].
 pub(crate) type Included = BTreeMap<String, Vec<IncludedFile>>;
@@ -65,6 +65,20 @@ pub(crate) struct Snapshot {
 
 /// The configuration in force, for whatever must follow reloads.
 pub(crate) type Snapshots = watch::Receiver<Arc<Snapshot>>;
+
+impl Snapshot {
+    /// The routes that a call names.
+    pub(crate) fn routes<'a>(&'a self, names: &'a [RouteId]) -> impl Iterator<Item = &'a Route> {
+        let routes = self.config.routes.iter();
+        routes.filter(|route| names.iter().any(|name| **name == *route.name))
+    }
+
+    /// Whether all of them refuse a bad template, so that nobody can make a ReplicaSet or a Job of one.
+    pub(crate) fn are_gates(&self, names: &[RouteId]) -> bool {
+        self.routes(names)
+            .all(|route| route.workloads == Some(Action::Deny))
+    }
+}
 
 impl Checked {
     /// Leaves out what the file includes.

@@ -1,5 +1,6 @@
 //! The kinds that make Pods from a template, and the controllers that make them.
 
+mod lineage;
 mod owners;
 mod pod;
 mod stored;
@@ -9,11 +10,13 @@ use admission_gateway_config::builtin::{POD_CONTROLLERS, PodController};
 use admission_gateway_config::{Config, Match, Operation, Route, Rule, Scope};
 use serde_json::{Value, json};
 
+pub(crate) use self::lineage::Link;
 pub(crate) use self::owners::{
-    ObjectName, OwnerReference, is_controllers_pod, is_intermediate, is_pod, owners, workload,
+    Claim, ObjectName, OwnerReference, Tie, is_being_deleted, is_controllers_pod, is_intermediate,
+    is_pod, workload,
 };
 pub(crate) use self::pod::with_defaults;
-pub(crate) use self::stored::{StoredOwner, StoredWorkloads, WorkloadReader};
+pub(crate) use self::stored::{StoredWorkloads, WorkloadReader};
 use super::json::items;
 
 const CONTROLLER_PREFIX: &str = "system:serviceaccount:kube-system:";

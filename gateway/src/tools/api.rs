@@ -87,7 +87,7 @@ pub(super) async fn get<T: DeserializeOwned>(
     Ok(serde_json::from_slice(&body).map_err(JsonError::from)?)
 }
 
-/// An object is sent as a server-side apply.
+/// An object is sent as a server-side apply. It is sent again only while the API server asks for patience.
 pub(super) async fn send(
     client: &kube::Client,
     method: Method,
@@ -99,9 +99,18 @@ pub(super) async fn send(
         request = request.header(CONTENT_TYPE, "application/apply-patch+yaml");
     }
     let body = object.map(Value::to_string).unwrap_or_default();
-    let request = request.body(body.into_bytes().into())?;
+    let request = request.body(Bytes::from(body))?;
     let exchange = async {
-        let (head, body) = client.send(request).await.map_err(explain)?.into_parts();
+        let (head, body) = loop {
+            let response = client
+                .send(request.clone().map(Into::into))
+                .await
+                .map_err(explain)?;
+            if response.status() != StatusCode::TOO_MANY_REQUESTS {
+                break response.into_parts();
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        };
         match Limited::new(body, PAGE_BYTES).collect().await {
             Ok(body) => Ok((head.status, body.to_bytes())),
             Err(error) if error.is::<LengthLimitError>() => Err(TooLarge.into()),

@@ -2,7 +2,9 @@
 //!
 //! Objects pass through a page at a time. What stays is an entry for each workload and each finding.
 
+mod events;
 pub(crate) mod exceptions;
+pub(crate) mod finding;
 pub(crate) mod findings;
 mod judge;
 mod kinds;
@@ -40,6 +42,8 @@ pub(crate) struct Scan {
     /// The least time between two reviews.
     pub(crate) pause: Duration,
     pub(crate) shows_secrets: bool,
+    /// Then having nothing to scan is no gap, since the last policy's Reports have to go.
+    pub(crate) publishes: bool,
 }
 
 impl Scan {
@@ -63,7 +67,7 @@ impl Scan {
             while let Some(object) = objects.next().await {
                 count(listing);
                 match object {
-                    Ok(object) => owners.add(&object),
+                    Ok(object) => owners.add(object),
                     Err(error) => {
                         owners.mark_unseen(listing);
                         listing.failed(self, &mut findings, &error);
@@ -73,10 +77,13 @@ impl Scan {
         }
 
         // Pods come first, which shows the workloads that have none.
+        let routes = &self.snapshot.config.routes;
+        owners.judges_all_templates = routes.iter().any(|route| route.workloads.is_some());
         let predicts = listings.iter().any(|listing| listing.kind.is_pod());
         let mut next_turn = Instant::now();
         for listing in &listings {
-            let predicts = predicts && listing.holds_owners && owners.has_any_without_pods(listing);
+            let predicts =
+                predicts && listing.holds_owners && owners.has_templates_to_judge(listing);
             if !listing.is_routed && !predicts {
                 continue;
             }

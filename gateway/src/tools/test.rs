@@ -174,7 +174,10 @@ impl Runner {
         let reviewer = Reviewer {
             namespaces: KnownNamespaces::new(config, &input.namespaces, case.labels.clone()),
             labels_option: "`namespaceLabels`",
-            simulation: Simulation::stubbed(now, &self.skipped, &case.stubs),
+            simulation: Simulation {
+                stored: input.builder.workloads(),
+                ..Simulation::stubbed(now, &self.skipped, &case.stubs)
+            },
             skipped: Vec::from_iter(
                 self.skipped
                     .iter()

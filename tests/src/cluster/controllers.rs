@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{Cluster, eventually_some, tool};
 
-const CONTROLLERS: &str = "cronjob,daemonset,deployment,garbagecollector,job,replicaset,\
+const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,garbagecollector,job,replicaset,\
                            replicationcontroller,serviceaccount,statefulset";
 
 impl Cluster {

@@ -25,10 +25,12 @@ async fn one_cached_denial_is_waived_only_where_the_exception_holds() {
     let backend = Backend::http(|_| Reply::deny("runs as root")).await;
     let cached =
         json!({"cache": {"ttl": "1h"}, "view": {"only": ["/object/spec/containers/*/image"]}});
-    let settings = config(
+    let mut settings = config(
         backend.config_with("policy", cached),
         json!({"workloads": ["Deployment/web"]}),
     );
+    // With no cluster, only a route that judges templates lets names count.
+    settings["routes"][0]["workloads"] = "Deny".into();
     let gateway = Gateway::start(settings).await;
     let by_tenant = json!({"request": {"userInfo": {"username": "tenant"}}});
 

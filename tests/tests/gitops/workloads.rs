@@ -88,7 +88,7 @@ async fn owners_hear_of_templates_and_once_of_real_pods() {
     let flux = flux.args(["events", "--for", "Kustomization/apps", "-n", "team-a"]);
     let shown = flux.run().await.success();
     for text in [
-        "Deployment/web in team-a: images would deny the Pod template: web-",
+        "Deployment/web in team-a: images would deny the Pod template, and its Pods will be refused: web-",
         "Deployment/web in team-a: Pod web-*: denied by images: web-* is odd",
         denial,
     ] {

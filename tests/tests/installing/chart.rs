@@ -89,6 +89,10 @@ async fn each_feature_brings_only_its_own_role() {
             "registration workloads",
         ),
         (
+            json!({"config": {"exceptions": [{"workloads": ["Deployment/web"]}]}}),
+            "registration workloads",
+        ),
+        (
             selecting(json!({"matchLabels": {"a": "b"}})),
             "namespaces registration",
         ),
@@ -108,6 +112,8 @@ async fn each_feature_brings_only_its_own_role() {
         let objects = objects(&values).await;
         let roles = of_kind(&objects, "ClusterRole").into_iter();
         let names = roles.filter_map(|role| role["metadata"]["name"].as_str()?.rsplit('-').next());
+        // The role that lets `view` read Reports is bound to no account of the gateway's.
+        let names = names.filter(|name| *name != "reports");
         assert_eq!(names.collect::<Vec<_>>().join(" "), expected, "{values}");
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use admission_gateway_tests::{
     Backend, Cluster, Gateway, Output, Reply, Scrape, binary, cli, eventually, examples, free_port,
-    within,
+    merged, within,
 };
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -97,7 +97,7 @@ async fn an_override_frees_every_replica_of_a_broken_backend_until_it_ends() {
     .await
     .success();
     assert!(
-        printed.starts_with("policy: Warn until 2") && printed.ends_with("Z (INC-7)\n"),
+        printed.starts_with("policy: Warn until 2") && printed.ends_with("Z by admin (INC-7)\n"),
         "{printed}"
     );
     in_force(&pods, Some("Warn")).await;
@@ -247,4 +247,99 @@ async fn only_an_admin_of_the_gateways_namespace_can_make_one_and_mistakes_are_r
     .await
     .success();
     run(cluster, &admin, "override").await.success();
+}
+
+#[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
+async fn an_auditor_needs_only_the_cluster() {
+    let release = Release::install(json!({})).await;
+    let (cluster, admin) = (&release.cluster, release.cluster.token("admin"));
+    cluster.create_namespace("shop").await;
+    let selecting = json!({"existingViolations": "Warn", "match": {"namespaceSelector": {"matchLabels": {"env": "prod"}}}});
+    let included = json!({"backends": [{"name": "ok", "cel": {"validations": [{"expression": "true"}]}}], "routes": [merged(route("ok", &["services"]), selecting)]});
+    let exception = json!({"name": "old", "backends": ["policy"], "namespaces": ["sh*"], "until": "2999-01-01", "owner": "=us", "reason": "r"});
+    release.upgrade(json!({"directories": {"more": {"files": {"ok.yaml": included}}}, "config": {"include": [{"files": "more/*.yaml"}], "exceptions": [exception]}})).await;
+    cluster
+        .kubectl("label namespace shop env=prod".split(' '))
+        .run()
+        .await
+        .success();
+
+    let mistyped = run(
+        cluster,
+        &admin,
+        "override okk --action Off --for 1h --reason r",
+    )
+    .await;
+    assert!(
+        mistyped.status == 2 && mistyped.stderr.contains("did you mean `ok`?"),
+        "{mistyped:?}"
+    );
+    run(
+        cluster,
+        &admin,
+        "override ok --action Audit --for 1h --reason INC-7",
+    )
+    .await
+    .success();
+    let unregistered = run(cluster, &admin, "policies -A").await.success();
+    assert!(
+        unregistered.contains("policy: Off, since the gateway is not registered"),
+        "{unregistered}"
+    );
+
+    let webhook = json!({"name": "a.example.com", "clientConfig": {"url": "https://127.0.0.1:1"}, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
+    let registration =
+        "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/admission-gateway";
+    cluster
+        .api()
+        .patch(registration, &json!({"webhooks": [webhook]}))
+        .await
+        .success();
+    let all = run(cluster, &admin, "policies -A -o json").await.json();
+    let place = |name| {
+        all["namespaces"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|one| one["namespace"] == name)
+            .unwrap()
+    };
+    let in_force = |name| {
+        Vec::from_iter(
+            place(name)["policies"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|one| one["inForce"].clone()),
+        )
+    };
+    assert_eq!(
+        [
+            in_force("shop"),
+            in_force("default"),
+            in_force("kube-system")
+        ],
+        [vec!["Deny", "Audit"], vec!["Deny"], vec![]]
+    );
+    assert_eq!(
+        (&all["overrides"][0]["by"], &all["complete"]),
+        (&json!("admin"), &json!(true))
+    );
+    let csv = run(cluster, &admin, "policies -A -o csv").await.success();
+    for words in [
+        "old: Warn until 2999-01-01, owner: =us (r)",
+        r#""Audit","Warn","Fail","Audit until 2"#,
+        "by admin (INC-7)",
+        r#""Exempt""#,
+    ] {
+        assert!(csv.contains(words), "{words}: {csv}");
+    }
+    let scanned = run(cluster, &admin, "scan -n default").await.success();
+    assert!(scanned.contains("scanned: 0 findings"), "{scanned}");
+    let refused = run(cluster, &cluster.token("nobody"), "policies -A").await;
+    assert!(
+        refused.status == 2 && refused.stderr.contains("can't read the ConfigMap"),
+        "{refused:?}"
+    );
 }

@@ -61,13 +61,20 @@ impl Setup {
                 route("scan", "scanner", "Deny"),
             ],
         });
-        let api_server = Backend::http(|call| match call.path.ends_with("-overrides") {
-            true => {
+        let api_server = Backend::http(|call| match &call.path {
+            path if path.ends_with("-overrides") => {
                 let valid = "{action: Warn, until: 2999-01-01, reason: <u>INC-7</u>}";
                 let data = json!({"data": {"labels": valid, "images": "Off"}});
                 Reply::raw(200, data.to_string())
             }
-            false => Reply::raw(403, ""),
+            // This serves as the Pod's ReplicaSet, and as the Deployment above that.
+            path if path.starts_with("/apis/apps/") => {
+                let uid = &pod("")["request"]["object"]["metadata"]["ownerReferences"][0]["uid"];
+                let web = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid, "controller": true});
+                let stored = json!({"metadata": {"uid": uid, "ownerReferences": [web]}, "spec": {"template": {"spec": {}}}});
+                Reply::raw(200, stored.to_string())
+            }
+            _ => Reply::raw(403, ""),
         })
         .await;
         let kubeconfig = json!({

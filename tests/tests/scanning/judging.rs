@@ -108,7 +108,12 @@ async fn only_real_owners_count_and_printed_exceptions_cover_all() {
     let cluster = &cluster_with("owned").await;
     let add = async |owner: Option<&Value>, kind, name| {
         let hashed = json!({"metadata": {"labels": {"pod-template-hash": "abc"}}});
-        let object = merged(workload(kind, name, UNPINNED), hashed);
+        let mut object = merged(workload(kind, name, UNPINNED), hashed);
+        if let Some(owner) = owner.filter(|_| kind == "ReplicaSet") {
+            object["spec"]["template"] = owner["spec"]["template"].clone();
+            object["spec"]["selector"]["matchLabels"] =
+                owner["spec"]["template"]["metadata"]["labels"].clone();
+        }
         create(
             cluster,
             "owned",
@@ -144,7 +149,7 @@ async fn only_real_owners_count_and_printed_exceptions_cover_all() {
         "podTemplates": [{"group": "example.com", "resource": "widgets", "pointer": "/spec/template"}],
         "exceptions": [exception],
     });
-    // Admission can't tell that the Job's and the Widget's Pods are those of the excepted owners.
+    // The Job has a template of its own, and admission does not read a Widget.
     assert_eq!(
         found(&exits(
             1,
@@ -172,13 +177,7 @@ async fn only_real_owners_count_and_printed_exceptions_cover_all() {
         new["objects"],
         json!(["Pod/claims-a-name", "Pod/claims-the-deployment"])
     );
-    let named = [
-        "CronJob/nightly",
-        "Job/by-hand",
-        "ReplicaSet/canary-1",
-        "Widget/canary",
-        "Widget/idle",
-    ];
+    let named = ["Job/by-hand", "ReplicaSet/canary-1", "Widget/idle"];
     assert_eq!(new["workloads"], json!(named));
     config["exceptions"] = json!([exception, new]);
     let covered = exits(0, scan(cluster, &config, "-n owned -o json").run().await);
@@ -358,10 +357,13 @@ async fn tenants_words_stay_text() {
     .await;
     let config = json!({"backends": [backend.config("policy")], "routes": [route(&["configmaps"], &["policy"])]});
     let csv = exits(1, scan(cluster, &config, "-n odd -o csv").run().await).stdout;
-    let row = r#""odd","ConfigMap","a","policy","Deny","' =SUM(1,""2"")\n\u{1b}[2J","""#;
+    let row =
+        r#""odd","ConfigMap","a","policy","Deny","' =SUM(1,""2"")\n\u{1b}[2J","","","","false""#;
     assert_eq!(
         csv,
-        format!("namespace,kind,name,backend,action,message,exception\n{row}\n")
+        format!(
+            "namespace,kind,name,backend,action,message,exception,until,owner,tolerated\n{row}\n"
+        )
     );
     let text = exits(1, scan(cluster, &config, "-n odd").run().await).stdout;
     assert!(

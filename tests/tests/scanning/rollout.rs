@@ -1,11 +1,13 @@
 //! The manual's page on rolling out a policy, step by step, with real controllers.
 
+mod operating;
+
 use std::fs;
 use std::time::{Duration, SystemTime};
 
 use admission_gateway_tests::{
-    Backend, Cluster, Gateway, Output, Response, binary, code_blocks, eventually, merged, read,
-    tool, within,
+    Backend, Call, Cluster, Gateway, Output, Reply, Response, binary, code_blocks, eventually,
+    merged, read, repository, tool, within,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -25,6 +27,11 @@ impl Operator {
     }
 
     async fn run(&self, step: u8, number: usize) -> Output {
+        self.run_as("admin", step, number).await
+    }
+
+    async fn run_as(&self, user: &str, step: u8, number: usize) -> Output {
+        let kubeconfig = self.cluster.kubeconfig_for(&self.cluster.token(user));
         let command = self.block(step, "sh", number);
         let script = format!("admission-gateway() {{ \"$0\" \"$@\"; }}\n{command}");
         let shell = self
@@ -32,7 +39,11 @@ impl Operator {
             .tool("bash")
             .args(["-c", &script])
             .arg(binary());
-        shell.current_dir(&self.directory).run().await
+        shell
+            .env("KUBECONFIG", kubeconfig)
+            .current_dir(&self.directory)
+            .run()
+            .await
     }
 
     fn save(&self, config: &str) {
@@ -123,6 +134,37 @@ impl Operator {
         messages
     }
 
+    /// Gives the user `tenant` the role `view` in `billing`, with what the chart adds to it.
+    async fn add_tenant(&self) {
+        let chart = tool("helm")
+            .arg("template")
+            .arg(repository().join("deploy/chart"));
+        let role = chart
+            .args(["--show-only", "templates/role-for-reports.yaml"])
+            .run()
+            .await;
+        self.cluster.apply(role.success()).await;
+        self.kubectl("create rolebinding tenant --clusterrole=view --user=tenant")
+            .await
+            .success();
+        let tenant = self.cluster.api().with_token(&self.cluster.token("tenant"));
+        eventually("the role to count", async || {
+            tenant
+                .get("/apis/openreports.io/v1alpha1/namespaces/billing/reports")
+                .await
+                .status
+                == 200
+        })
+        .await;
+    }
+
+    async fn kubectl(&self, line: &str) -> Output {
+        self.cluster
+            .kubectl(["-n", "billing"].into_iter().chain(line.split(' ')))
+            .run()
+            .await
+    }
+
     async fn try_to_create(&self, namespace: &str, kind: &str, name: &str) -> Response {
         let path = collection(namespace, kind) + "?dryRun=All";
         self.cluster
@@ -139,18 +181,42 @@ impl Operator {
     }
 }
 
+/// Names every image that has no tag. It denies any `scale`, as a policy on labels would.
+fn policy(call: &Call) -> Reply {
+    let lists =
+        ["containers", "ephemeralContainers"].map(|key| call.object()["spec"][key].as_array());
+    let images = lists
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|one| one["image"].as_str());
+    match &*Vec::from_iter(images.filter(|image| !image.contains(':'))).join(" and ") {
+        _ if call.object()["kind"] == "Scale" => Reply::deny("this is not pinned"),
+        "" => Reply::allow(),
+        unpinned => Reply::deny(format!("{unpinned} is not pinned")),
+    }
+}
+
+const SCALE_ROUTE: &str = "  - {name: scale, backends: [images], match: {rules: [{apiGroups: [apps], apiVersions: [v1], \
+                           operations: [UPDATE], resources: [deployments/scale]}]}}\nregistration:";
+
+async fn date(when: &str, format: &str) -> String {
+    let printed = tool("date").args(["-u", format, "-d", when]).run().await;
+    printed.success().trim().into()
+}
+
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl, helm"]
 async fn the_manuals_rollout_finds_tells_excuses_enforces_and_ends() {
-    let backend = Backend::http(images).await;
-    let page = read("docs/rollout.md").replace("2027-", "2927-");
-    let operator = Operator {
+    let backend = Backend::http(policy).await;
+    let page = read("docs/rollout.md").replace("2027-01-25", &date("32 days", "+%F").await);
+    let mut operator = Operator {
         cluster: Cluster::with_controllers().await,
         directory: TempDir::new().unwrap(),
         page: page.replace("http://images.policy.svc", &backend.url()),
     };
-    let cluster = &operator.cluster;
     operator.populate().await;
+    operator.add_tenant().await;
 
     let warning = operator.block(1, "yaml", 0);
     operator.save(&warning);
@@ -161,7 +227,7 @@ async fn the_manuals_rollout_finds_tells_excuses_enforces_and_ends() {
 
     let published = exits(1, operator.run(3, 0).await).stdout;
     assert!(
-        published.ends_with("5 Reports written, 0 deleted, 3 Events sent\n"),
+        published.ends_with("5 Reports written, 0 deleted, 8 Events sent\n"),
         "{published}"
     );
     let told = [
@@ -169,69 +235,79 @@ async fn the_manuals_rollout_finds_tells_excuses_enforces_and_ends() {
         "Deployment/legacy in billing",
         "Deployment/web in shop",
     ];
-    let told =
-        told.map(|object| format!("{object}: images would deny it: {UNPINNED} is not pinned"));
-    assert_eq!(operator.events().await, told);
+    let notice = format!("images would deny it (owner: #platform): {UNPINNED} is not pinned");
+    assert_eq!(
+        operator.events().await,
+        told.map(|object| format!("{object}: {notice}"))
+    );
+    let seen = operator.run_as("tenant", 3, 1).await.success();
+    assert!(
+        seen.contains(&notice) && seen.contains("result: fail"),
+        "{seen}"
+    );
     let again = exits(1, operator.run(3, 0).await).stdout;
     assert!(
         again.ends_with("0 Reports written, 0 deleted, 0 Events sent\n"),
         "{again}"
     );
 
+    // Midnight may come between.
+    let before = date("30 days", "+%F").await;
     exits(1, operator.run(4, 0).await);
     let exceptions = fs::read_to_string(operator.directory.path().join("exceptions.yaml")).unwrap();
+    let last_day = if exceptions.contains(&before) {
+        before
+    } else {
+        date("30 days", "+%F").await
+    };
+    operator.page = operator.page.replace("2027-01-24", &last_day);
     assert_eq!(exceptions, operator.block(4, "yaml", 0));
 
-    let enforcing = warning.replace("action: Warn", "action: Deny") + &exceptions;
-    operator.save(&enforcing);
-    exits(0, operator.run(2, 0).await);
-    let gateway = Gateway::start(enforcing.clone()).await;
-    cluster.register(&gateway).await;
-    for (namespace, kind, name) in [
-        ("billing", "Deployment", "newcomer"),
-        ("billing", "Pod", "legacy"),
-        ("shop", "Deployment", "legacy"),
-    ] {
-        let refusal = operator.try_to_create(namespace, kind, name).await.body;
-        assert!(
-            refusal.contains("denied the request") && refusal.contains("is not pinned"),
-            "{refusal}"
-        );
-    }
-    // Whatever was found can lose all its Pods and get them back.
-    cluster
-        .api()
-        .delete(&collection("billing", "Pod"))
-        .await
-        .success();
-    create(cluster, "billing", workload("Pod", "debug", UNPINNED)).await;
-    let (more, resumed) = (json!({"replicas": 4}), json!({"suspend": false}));
-    operator
-        .patch("billing", "Deployment", "legacy", more)
-        .await
-        .success();
-    operator
-        .patch("billing", "CronJob", "invoices", resumed)
-        .await
-        .success();
-    cluster.run_cron_job("billing", "invoices").await;
-    for (name, pods) in [("legacy", 4), ("ledger", 1), ("invoices", 1)] {
-        cluster.pods("billing", &format!("app={name}"), pods).await;
-    }
-    let warned = operator.try_to_restart().await;
-    assert!(
-        warned
-            .warnings()
-            .concat()
-            .contains("(exception images-billing)"),
-        "{}",
-        warned.body
+    let (cluster, enforcing) = (
+        &operator.cluster,
+        warning.replace("action: Warn", "action: Deny") + &exceptions,
     );
+    operator.save(&enforcing);
+    exits(0, operator.run(3, 0).await);
+    let seen = operator.run_as("tenant", 3, 1).await.success();
+    for words in [
+        &format!(
+            "(exception images-billing, until {last_day}, owner: #platform): {UNPINNED} is not pinned"
+        ),
+        &format!("until: \"{last_day}\""),
+        "owner: '#platform'",
+    ] {
+        assert!(seen.contains(words), "{words}: {seen}");
+    }
+    let audit = operator.run(5, 0).await.success();
+    assert_eq!(
+        audit[..audit.len() - 17].to_owned() + "HASH\n",
+        operator.block(5, "text", 0)
+    );
+
+    let served = enforcing.replace("registration:", SCALE_ROUTE);
+    let gateway = Gateway::builder(served)
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .start()
+        .await;
+    cluster.register(&gateway).await;
+    operator.operates_what_is_excused().await;
+    operator.refuses_what_is_new().await;
 
     operator.mend("web").await;
     assert_eq!(
         exits(0, operator.run(6, 0).await).stdout,
         operator.block(6, "text", 0)
+    );
+    exits(0, operator.run(3, 0).await);
+    let described = cluster
+        .kubectl(["-n", "shop", "describe", "deployment", "web"])
+        .run()
+        .await
+        .success();
+    assert!(
+        described.contains("images no longer objects") && !described.contains("would deny it"),
+        "{described}"
     );
     let ahead = exits(1, operator.run(6, 1).await).stdout;
     assert!(
@@ -239,32 +315,42 @@ async fn the_manuals_rollout_finds_tells_excuses_enforces_and_ends() {
         "{ahead}"
     );
 
-    // The last day is brought near. Nothing is touched from then on.
+    // The last day is brought near, on a route that would otherwise tolerate them for ever.
     let end = SystemTime::now() + Duration::from_secs(10);
     let seconds = end
         .duration_since(SystemTime::UNIX_EPOCH)
         .unwrap()
         .as_secs()
         + 1;
-    let time = tool("date").args(["-u", "+%FT%TZ", "-d", &format!("@{seconds}")]);
-    gateway.write_config(enforcing.replace("2927-01-24", time.run().await.success().trim()));
+    let time = date(&format!("@{seconds}"), "+%FT%TZ").await;
+    let tolerant = enforcing.replace(
+        "    action: Deny",
+        "    action: Deny\n    existingViolations: Warn",
+    );
+    gateway.write_config(tolerant.replace(&last_day, &time));
+    let ended = format!("is not pinned (exception images-billing ended on {time})");
     within(12, "the exception to end", async || {
-        operator
-            .try_to_restart()
-            .await
-            .body
-            .contains("denied the request")
+        operator.try_to_restart().await.body.contains(&ended)
     })
     .await;
     assert!(SystemTime::now() > end);
-    let more = json!({"replicas": 5});
-    operator
-        .patch("billing", "Deployment", "legacy", more)
-        .await
-        .success();
+    let more = operator
+        .patch("billing", "Deployment", "legacy", json!({"replicas": 9}))
+        .await;
+    assert!(
+        more.warnings()
+            .concat()
+            .contains("its Pods will be refused"),
+        "{}",
+        more.body
+    );
     eventually("the next Pod to be refused", async || {
-        let events = cluster.api().get("/api/v1/namespaces/billing/events").await;
-        events.body.contains("denied the request")
+        cluster
+            .api()
+            .get("/api/v1/namespaces/billing/events")
+            .await
+            .body
+            .contains(&ended)
     })
     .await;
 }

@@ -22,7 +22,9 @@ async fn kubectl_prints_the_pod_backends_message() {
             denied.status == 1 && denied.stderr.ends_with(&denial),
             "{denied:?}"
         );
-        let warning = format!("Warning: grpc would deny the Pod template: {OBJECTION}\n");
+        let warning = format!(
+            "Warning: grpc would deny the Pod template, and its Pods will be refused: {OBJECTION}\n"
+        );
         assert_eq!((warned.status, warned.stderr), (0, warning), "{kind}");
     }
 

@@ -169,8 +169,13 @@ fn own_notices(Activity { state, now, .. }: &Activity) -> Vec<(&'static str, Str
             "Audit" => "is only audited",
             _ => "is not called",
         };
+        let by = one
+            .by
+            .as_ref()
+            .map(|user| format!(", by {user}"))
+            .unwrap_or_default();
         format!(
-            "Override: {} {effect} until {}. Reason: {}",
+            "Override: {} {effect} until {}{by}. Reason: {}",
             one.backend,
             in_utc(one.until),
             one.reason

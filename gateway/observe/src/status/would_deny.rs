@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use admission_gateway_config::{Action, Operation, Route};
-use admission_gateway_record::{CallRecord, EXISTING_VIOLATION, Exceptions, Message};
+use admission_gateway_record::{self as record, CallRecord, EXISTING_VIOLATION, Exceptions, Proof};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -36,7 +36,7 @@ struct Objection<'a> {
     exception: Option<&'a str>,
     /// The route did not have `existingViolations: Warn` yet, so nobody looked whether this is one.
     may_be_existing: bool,
-    /// Its message or its labels were not kept in full, and an exception may ask for what is missing.
+    /// Its message or its labels were not kept in full, or its owner was not looked up, and an exception may ask for that.
     may_be_excepted: bool,
 }
 
@@ -78,7 +78,13 @@ pub(super) fn objects<'a>(
             && route.existing_violations == Action::Warn
             && call.existing_violation.is_none();
         let is_partial = call.denial().is_some_and(|text| !text.is_whole())
-            || call.objects_to.iter().any(|to| to.labels.is_none());
+            || call.objects_to.iter().any(|to| {
+                let is_unread = record.owners.is_empty()
+                    && to.owners.iter().any(|one| one.proof == Proof::Claimed);
+                to.labels.is_none()
+                    || is_unread
+                    || call.denial().is_some() && to.violations.is_empty()
+            });
         let objection = Objection {
             backend: &call.backend,
             failed: call.cause.is_some(),
@@ -86,7 +92,9 @@ pub(super) fn objects<'a>(
             message: &call.message,
             exception,
             may_be_existing: is_unasked && call.cause.is_none() && exception.is_none(),
-            may_be_excepted: is_partial && exception.is_none() && exceptions.concern(namespace),
+            may_be_excepted: is_partial
+                && exception.is_none()
+                && exceptions.concern(&call.backend, namespace),
         };
         object.is_cut |= has_lost_variants;
         // A later write with the same objection has told whether it is an existing violation.
@@ -116,20 +124,15 @@ fn waiver<'a>(
     exceptions: &'a Exceptions,
     now: Timestamp,
 ) -> Option<&'a str> {
-    let message = match call.denial() {
-        Some(text) if text.is_whole() => Message::Whole(text),
-        Some(_) => Message::Lost,
-        None => Message::None,
-    };
-    if let Some(exception) =
-        exceptions.covering(&call.backend, message, call.objects_to.as_ref()?, now)
-    {
+    let objection = record::Objection::of(call, route.workloads == Some(Action::Deny), now)?;
+    if let Some(exception) = exceptions.covering(objection) {
         return Some(&exception.name);
     }
     // Under `workloads: Warn` the template is stored, which makes its Pods existing violations.
     let is_stored = call.template && route.workloads != Some(Action::Deny) && call.cause.is_none();
     let is_tolerated = route.existing_violations == Action::Warn
-        && (call.existing_violation == Some(true) || is_stored);
-    let leaves_template_alone = call.template && call.objects_to.as_ref()?.keeps_template;
+        && (call.existing_violation == Some(true) || is_stored)
+        && exceptions.ended(objection).is_none();
+    let leaves_template_alone = call.template && objection.to.keeps_template;
     (is_tolerated || leaves_template_alone).then_some(EXISTING_VIOLATION)
 }

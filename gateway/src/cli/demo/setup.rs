@@ -80,9 +80,15 @@ impl Demo {
                 .checked_add(OVERRIDE_LASTS)?
                 .round(jiff::Unit::Minute)?,
             reason: "It refused a valid name".into(),
+            by: None,
         }];
-        let gateway =
-            Gateway::start(&path, Overrides::default(), Mounts::default(), lowered).await?;
+        let gateway = Gateway::start(
+            &path,
+            Overrides::default(),
+            Mounts::default(),
+            Some(lowered),
+        )
+        .await?;
         // These are not dry runs, since nothing is stored here anyway and the status page should look real.
         let creation = |pod| json!({"request": {"object": pod, "userInfo": {"username": "demo"}}});
         let demo = Self {

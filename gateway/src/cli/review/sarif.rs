@@ -89,11 +89,7 @@ fn rule(config: &Config, id: &str) -> Value {
                 .description
                 .as_ref()
                 .or(routes().find_map(|route| route.description.as_ref()));
-            let owner = backend
-                .owner
-                .as_ref()
-                .or(routes().find_map(|route| route.owner.as_ref()));
-            let owner = owner.map_or("the cluster's admin", |owner| owner);
+            let owner = backend.owner_on(routes()).unwrap_or("the cluster's admin");
             let title = format!("The admission policy {id}");
             let help = format!(
                 "Change the manifest as the message says, or ask {owner} for an exception."

@@ -2,12 +2,12 @@
 
 use std::io::Write;
 
-use admission_gateway_config::{Action, Exception};
+use admission_gateway_config::{Action, Exception, Until};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cli::output::{self, BAD, CAUTION, FAINT, STRONG, counted, inert};
+use crate::cli::output::{self, BAD, CAUTION, FAINT, STRONG, TableFormat, counted, inert};
 use crate::tools::scan::findings::Findings;
 use crate::tools::scan::reports::Published;
 use crate::tools::scan::scope::{NotScannable, Part};
@@ -30,6 +30,12 @@ struct Row<'a> {
     message: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     exception: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    until: Option<Until>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    tolerated: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     template: bool,
 }
@@ -57,9 +63,12 @@ impl Outcome<'_> {
             kind: &target.kind.name,
             name: &target.name,
             backend,
-            action: finding.action,
+            action: finding.action(),
             message: &finding.message,
             exception: finding.exception.as_deref(),
+            until: finding.until,
+            owner: finding.owner.as_deref(),
+            tolerated: finding.is_tolerated(),
             template: finding.about_template,
         }));
         rows.sort_by_key(|row| (row.namespace, row.backend));
@@ -78,26 +87,7 @@ impl Outcome<'_> {
                 of_backend.iter().try_for_each(|row| row.print(&mut out))?;
             }
         }
-        for (name, shadow) in &self.findings.shadows {
-            let counts = shadow.results.iter();
-            let counts = counts.map(|(result, count)| match *result {
-                "same" | "failed" => format!("{count} {result}"),
-                _ => format!("{count} different in {result}"),
-            });
-            let (primary, counts) = (&shadow.primary, Vec::from_iter(counts).join(", "));
-            writeln!(
-                out,
-                "{STRONG}shadow {name}{STRONG:#} of {primary}: {counts}"
-            )?;
-            for (target, (result, denial)) in &shadow.differences {
-                let difference = match (*result, denial.as_str()) {
-                    ("verdict", "") => "allows it".into(),
-                    ("verdict", _) => format!("denies it: {}", inert(denial)),
-                    _ => format!("differs in {result}"),
-                };
-                writeln!(out, "  {}: {difference}", inert(target))?;
-            }
-        }
+        self.shadows_as_text(&mut out)?;
         for exception in &self.unused {
             let ended = exception.until.filter(|until| until.end() <= self.now);
             let state = ended.map_or("covers nothing".into(), |day| format!("ended on {day}"));
@@ -122,7 +112,91 @@ impl Outcome<'_> {
 
     pub(super) fn json(&self) -> anyhow::Result<()> {
         let (findings, uncovered) = (self.findings, self.findings.uncovered());
-        let shadows = findings.shadows.iter().map(|(name, shadow)| {
+        output::json(&Document {
+            complete: findings.gaps.is_empty(),
+            summary: json!({
+                "objects": findings.objects, "templates": findings.templates,
+                "uncovered": uncovered, "excepted": findings.all.len() - uncovered,
+            }),
+            findings: self.rows(),
+            unused_exceptions: self.unused.iter().map(|one| &*one.name).collect(),
+            shadows: self.shadows_as_json(),
+            not_scannable: &findings.not_scannable,
+            published: self.published,
+            errors: &self.errors,
+        })
+    }
+
+    pub(super) fn csv(&self) -> std::io::Result<()> {
+        let rows = self.rows().into_iter().map(|row| {
+            let (action, exception) = (format!("{:?}", row.action), row.exception.unwrap_or(""));
+            let until = row.until.map(|until| until.to_string()).unwrap_or_default();
+            #[rustfmt::skip]
+            let cells = [
+                row.namespace, row.kind, row.name, row.backend, &action, row.message, exception,
+                &until, row.owner.unwrap_or(""), &row.tolerated.to_string(),
+            ];
+            cells.map(String::from)
+        });
+        output::csv(
+            "namespace,kind,name,backend,action,message,exception,until,owner,tolerated",
+            rows,
+        )
+    }
+
+    pub(super) fn only_shadows(&self, format: TableFormat) -> anyhow::Result<()> {
+        let rows = self.findings.shadows.iter().flat_map(|(name, shadow)| {
+            shadow.differences.iter().map(|(at, (result, message))| {
+                [
+                    &*at.namespace,
+                    &at.kind.name,
+                    &at.name,
+                    name,
+                    &shadow.primary,
+                    result,
+                    message,
+                ]
+                .map(String::from)
+            })
+        });
+        match format {
+            TableFormat::Text => self.shadows_as_text(&mut output::stdout())?,
+            TableFormat::Csv => {
+                output::csv("namespace,kind,name,shadow,primary,result,message", rows)?
+            }
+            TableFormat::Json => output::json(&json!({
+                "complete": self.findings.gaps.is_empty(), "shadows": self.shadows_as_json(), "errors": self.errors,
+            }))?,
+        }
+        Ok(())
+    }
+
+    fn shadows_as_text(&self, out: &mut impl Write) -> std::io::Result<()> {
+        for (name, shadow) in &self.findings.shadows {
+            let counts = shadow.results.iter();
+            let counts = counts.map(|(result, count)| match *result {
+                "same" | "failed" => format!("{count} {result}"),
+                _ => format!("{count} different in {result}"),
+            });
+            let (primary, counts) = (&shadow.primary, Vec::from_iter(counts).join(", "));
+            writeln!(
+                out,
+                "{STRONG}shadow {name}{STRONG:#} of {primary}: {counts}"
+            )?;
+            for (target, (result, denial)) in &shadow.differences {
+                let difference = match (*result, denial.as_str()) {
+                    ("verdict", "") => "allows it".into(),
+                    ("verdict", _) => format!("denies it: {}", inert(denial)),
+                    _ => format!("differs in {result}"),
+                };
+                writeln!(out, "  {}: {difference}", inert(target))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn shadows_as_json(&self) -> Vec<Value> {
+        let shadows = self.findings.shadows.iter().map(|(name, shadow)| {
             let differences = shadow.differences.iter().map(|(at, (result, message))| {
                 json!({
                     "namespace": at.namespace, "kind": at.kind.name, "name": at.name,
@@ -134,29 +208,7 @@ impl Outcome<'_> {
                 "differences": Vec::from_iter(differences),
             })
         });
-        output::json(&Document {
-            complete: findings.gaps.is_empty(),
-            summary: json!({
-                "objects": findings.objects, "templates": findings.templates,
-                "uncovered": uncovered, "excepted": findings.all.len() - uncovered,
-            }),
-            findings: self.rows(),
-            unused_exceptions: self.unused.iter().map(|one| &*one.name).collect(),
-            shadows: shadows.collect(),
-            not_scannable: &findings.not_scannable,
-            published: self.published,
-            errors: &self.errors,
-        })
-    }
-
-    pub(super) fn csv(&self) -> std::io::Result<()> {
-        let rows = self.rows().into_iter().map(|row| {
-            let (action, exception) = (format!("{:?}", row.action), row.exception.unwrap_or(""));
-            #[rustfmt::skip]
-            let cells = [row.namespace, row.kind, row.name, row.backend, &action, row.message, exception];
-            cells.map(String::from)
-        });
-        output::csv("namespace,kind,name,backend,action,message,exception", rows)
+        shadows.collect()
     }
 
     /// What was left out and what went wrong, on standard error.
@@ -180,7 +232,14 @@ impl Outcome<'_> {
 impl Row<'_> {
     fn print(&self, out: &mut impl Write) -> std::io::Result<()> {
         let (style, state) = match (self.exception, self.action) {
-            (Some(name), _) => (FAINT, format!("exception {name}")),
+            (Some(name), _) => {
+                let until = self.until.map(|until| format!(", until {until}"));
+                (
+                    FAINT,
+                    format!("exception {name}{}", until.unwrap_or_default()),
+                )
+            }
+            _ if self.tolerated => (CAUTION, "tolerated".into()),
             (None, Action::Deny) => (BAD, "Deny".into()),
             (None, action) => (CAUTION, format!("{action:?}")),
         };

@@ -5,7 +5,7 @@ use admission_gateway_backends::Review;
 use admission_gateway_backends::ownership::{Marks, ObjectId, Owner, Tool};
 use admission_gateway_config::{Events, Operation};
 
-use crate::text::is_listed;
+use admission_gateway_config::is_listed;
 
 const TOOLS: [Tool; 3] = [Tool::FluxKustomize, Tool::FluxHelm, Tool::ArgoCd];
 

@@ -2,10 +2,11 @@
 
 use admission_gateway_config::{self as config, yaml};
 use anyhow::{Context, ensure};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use kube::Api;
-use kube::api::{Patch, PatchParams};
+use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::json;
 
 use super::stored::{self, Entry};
@@ -29,7 +30,7 @@ impl Editor {
         }
     }
 
-    /// The gateway's backends, if its ConfigMap tells. Fails if no gateway would read the overrides.
+    /// The gateway's backends, if its file alone tells. Fails if no gateway would read the overrides.
     pub(crate) async fn backends(&self) -> anyhow::Result<Option<Vec<String>>> {
         let name = &self.gateway.name;
         let Some(file) = self.configuration(name).await else {
@@ -80,11 +81,19 @@ impl Editor {
 
     /// Each backend's key has a field manager of its own, so no other key is touched.
     pub(crate) async fn set(&self, backend: &str, entry: &Entry) -> anyhow::Result<ConfigMap> {
+        let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
+        let review = reviews
+            .create(&PostParams::default(), &SelfSubjectReview::default())
+            .await;
+        // Not knowing the author must not stand in the way of an emergency.
+        let author = review
+            .ok()
+            .and_then(|review| review.status?.user_info?.username);
         let object = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {"name": self.name},
-            "data": {backend: serde_json::to_string(entry)?},
+            "data": {backend: entry.written(author.as_deref())?},
         });
         let params = PatchParams::apply(&format!("override-{backend}")).force();
         let patch = Patch::Apply(object);

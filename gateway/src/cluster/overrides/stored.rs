@@ -10,6 +10,8 @@ use crate::text::shortened;
 
 const MAX_PROBLEMS: usize = 10;
 const MAX_TEXT_CHARS: usize = 500;
+/// The author stands in a comment, since replicas of the first release ignore an entry with any other key.
+const AUTHOR: &str = "# by ";
 
 /// The name of the ConfigMap, for the name of the gateway's Service.
 pub(crate) fn config_map_name(gateway: &str) -> String {
@@ -23,6 +25,13 @@ pub(crate) struct Entry {
     pub(crate) action: OverrideAction,
     pub(crate) until: Until,
     pub(crate) reason: String,
+}
+
+impl Entry {
+    pub(super) fn written(&self, author: Option<&str>) -> serde_json::Result<String> {
+        let line = author.map(|name| format!("\n{AUTHOR}{}", name.escape_debug()));
+        Ok(serde_json::to_string(self)? + &line.unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, clap::ValueEnum)]
@@ -94,7 +103,9 @@ fn parse(backend: &str, content: &[u8]) -> Result<Override, String> {
         let problems: Vec<_> = problems.iter().map(ToString::to_string).collect();
         return Err(problems.join("; "));
     };
+    let mut lines = str::from_utf8(content).unwrap_or_default().lines();
     Ok(Override {
+        by: lines.find_map(|line| Some(shortened(line.strip_prefix(AUTHOR)?, MAX_TEXT_CHARS))),
         backend: backend.into(),
         action: match entry.action {
             OverrideAction::Warn => Some(Action::Warn),

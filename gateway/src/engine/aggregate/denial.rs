@@ -13,6 +13,9 @@ const MAX_MESSAGE_CHARS: usize = 32 << 10;
 pub(super) fn of(calls: &[Call], routes: &[Route]) -> Option<Denial> {
     let signed = |call: &Call| {
         let mut denial = one(call);
+        if let Some(ended) = &call.ended {
+            denial.message += &without_flux_trigger(&format!(" ({ended})"));
+        }
         if let Some(owner) = call.owner(routes) {
             denial.message += &without_flux_trigger(&format!(" (owner: {owner})"));
         }

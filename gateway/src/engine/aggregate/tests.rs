@@ -21,6 +21,8 @@ fn call(name: &str, result: Result<Verdict, Failure>) -> Call {
         changes_object: false,
         is_existing: None,
         identity: None,
+        ended: None,
+        refuses_pods: false,
         cache: CacheUse::Off,
         started: Duration::ZERO,
         elapsed: Duration::ZERO,

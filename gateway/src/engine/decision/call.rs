@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use admission_gateway_backends::pod_security::{self, FailedCheck};
-use admission_gateway_backends::{Cause, Denial, Failure, Verdict};
+use admission_gateway_backends::{Cause, Denial, Failure, Review, Verdict, pod_security};
 use admission_gateway_config::{Action, Backend, Route, Until};
 
 use crate::engine::failures::blocks;
 use crate::record::{
     BackendId, CacheUse, EXISTING_VIOLATION, Filter, Identity, OVERRIDE, Outcome, RouteId, Text,
 };
+use crate::text::clip;
+
+/// An exception lists a longer violation by its start and a hash.
+const LONGEST_VIOLATION: usize = 1000;
 
 /// One backend's part in a decision.
 #[derive(Debug, Clone)]
@@ -33,8 +36,12 @@ pub(crate) struct Call {
     pub(crate) changes_object: bool,
     /// For a denial under a route with `existingViolations: Warn`, whether it is of one.
     pub(crate) is_existing: Option<bool>,
-    /// What exceptions were asked about.
+    /// What exceptions were asked about, if it let an objection pass or is part of a scan.
     pub(crate) identity: Option<Arc<Identity>>,
+    /// Which exception for the object has ended, and when.
+    pub(crate) ended: Option<String>,
+    /// Whether it only warns of a template whose Pods it is going to deny.
+    pub(crate) refuses_pods: bool,
     pub(crate) cache: CacheUse,
     /// Counted from the review's arrival.
     pub(crate) started: Duration,
@@ -48,6 +55,7 @@ pub(crate) enum Waiver {
         name: Arc<str>,
         /// Its end, in its last days.
         ends_soon: Option<Until>,
+        owner: Option<String>,
     },
     Override,
     /// An override under which the backend is not called.
@@ -71,22 +79,26 @@ impl Waiver {
         match self {
             Self::Exception {
                 name,
-                ends_soon: Some(until),
-            } => format!("(exception {name}, until {until})"),
-            Self::Exception { name, .. } => format!("(exception {name})"),
+                ends_soon,
+                owner,
+            } => {
+                let until = ends_soon.map(|until| format!(", until {until}"));
+                let owner = owner.as_ref().map(|owner| format!(", owner: {owner}"));
+                format!(
+                    "(exception {name}{}{})",
+                    until.unwrap_or_default(),
+                    owner.unwrap_or_default()
+                )
+            }
             other => other.name().into(),
         }
     }
 }
 
 impl Call {
-    /// The backend's owner, or else that of the first of the call's routes that has one.
     pub(crate) fn owner<'a>(&'a self, routes: &'a [Route]) -> Option<&'a str> {
-        self.settings.owner.as_deref().or_else(|| {
-            let mut owned = routes.iter().filter(|route| route.owner.is_some());
-            let taken = owned.find(|route| self.routes.iter().any(|name| **name == *route.name));
-            taken?.owner.as_deref()
-        })
+        let is_taken = |route: &&Route| self.routes.iter().any(|name| **name == *route.name);
+        self.settings.owner_on(routes.iter().filter(is_taken))
     }
 
     pub(crate) fn effect(&self) -> Outcome {
@@ -110,14 +122,50 @@ impl Call {
         self.result.as_ref().ok()?.denial.as_ref()
     }
 
-    pub(crate) fn failed_checks(&self) -> &[FailedCheck] {
-        self.denial().map_or(&[], |denial| &denial.checks)
+    /// Each fault that its denial of `judged` names, in words that hold for all Pods of one template.
+    /// A server's message can't be taken apart, so it is one.
+    pub(crate) fn violations(&self, judged: &Review) -> Vec<Text> {
+        let Some(denial) = self.denial() else {
+            return Vec::new();
+        };
+        let generated = judged
+            .metadata()
+            .ok()
+            .flatten()
+            .filter(|one| !one.generate_name.is_empty());
+        let name = generated.map(|_| judged.object_name());
+        let parts = denial.violations.iter().map(|one| &*one.text);
+        let whole = denial.violations.is_empty().then(|| denial.explanation());
+        let texts = parts.chain(whole).map(|text| {
+            let mut text = name.map_or(text.into(), |name| text.replace(name, "{name}"));
+            if text.len() > LONGEST_VIOLATION {
+                text = format!(
+                    "{} #{:.32}",
+                    clip(&text, 200),
+                    blake3::hash(text.as_bytes()).to_hex()
+                );
+            }
+            Filter::NONE.text(&text)
+        });
+        texts.collect()
+    }
+
+    /// The IDs of the checks that a `podSecurity` backend found failed.
+    pub(crate) fn failed_checks(&self) -> impl Iterator<Item = &'static str> {
+        let all = self
+            .denial()
+            .into_iter()
+            .flat_map(|denial| &denial.violations);
+        all.filter_map(|one| one.check)
     }
 
     /// Takes all other checks out of its denial.
     pub(crate) fn keep_checks(&mut self, ids: &[&str]) {
-        let mut checks = self.failed_checks().to_vec();
-        checks.retain(|one| ids.contains(&one.id));
+        let mut checks = self
+            .denial()
+            .map(|one| one.violations.clone())
+            .unwrap_or_default();
+        checks.retain(|one| one.check.is_some_and(|id| ids.contains(&id)));
         if let (Ok(verdict), Some(settings)) = (&mut self.result, self.settings.pod_security) {
             Arc::make_mut(verdict).denial = pod_security::denial(settings, checks);
         }
@@ -151,7 +199,15 @@ impl Call {
                     .as_ref()
                     .map(|waiver| format!(" {}", waiver.remark()));
                 let (backend, remark) = (&self.backend, remark.unwrap_or_default());
-                filter.introduced(&format!("{backend} would deny {subject}{remark}: "), words)
+                let outlook = if self.refuses_pods {
+                    ", and its Pods will be refused"
+                } else {
+                    ""
+                };
+                filter.introduced(
+                    &format!("{backend} would deny {subject}{remark}{outlook}: "),
+                    words,
+                )
             });
         let own = self
             .result

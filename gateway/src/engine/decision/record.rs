@@ -33,7 +33,7 @@ impl Decision {
             }
         });
         let workload = match self.predicted_pod {
-            Some(_) => Some(ObjectName::of(&self.review)),
+            Some(_) => Some(ObjectName::of(&self.review).into()),
             None => workloads::workload(&self.review),
         };
         Record {
@@ -43,7 +43,8 @@ impl Decision {
             phase: self.phase,
             entry: self.entry(),
             about: About::new(&self.review),
-            workload: workload.map(String::from),
+            workload,
+            owners: self.owners.clone(),
             follow_up: false,
             allowed: self.answer.denial.is_none(),
             elapsed_ms: milliseconds(self.elapsed),
@@ -71,7 +72,7 @@ impl Decision {
 
 impl Call {
     /// A backend that patches a Secret may have written a value itself.
-    fn own_filter<'a>(&self, filter: Filter<'a>) -> Filter<'a> {
+    pub(in crate::engine) fn own_filter<'a>(&self, filter: Filter<'a>) -> Filter<'a> {
         let patches = || self.result.iter().any(|verdict| !verdict.patch.is_empty());
         filter.for_author(|| patches() || is_sent_values(&self.settings))
     }
@@ -118,10 +119,7 @@ impl Call {
                 .filter(|_| self.changes_object)
                 .map(|patch| filter.patch(patch)),
             existing_violation: self.is_existing,
-            objects_to: self
-                .identity
-                .clone()
-                .filter(|_| self.objects() && !effect.refuses()),
+            objects_to: self.identity.clone(),
         }
     }
 }

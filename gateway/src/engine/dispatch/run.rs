@@ -19,8 +19,8 @@ use crate::engine::plan::Selection;
 use crate::engine::routing::{ACTIONS, Reached, Stage, Subject};
 use crate::engine::snapshot::Snapshot;
 use crate::engine::timeouts::Deadlines;
-use crate::engine::workloads::WorkloadKind;
-use crate::record::{CacheUse, Phase};
+use crate::engine::workloads::{Claim, WorkloadKind};
+use crate::record::{CacheUse, Owner, Phase};
 
 pub(super) struct Run {
     pub(super) snapshot: Arc<Snapshot>,
@@ -38,8 +38,10 @@ pub(super) struct Run {
     pub(super) shadowed: Mutex<Vec<(Call, Arc<Review>)>>,
     /// Set once some call refuses the request.
     pub(super) refused: SetOnce<()>,
-    /// The workloads for which the object is written, once an objection has needed them.
-    pub(super) owners: OnceLock<Vec<String>>,
+    /// What the request says of its workload, once an objection has needed that.
+    pub(super) claim: OnceLock<Option<Claim>>,
+    /// What came of checking that, for the record.
+    pub(super) owners: OnceLock<Vec<Owner>>,
     looked_up_namespace: OnceLock<Arc<Namespace>>,
 }
 
@@ -62,6 +64,7 @@ impl Run {
             stored_pods: Default::default(),
             shadowed: Mutex::default(),
             refused: SetOnce::new(),
+            claim: OnceLock::new(),
             owners: OnceLock::new(),
             looked_up_namespace: OnceLock::new(),
             snapshot,
@@ -279,6 +282,8 @@ impl Run {
             changes_object: false,
             is_existing: None,
             identity: None,
+            ended: None,
+            refuses_pods: false,
             cache,
             started,
             elapsed: arrived.elapsed().saturating_sub(started),

@@ -10,12 +10,13 @@ use tokio::time::Instant;
 
 use super::derived::{Derived, derive, try_derive};
 use super::fan_out::{Version, Versions, as_dry_run, enforce_and_warn};
+use super::waivers::Asked;
 use super::{Run, mutate};
 use crate::engine::decision::Call;
 use crate::engine::memory::{self, ReviewMemory};
 use crate::engine::routing::Stage;
 use crate::engine::timeouts::LONGEST_TIMEOUT;
-use crate::engine::workloads::{self, StoredOwner, StoredWorkloads, WorkloadReader};
+use crate::engine::workloads;
 use crate::record::Phase;
 
 /// Predicts the Pod, and makes the calls under `Deny` and `Warn`. There is no Pod without a template.
@@ -55,32 +56,40 @@ pub(super) async fn judge(run: &Run, memory: ReviewMemory) -> (Vec<Call>, Option
 }
 
 /// The Pod of the template that is stored: the workload's own before an update, or the owner's for what a
-/// controller creates. `judged` is the Pod to compare it with. It is boxed because calls lead here.
+/// controller creates. It is boxed because calls lead here.
 pub(super) fn stored_pod<'a>(
     run: &'a Run,
-    judged: &'a Arc<Review>,
-    memory: &'a ReviewMemory,
-    deadline: Instant,
+    reason: blake3::Hash,
+    Asked {
+        judged,
+        memory,
+        deadline,
+        ..
+    }: Asked<'a>,
 ) -> BoxFuture<'a, Option<Arc<Review>>> {
     let predict = move || async move {
-        let (pod, permit) = match (run.question.review.operation, &run.question.stored) {
-            (Operation::Update, _) => {
-                let read = read(run, Review::old_object, memory, deadline)
-                    .await
-                    .ok()??;
-                (read.review, read.memory)
-            }
-            (_, StoredWorkloads::Cluster(cluster)) => {
-                let pod = owners_pod(run, &**cluster, judged, memory, deadline).await?;
-                (pod.review, pod.memory)
-            }
-            (_, StoredWorkloads::Assumed) => {
-                StoredOwner::of(&run.question.review)?;
+        let (request, stored) = (&run.question.review, &run.question.stored);
+        let (pod, permit) = if request.operation == Operation::Update {
+            let read = read(run, Review::old_object, memory, deadline)
+                .await
+                .ok()??;
+            (read.review, read.memory)
+        } else {
+            let owner = run.claim()?.owner.clone();
+            // A command takes the object for a true copy of an owner that it was not given.
+            if stored.lacks(&request.namespace, &owner) {
                 let (pod, permit) = as_dry_run(judged, memory, deadline).await.ok()?;
                 memory.keep(permit);
                 return Some(pod);
             }
-            (_, StoredWorkloads::Unknown) => return None,
+            let json = stored
+                .read(&request.namespace, &owner, reason, deadline)
+                .await?;
+            let bytes = (json.len(), 2 * (json::tree_bytes(&json) + json.len()));
+            let (config, judged) = (run.snapshot.config.clone(), judged.clone());
+            let make = move || owner.pod(&config, &json, &judged);
+            let pod = try_derive(bytes, memory, deadline, make).await?;
+            (pod.review, pod.memory)
         };
         let mut pod = Versions::new(Stage::Template, pod, memory.clone());
         if run.question.phase == Phase::Validate {
@@ -91,23 +100,6 @@ pub(super) fn stored_pod<'a>(
     };
     let stored = &run.stored_pods[memory.action() as usize];
     Box::pin(async move { stored.get_or_init(predict).await.clone() })
-}
-
-async fn owners_pod(
-    run: &Run,
-    cluster: &dyn WorkloadReader,
-    judged: &Arc<Review>,
-    memory: &ReviewMemory,
-    deadline: Instant,
-) -> Option<Derived> {
-    let owner = StoredOwner::of(&run.question.review)?;
-    let (kind, judged) = (owner.kind(&run.snapshot.config)?, judged.clone());
-    let stored = cluster.read(&owner, deadline).await?;
-    let bytes = (stored.len(), 2 * (json::tree_bytes(&stored) + stored.len()));
-    try_derive(bytes, memory, deadline, move || {
-        owner.pod(&kind, &stored, &judged)
-    })
-    .await
 }
 
 fn deadline(run: &Run, action: Action) -> Instant {

@@ -8,16 +8,23 @@ use admission_gateway_config::{Action, Operation};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::derived::try_derive;
-use super::{Run, template};
+use super::Run;
 use crate::engine::decision::{Call, Origin, Waiver};
 use crate::engine::memory::ReviewMemory;
-use crate::engine::routing::{Reached, Stage, Subject, Tolerance};
-use crate::engine::workloads::{self, ObjectName, StoredOwner};
-use crate::record::{Identity, Message, NOTICE};
+use crate::engine::routing::{Reached, Stage, Tolerance};
+use crate::engine::workloads::{self, Claim, Tie};
+
+/// What a call was about, for those that follow from it.
+#[derive(Clone, Copy)]
+pub(super) struct Asked<'a> {
+    pub(super) stage: Stage,
+    pub(super) judged: &'a Arc<Review>,
+    pub(super) memory: &'a ReviewMemory,
+    pub(super) deadline: Instant,
+}
 
 impl Run {
-    fn now(&self) -> Timestamp {
+    pub(super) fn now(&self) -> Timestamp {
         self.question.now.try_into().unwrap_or(Timestamp::MAX)
     }
 
@@ -49,38 +56,24 @@ impl Run {
         memory: &ReviewMemory,
         deadline: Instant,
     ) -> Call {
-        let (stage, second_call) = (
-            reached.stage,
-            (reached.tolerance != Tolerance::Nowhere).then(|| Reached {
-                objects: None,
-                ..reached.clone()
-            }),
-        );
+        let (stage, tolerance) = (reached.stage, reached.tolerance);
         let mut call = self.ask(reached, review, memory, deadline).await;
         let patches = stage == Stage::Mutate
             && call
                 .result
                 .as_ref()
                 .is_ok_and(|verdict| !verdict.patch.is_empty());
-        if call.result.is_err() || call.denial().is_some() || patches {
-            self.apply_exception(&mut call, review);
-        } else {
+        if call.result.is_ok() && call.denial().is_none() && !patches {
             call.waiver
                 .take_if(|waiver| *waiver == Waiver::ExistingViolation);
-        }
-        // Where nothing is enforced, the answer tells the status page what `Deny` would do.
-        let is_asked = |reached: &Reached| {
-            call.denial().is_some()
-                && !self.only_predicts(stage)
-                && (reached.tolerance == Tolerance::Everywhere || call.action != Action::Deny)
-        };
-        if let Some(reached) = second_call.filter(is_asked) {
-            call.is_existing =
-                Box::pin(self.is_existing_violation(&call, reached, review, memory, deadline))
-                    .await;
-            if call.is_existing == Some(true) && call.action == Action::Deny {
-                (call.action, call.waiver) = (Action::Warn, Some(Waiver::ExistingViolation));
-            }
+        } else if call.objects() || self.may_be_excused(&call) {
+            let asked = Asked {
+                stage,
+                judged: review,
+                memory,
+                deadline,
+            };
+            Box::pin(self.settle(&mut call, tolerance, asked)).await;
         }
         if call.effect().refuses() {
             self.refused.set(()).ok();
@@ -95,123 +88,62 @@ impl Run {
         call
     }
 
-    fn apply_exception(&self, call: &mut Call, judged: &Review) {
-        let (exceptions, request, now) = (
-            &self.snapshot.exceptions,
-            &*self.question.review,
-            self.now(),
-        );
-        // A Namespace is cluster-scoped, although its review has its name as the namespace.
-        let namespace = if request.is_namespace() {
-            ""
-        } else {
-            &request.namespace
-        };
-        if !exceptions.concern(namespace) && (!call.objects() || call.action == Action::Deny) {
-            return;
-        }
-        let owners =
-            || (self.question.owners.clone()).unwrap_or_else(|| workloads::owners(request));
-        let metadata = if judged.object().is_some() {
-            judged.metadata()
-        } else {
-            judged.old_metadata()
-        };
-        let mut identity = Identity {
-            namespace: namespace.into(),
-            object: ObjectName::of(request).into(),
-            owners: (self.owners)
-                .get_or_init(|| owners().into_iter().map(String::from).collect())
-                .clone(),
-            user: request.user.username.clone(),
-            labels: metadata
-                .ok()
-                .flatten()
-                .map(|metadata| metadata.labels.clone()),
-            keeps_template: self.changes_template.get() == Some(&false),
-            checks: call
-                .failed_checks()
-                .iter()
-                .map(|one| one.id.into())
-                .collect(),
-            matched: None,
-        };
-        let (waiving, left) = exceptions.waiving_checks(&call.backend, &identity, now);
-        call.check_exceptions = waiving.iter().map(|one| one.name.as_str().into()).collect();
-        if !waiving.is_empty() && !left.is_empty() {
-            call.keep_checks(&left);
-        }
-        let message = call
-            .denial()
-            .map_or(Message::None, |denial| Message::Whole(denial.explanation()));
-        if let Some(exception) = exceptions.covering(&call.backend, message, &identity, now) {
-            let ends_soon = exception
-                .until
-                .filter(|until| now.duration_until(until.end()) <= NOTICE);
-            call.waiver = Some(Waiver::Exception {
-                name: exception.name.as_str().into(),
-                ends_soon,
-            });
-            call.check_exceptions
-                .retain(|name| **name != *exception.name);
-            call.action = call.action.min(exception.action);
-            identity.matched = exception.message.clone();
-        }
-        call.identity = Some(identity.to_keep());
+    pub(super) fn claim(&self) -> Option<&Claim> {
+        self.claim
+            .get_or_init(|| Claim::of(&self.question.review))
+            .as_ref()
     }
 
-    /// Whether the denial is of something that was let in before. In doubt, it is not. `None` for
-    /// a request that has no past.
-    async fn is_existing_violation(
-        &self,
-        call: &Call,
-        reached: Reached,
-        judged: &Arc<Review>,
-        memory: &ReviewMemory,
-        deadline: Instant,
-    ) -> Option<bool> {
-        let request = &self.question.review;
-        let updates = request.operation == Operation::Update;
-        let is_about_pod = reached.stage == Stage::Template || workloads::is_pod(request);
-        if !updates
-            && (!is_about_pod
-                || self.question.origin == Origin::Scan
-                || StoredOwner::of(request).is_none())
-        {
-            return None;
+    async fn settle(&self, call: &mut Call, tolerance: Tolerance, asked: Asked<'_>) {
+        let (request, is_scan) = (&self.question.review, self.question.origin == Origin::Scan);
+        let mut identity = None;
+        // Where nothing is enforced, the identity tells the status page what `Deny` would do.
+        if self.may_be_excused(call) || call.action != Action::Deny || is_scan {
+            identity = Some(self.excuse(call, asked).await);
         }
-        let size = request.body().len();
-        let copy;
-        let old = if reached.stage == Stage::Template || !updates {
-            template::stored_pod(self, judged, memory, deadline).await
-        } else {
-            let request = request.clone();
-            let make = move || request.as_creation_of_old_object().ok();
-            copy = try_derive((size, 2 * size), memory, deadline, make).await;
-            copy.as_ref().map(|copy| copy.review.clone())
+        if call.denial().is_some() && !self.only_predicts(asked.stage) && !is_scan {
+            let tolerates = tolerance == Tolerance::Everywhere;
+            if tolerates || tolerance == Tolerance::Somewhere && call.action != Action::Deny {
+                call.is_existing = self.is_existing_violation(call, asked).await;
+            }
+            let is_tolerated = tolerates
+                && call.is_existing == Some(true)
+                && (call.ended.is_none() || workloads::is_being_deleted(request));
+            if call.action == Action::Deny && (is_tolerated || self.tidies_excused_pod(call)) {
+                (call.action, call.waiver) = (Action::Warn, Some(Waiver::ExistingViolation));
+            }
+        }
+        call.refuses_pods = asked.stage == Stage::Template
+            && call.action == Action::Warn
+            && self.will_refuse_pods(call, tolerance);
+        call.identity = match identity.filter(|_| call.objects()) {
+            whole if is_scan => whole.map(Arc::new),
+            _ if call.effect().refuses() => None,
+            identity => identity.map(|one| Arc::new(one.to_keep())),
         };
-        let Some(old) = old else { return Some(false) };
-        // Or a tenant could create a violator where no route selects it, and then relabel it.
-        let subject = Subject::new(old.clone(), &self.question.namespaces, memory, deadline);
-        if !self
-            .snapshot
-            .router
-            .all_select(&reached.routes, &subject)
-            .await
-        {
-            return Some(false);
-        }
-        drop(subject);
-        let before = self.ask(reached, &old, memory, deadline).await;
-        if let checks @ [_, ..] = call.failed_checks() {
-            return Some(
-                checks
-                    .iter()
-                    .all(|one| before.failed_checks().contains(one)),
-            );
-        }
-        let [before, now] =
-            [&before, call].map(|call| call.denial().map(|denial| denial.explanation()));
-        Some(before == now)
+    }
+
+    /// A Job's Pods can't go until its controller has taken their finalizers off. By then the Job may be gone, or
+    /// its exception over. No controller changes what a Pod runs.
+    fn tidies_excused_pod(&self, call: &Call) -> bool {
+        let request = &self.question.review;
+        workloads::is_pod(request)
+            && request.operation == Operation::Update
+            && self
+                .claim()
+                .is_some_and(|claim| claim.tie == Tie::Managed && self.may_be_named(call, claim))
+    }
+
+    fn will_refuse_pods(&self, call: &Call, tolerance: Tolerance) -> bool {
+        matches!(call.waiver, None | Some(Waiver::ExistingViolation))
+            && (tolerance != Tolerance::Everywhere || call.ended.is_some())
+            && self
+                .caps(Stage::Validate, Some(call.position))
+                .next()
+                .is_none()
+            && self
+                .snapshot
+                .routes(&call.routes)
+                .any(|route| route.action == Action::Deny)
     }
 }

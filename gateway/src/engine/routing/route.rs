@@ -18,7 +18,7 @@ pub(super) struct CompiledRoute {
     conditions: Arc<[Condition]>,
     pub(super) backends: Vec<usize>,
     pub(super) template_action: Option<Action>,
-    pub(super) tolerates_existing: bool,
+    tolerates_existing: bool,
 }
 
 /// How a route stands to a request.

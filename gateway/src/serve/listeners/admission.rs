@@ -98,6 +98,7 @@ async fn answer(server: &Arc<Server>, request: Request<Incoming>) -> Result<Resp
         namespaces: namespaces.map_or(NamespaceSource::Unknown, |n| NamespaceSource::Cluster(n)),
         overrides: server.overrides.for_review(&review, &snapshot),
         owners: None,
+        were_existing: Vec::new(),
         stored: server.cluster.workloads(),
         stubs: None,
         body_memory: Some(permit),

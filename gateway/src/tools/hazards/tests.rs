@@ -423,3 +423,31 @@ fn a_selector_may_not_contradict_itself() {
         );
     }
 }
+
+#[test]
+fn routes_that_split_by_one_label_are_no_wider_than_their_entry() {
+    let split = |one: Value, other: Value, rule: Value| {
+        let routes = [
+            route("a", pods(), json!({"namespaceSelector": one})),
+            route("b", rule, json!({"namespaceSelector": other})),
+        ];
+        json!({"backends": [backend("a", json!({})), backend("b", json!({}))], "routes": routes})
+    };
+    let is = |key: &str, value| json!({"matchLabels": {key: value}});
+    let not_prod =
+        json!({"matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["prod"]}]});
+    assert_clean(&split(is("env", "dev"), is("env", "prod"), pods()));
+    assert_clean(&split(not_prod, is("env", "prod"), pods()));
+    // These leave a gap: namespaces with neither label, and Services in `dev`.
+    let services = rule("", "v1", &["services"]);
+    for gap in [
+        split(is("env", "dev"), is("tier", "prod"), pods()),
+        split(is("env", "dev"), is("env", "prod"), services),
+    ] {
+        let found = hazards(&gap);
+        assert!(
+            found.len() == 2 && found.iter().all(|one| one.contains("wider than the route")),
+            "{found:#?}"
+        );
+    }
+}

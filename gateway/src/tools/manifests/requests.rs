@@ -16,6 +16,7 @@ use super::kinds::{Discovery, kind_of};
 use super::object_type::ObjectType;
 use crate::engine::api_server::without_plugins;
 use crate::engine::json::{members, remove, set, set_metadata, text};
+use crate::engine::workloads::StoredWorkloads;
 
 /// The user and namespace of requests whose document names none.
 pub(crate) struct RequestDefaults {
@@ -187,6 +188,26 @@ impl RequestBuilder {
             );
         }
         all
+    }
+
+    /// The stored objects that could own a Pod or a Job.
+    pub(crate) fn workloads(&self) -> StoredWorkloads {
+        let stored = self
+            .stored
+            .iter()
+            .filter_map(|([group, kind, namespace, name], object)| {
+                let object = object.as_ref().ok().filter(|_| builtin::is_group(group))?;
+                let has_template = ["template", "jobTemplate"]
+                    .iter()
+                    .any(|key| object["spec"][key].is_object());
+                has_template.then(|| {
+                    (
+                        [kind, namespace, name].map(String::clone),
+                        object.to_string().into(),
+                    )
+                })
+            });
+        StoredWorkloads::Given(Arc::new(stored.collect()))
     }
 
     /// Notes on the guesses made so far.

@@ -10,6 +10,7 @@ use super::Replay;
 use super::writes::{Replayed, Write};
 use crate::engine::admit::{Admission, admit};
 use crate::engine::decision::Decision;
+use crate::engine::dispatch::Question;
 use crate::engine::namespaces::Namespace;
 use crate::engine::patch::{self, Patch};
 use crate::engine::plan::Selection;
@@ -57,6 +58,12 @@ pub(super) async fn run(replay: &Replay, write: &Write) -> Rerun {
         let parts = steps[..mutating].iter().map(|step| step.1);
         differences(write, &mutations, parts.zip(&so_far.decisions))
     };
+    let records = || write.parts().map(|part| &part.record);
+    let owners = records().map(|one| &one.owners).find(|all| !all.is_empty());
+    let calls = records().flat_map(|one| &one.calls);
+    let were_existing = Vec::from_iter(
+        calls.filter_map(|call| Some((call.backend.clone(), call.existing_violation?))),
+    );
     let entries = Vec::from_iter(steps.iter().map(|step| step.0));
     let mut mutated = write.last().review.clone();
     let admitted = admit(snapshot, mutated.clone(), &entries, |number, so_far| {
@@ -72,7 +79,11 @@ pub(super) async fn run(replay: &Replay, write: &Write) -> Rerun {
             1.. if steps[number - 1].1 == part => so_far.review.clone(),
             _ => mutations[part].review.clone(),
         };
-        Ok::<_, Infallible>(Some(replay.simulation.question(review, namespace.as_ref())))
+        Ok::<_, Infallible>(Some(Question {
+            owners: owners.cloned(),
+            were_existing: were_existing.clone(),
+            ..replay.simulation.question(review, namespace.as_ref())
+        }))
     });
     let Ok(admission) = admitted.await;
     let mut rerun = Rerun {

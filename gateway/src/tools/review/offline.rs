@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::engine::dispatch::Question;
 use crate::engine::namespaces::{Namespace, NamespaceSource};
 use crate::engine::snapshot::Snapshot;
+use crate::engine::workloads::StoredWorkloads;
 use crate::record::BackendId;
 
 /// Fixed answers, for backends that are not to be called.
@@ -20,18 +21,27 @@ pub(crate) type Stubs = HashMap<BackendId, Arc<Verdict>>;
 pub(crate) struct Simulation {
     pub(crate) now: Timestamp,
     pub(crate) stubs: Option<Arc<Stubs>>,
+    pub(crate) stored: StoredWorkloads,
 }
 
 impl Simulation {
     pub(crate) fn at(now: Timestamp) -> Self {
-        Self { now, stubs: None }
+        let stored = StoredWorkloads::Given(Arc::default());
+        Self {
+            now,
+            stubs: None,
+            stored,
+        }
     }
 
     /// The `skipped` backends allow everything, unless they have a stub.
     pub(crate) fn stubbed(now: Timestamp, skipped: &[String], stubs: &Stubs) -> Self {
         let allowing = skipped.iter().map(|name| (name[..].into(), Arc::default()));
         let stubs = Some(Arc::new(allowing.chain(stubs.clone()).collect()));
-        Self { now, stubs }
+        Self {
+            stubs,
+            ..Self::at(now)
+        }
     }
 
     pub(crate) fn question(
@@ -42,6 +52,7 @@ impl Simulation {
         Question {
             now: self.now.into(),
             stubs: self.stubs.clone(),
+            stored: self.stored.clone(),
             ..Question::offline(review, NamespaceSource::given(namespace))
         }
     }

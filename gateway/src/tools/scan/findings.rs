@@ -1,22 +1,19 @@
 //! What a scan has found, folded by top owner, and what it has missed.
 
-use std::cmp::Reverse;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use admission_gateway_backends::Cause;
-use admission_gateway_config::{Action, Exception, NamespaceNeed, Problems, Rule};
+use admission_gateway_config::{Exception, NamespaceNeed, Problems, Rule};
 
-use super::exceptions::Cover;
+use super::finding::{Finding, denial};
 use super::object::Target;
-use super::owners::Case;
+use super::owners::{Case, Subject};
 use super::scope::NotScannable;
 use super::{Scan, namespaces};
 use crate::record::{Agreement, BackendId, CallRecord, Outcome, Phase, Record, ShadowRecord};
-use crate::text::shortened;
 use crate::tools::policies::may_be_teams;
-
-const LONGEST_MESSAGE: usize = 2000;
 
 #[derive(Default)]
 pub(crate) struct Findings {
@@ -32,17 +29,6 @@ pub(crate) struct Findings {
     /// The validators of the routes that were scanned.
     pub(super) asked: BTreeSet<String>,
     used_exceptions: BTreeSet<Arc<str>>,
-}
-
-/// The gravest of a backend's denials of one owner's objects.
-pub(crate) struct Finding {
-    /// What admission would do, under the exception if there is one.
-    pub(crate) action: Action,
-    pub(crate) message: String,
-    pub(crate) exception: Option<Arc<str>>,
-    pub(crate) about_template: bool,
-    /// What an exception must name to cover the denials that none covers yet.
-    pub(super) covers: Vec<Cover>,
 }
 
 pub(crate) struct Shadow {
@@ -61,7 +47,6 @@ pub(crate) struct Gaps(BTreeMap<String, (usize, String)>);
 /// Where the gaps lie. Anywhere else, a finding that the scan has not made again is mended.
 #[derive(Default)]
 pub(super) struct Unseen {
-    everything: bool,
     /// Backends whose objects could not all be read.
     backends: BTreeSet<String>,
     teams: BTreeSet<String>,
@@ -72,8 +57,7 @@ pub(super) struct Unseen {
 impl Unseen {
     pub(super) fn covers(&self, namespace: &str, backend: &str) -> bool {
         let team = backend.split_once('.').unwrap_or_default().0;
-        self.everything
-            || self.backends.contains(backend)
+        self.backends.contains(backend)
             || self.teams.contains(team)
             || [None, Some(backend.into())]
                 .into_iter()
@@ -98,14 +82,6 @@ impl Gaps {
     }
 }
 
-impl Finding {
-    /// The order in which objects are read must not decide which denial is shown.
-    fn rank(&self) -> impl Ord {
-        let gravity = (self.exception.is_some(), Reverse(self.action));
-        (gravity, self.about_template, &self.message, &self.exception)
-    }
-}
-
 impl Findings {
     /// Objects that could not be read, for the routes with a rule that `takes` them.
     pub(super) fn add_unread(
@@ -120,11 +96,6 @@ impl Findings {
         let backends = routes.flat_map(|route| route.backends.clone());
         self.unseen.backends.extend(backends);
         self.gaps.add(what, why);
-    }
-
-    pub(super) fn add_nothing_scanned(&mut self, why: &str) {
-        self.unseen.everything = true;
-        self.gaps.add("nothing was scanned".into(), why.into());
     }
 
     /// A team whose files are invalid. That is a gap unless the scan kept out of its namespaces.
@@ -142,20 +113,31 @@ impl Findings {
     }
 
     pub(super) fn add(&mut self, scan: &Scan, case: &Case, records: &[Record]) {
-        let mut was_routed = false;
+        let (mut was_routed, has_pods) = (false, case.subject == Subject::Template);
         for record in records {
             // A route that wants another version gets the object from another listing.
-            let calls = record.calls.iter();
-            for call in calls.filter(|call| call.cause != Some(Cause::Version)) {
+            let calls = record
+                .calls
+                .iter()
+                .filter(|call| call.cause != Some(Cause::Version));
+            let counts = |call: &&CallRecord| {
+                !has_pods
+                    || record.phase == Phase::Mutate
+                    || scan
+                        .snapshot
+                        .routes(&call.routes)
+                        .any(|route| route.workloads.is_some())
+            };
+            for call in calls.filter(counts) {
                 was_routed |= record.phase == Phase::Validate;
                 self.add_call(scan, case, record.phase, call);
             }
-            for comparison in &record.shadows {
+            for comparison in record.shadows.iter().filter(|_| !has_pods) {
                 self.add_comparison(case, comparison);
             }
         }
-        self.objects += usize::from(was_routed && !case.is_predicted);
-        self.templates += usize::from(was_routed && case.is_predicted);
+        self.objects += usize::from(was_routed && !case.is_predicted());
+        self.templates += usize::from(was_routed && case.is_predicted());
     }
 
     fn add_call(&mut self, scan: &Scan, case: &Case, phase: Phase, call: &CallRecord) {
@@ -168,31 +150,14 @@ impl Findings {
             let what = format!("no verdict from {}", call.backend);
             return self.gaps.add(what, format!("{}: {why}", case.top));
         }
-        let exception = call.exception.clone().filter(|name| !name.starts_with('('));
         self.used_exceptions.extend(call.waivers().cloned());
-        let Some(message) = denial(call).filter(|_| scan.scope.includes_backend(&call.backend))
-        else {
-            return;
-        };
-        let needed = case.covers.iter().filter(|_| exception.is_none());
-        let mut new = Finding {
-            action: call.action,
-            message,
-            about_template: case.is_predicted,
-            covers: needed.cloned().collect(),
-            exception,
-        };
-        let key = (case.top.clone(), call.backend.clone());
-        if let Some(mut old) = self.all.remove(&key) {
-            if old.rank() < new.rank() {
-                std::mem::swap(&mut old, &mut new);
+        let is_wanted = scan.scope.includes_backend(&call.backend);
+        if let Some(new) = Finding::of(scan, case, call).filter(|_| is_wanted) {
+            match self.all.entry((case.top.clone(), call.backend.clone())) {
+                Entry::Vacant(place) => _ = place.insert(new),
+                Entry::Occupied(old) => old.into_mut().join(new),
             }
-            new.covers.append(&mut old.covers);
         }
-        new.covers.sort();
-        new.covers.dedup();
-        new.covers.shrink_to_fit();
-        self.all.insert(key, new);
     }
 
     fn add_comparison(&mut self, case: &Case, comparison: &ShadowRecord) {
@@ -241,8 +206,4 @@ impl Findings {
         all.filter(|one| was_seen(one) && !self.used_exceptions.contains(&*one.name))
             .collect()
     }
-}
-
-fn denial(call: &CallRecord) -> Option<String> {
-    Some(shortened(call.denial()?, LONGEST_MESSAGE))
 }

@@ -39,7 +39,7 @@ impl<'a> Judge<'a> {
 
     /// A stored object has been through the mutators, and a predicted Pod has not.
     pub(super) async fn decide(&self, case: &Case) -> Vec<Record> {
-        let entries = &WHOLE[usize::from(!case.is_predicted)..];
+        let entries = &WHOLE[usize::from(!case.is_predicted())..];
         let snapshot = &self.scan.snapshot;
         let admitted = admit(snapshot, case.review.clone(), entries, |_, so_far| {
             let mut calls = so_far.decisions.iter().flat_map(|mutation| &mutation.calls);
@@ -82,6 +82,7 @@ impl<'a> Judge<'a> {
             action: None,
             until: Timestamp::MAX,
             reason: String::new(),
+            by: None,
         });
         off.collect()
     }

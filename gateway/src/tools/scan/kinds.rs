@@ -111,9 +111,9 @@ pub(super) async fn discover(scan: &Scan, findings: &mut Findings) -> anyhow::Re
             chosen.insert(kind, (preferred, true));
         }
     }
-    if chosen.is_empty() {
+    if chosen.is_empty() && !scan.publishes {
         let why = "no route takes the CREATE of a kind that can be scanned";
-        findings.add_nothing_scanned(why);
+        findings.gaps.add("nothing was scanned".into(), why.into());
     }
     let needs_owners = chosen.keys().any(|k| k.is_pod() || k.is_intermediate());
     let preferred = served.iter().map(|versions| &versions[0]);

@@ -7,7 +7,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::kinds::{Listing, ServedKind};
-use crate::engine::workloads::ObjectName;
+use crate::engine::api_server::{LONGEST_PREFIX, SUFFIX};
+use crate::engine::json::text;
+use crate::engine::workloads::{Link, ObjectName};
+use crate::text::clip;
 use crate::tools::manifests::requests::new_uid;
 
 /// Who asks about stored objects.
@@ -53,18 +56,25 @@ pub(super) struct Stored<'a> {
     pub(super) listing: &'a Listing,
     pub(super) target: Target,
     pub(super) value: Value,
+    pub(super) link: Option<Link>,
 }
 
 impl<'a> Stored<'a> {
-    pub(super) fn parse(listing: &'a Listing, text: &[u8]) -> anyhow::Result<Self> {
-        let mut value = json::parse(text)?;
+    pub(super) fn parse(listing: &'a Listing, json: &[u8]) -> anyhow::Result<Self> {
+        let mut value = json::parse(json)?;
         anyhow::ensure!(value["metadata"].is_object(), "it has no metadata");
         // The items of a built-in kind's list do not say what they are.
         value["apiVersion"] = listing.listed.api_version().into();
         value["kind"] = listing.kind.name.as_str().into();
         let field = |key| value["metadata"][key].as_str().unwrap_or_default().into();
+        let has_steps = listing
+            .kind
+            .is_built_in(&["Deployment", "ReplicaSet", "CronJob", "Job"]);
         Ok(Self {
             listing,
+            link: has_steps
+                .then(|| Link::parse(&listing.kind.name, json))
+                .flatten(),
             target: Target {
                 namespace: field("namespace"),
                 kind: listing.kind.clone(),
@@ -81,6 +91,17 @@ impl<'a> Stored<'a> {
             true => &self.target.name,
             false => &self.target.namespace,
         }
+    }
+
+    /// As in `Job/migrate-*`, if the API server made up the end of its name.
+    pub(super) fn generated_name(&self) -> Option<String> {
+        let (name, asked) = (
+            &self.target.name,
+            text(&self.value["metadata"]["generateName"]),
+        );
+        let start = name.get(..name.len().checked_sub(SUFFIX.len())?)?;
+        (!start.is_empty() && start == clip(asked, LONGEST_PREFIX))
+            .then(|| format!("{}/{start}*", self.target.kind.name))
     }
 
     /// The reference to its controller.
@@ -123,11 +144,10 @@ impl<'a> Stored<'a> {
         }
         remove(&mut self.value, ["status"]);
         remove(&mut self.value["metadata"], SET_BY_SERVER);
-        self.creation(&self.value, USER)
+        self.creation()
     }
 
-    /// A dry-run `CREATE` of `object`, under this one's kind and name.
-    pub(super) fn creation(&self, object: &Value, user: &str) -> anyhow::Result<Review> {
+    fn creation(&self) -> anyhow::Result<Review> {
         let listed = &self.listing.listed;
         let (group, version) = (&listed.group, &listed.version);
         let kind = json!({"group": group, "version": version, "kind": listed.name});
@@ -141,8 +161,8 @@ impl<'a> Stored<'a> {
             name: &self.target.name,
             namespace: self.place(),
             operation: "CREATE",
-            user_info: json!({"username": user, "groups": ["system:authenticated"]}),
-            object,
+            user_info: json!({"username": USER, "groups": ["system:authenticated"]}),
+            object: &self.value,
             old_object: (),
             dry_run: true,
             options: json!({"kind": "CreateOptions", "apiVersion": "meta.k8s.io/v1", "dryRun": ["All"]}),

@@ -7,57 +7,108 @@ use std::sync::Arc;
 use admission_gateway_backends::Review;
 use admission_gateway_config::builtin;
 use anyhow::Context;
-use serde_json::json;
 
 use super::exceptions::Cover;
 use super::kinds::{Listing, ServedKind};
 use super::object::{Stored, Target};
-use crate::engine::workloads::{self, ObjectName};
-
-/// The engine takes this user for any of Kubernetes' controllers.
-const CONTROLLERS: &str = "system:kube-controller-manager";
+use crate::engine::workloads::Link;
+use crate::record::{Owner, Proof};
 
 /// One review to make.
 pub(super) struct Case {
     pub(super) review: Arc<Review>,
-    /// Whether it is of the Pod that a workload would make.
-    pub(super) is_predicted: bool,
+    pub(super) subject: Subject,
     pub(super) top: Target,
-    /// The owners whose exceptions would cover it at admission.
-    pub(super) owners: Vec<ObjectName>,
-    /// What an exception must name to cover it.
+    /// The workloads above it, as admission would find them.
+    pub(super) owners: Vec<Owner>,
+    /// How an exception would name the object, and then each of those.
     pub(super) covers: Vec<Cover>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Subject {
+    Object,
+    /// A Pod that some controller will replace.
+    PassingPod,
+    /// The Pod that a workload would make, which has none.
+    OnlyTemplate,
+    /// The same for one that has Pods. That matters only to routes with `workloads`.
+    Template,
+}
+
+impl Case {
+    pub(super) fn is_predicted(&self) -> bool {
+        matches!(self.subject, Subject::OnlyTemplate | Subject::Template)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Owners {
     /// An owner stands before all that it owns, so no chain is a circle.
-    all: Vec<Owner>,
+    all: Vec<Workload>,
     by_uid: HashMap<Box<str>, usize>,
     /// The kinds that could not be read in full.
     unseen: Vec<Arc<ServedKind>>,
+    pub(super) judges_all_templates: bool,
 }
 
-struct Owner {
+struct Workload {
     target: Target,
+    generated_name: Option<String>,
     parent: Option<usize>,
-    /// Whether its template is all that there is to judge.
-    lacks_pods: bool,
+    /// That it belongs to its parent.
+    proof: Proof,
+    /// Only a Deployment or a CronJob keeps this.
+    link: Option<Box<Link>>,
+    /// What its template stands for, unless it will make no more Pods.
+    template: Option<Subject>,
+}
+
+impl Workload {
+    fn unseen(target: Target) -> Self {
+        Self {
+            target,
+            generated_name: None,
+            parent: None,
+            proof: Proof::Claimed,
+            link: None,
+            template: None,
+        }
+    }
+
+    fn cover(&self) -> Cover {
+        Cover::new("workloads", &self.target, self.generated_name.clone())
+    }
 }
 
 impl Owners {
-    pub(super) fn add(&mut self, workload: &Stored) {
-        let parent = self.parent_of(workload);
-        self.insert(workload.target.clone(), parent, !workload.is_finished_job());
+    pub(super) fn add(&mut self, workload: Stored) {
+        let (parent, generated_name) = (self.parent_of(&workload), workload.generated_name());
+        // A Job with a generated name is a hook, which is going to run again.
+        let is_done = workload.is_finished_job() && generated_name.is_none();
+        let above = parent.and_then(|parent| self.all[parent].link.as_ref());
+        let proof = workload
+            .link
+            .as_ref()
+            .zip(above)
+            .map(|(link, above)| link.proof(above));
+        self.insert(Workload {
+            generated_name,
+            parent,
+            proof: proof.unwrap_or(Proof::Claimed),
+            link: workload
+                .link
+                .filter(|_| !workload.target.kind.is_intermediate())
+                .map(Box::new),
+            template: (!is_done).then_some(Subject::OnlyTemplate),
+            target: workload.target,
+        });
     }
 
-    fn insert(&mut self, target: Target, parent: Option<usize>, lacks_pods: bool) -> usize {
-        self.by_uid.insert(target.uid.clone(), self.all.len());
-        self.all.push(Owner {
-            target,
-            parent,
-            lacks_pods,
-        });
+    fn insert(&mut self, workload: Workload) -> usize {
+        self.by_uid
+            .insert(workload.target.uid.clone(), self.all.len());
+        self.all.push(workload);
         self.all.len() - 1
     }
 
@@ -65,8 +116,16 @@ impl Owners {
         self.unseen.push(listing.kind.clone());
     }
 
-    pub(super) fn has_any_without_pods(&self, listing: &Listing) -> bool {
-        (self.all.iter()).any(|owner| owner.lacks_pods && owner.target.kind == listing.kind)
+    pub(super) fn has_templates_to_judge(&self, listing: &Listing) -> bool {
+        (self.all.iter()).any(|one| one.target.kind == listing.kind && self.template(one).is_some())
+    }
+
+    /// Admission does not judge the templates that controllers copy.
+    fn template(&self, workload: &Workload) -> Option<Subject> {
+        let is_judged = self.judges_all_templates && workload.proof == Proof::Claimed;
+        workload
+            .template
+            .filter(|subject| *subject == Subject::OnlyTemplate || is_judged)
     }
 
     /// Anyone can write an owner reference, so it counts only if it leads to a workload beside the object.
@@ -84,7 +143,7 @@ impl Owners {
                     name: name.into(),
                     uid: uid.into(),
                 };
-                self.insert(target, None, false)
+                self.insert(Workload::unseen(target))
             }
             None => return None,
         };
@@ -101,25 +160,108 @@ impl Owners {
         successors(first, |&position| self.all[position].parent)
     }
 
-    /// The object itself if routes take it, and with `predicts` the Pod of a workload that has none.
+    /// The object itself if routes take it, and with `predicts` the Pod that it would make.
     pub(super) fn cases(&mut self, object: Stored, predicts: bool) -> Vec<anyhow::Result<Case>> {
         let parent = self.parent_of(&object);
         if object.target.kind.is_pod() {
             for position in Vec::from_iter(self.chain(parent)) {
-                self.all[position].lacks_pods = false;
+                self.all[position].template =
+                    self.all[position].template.and(Some(Subject::Template));
             }
         }
-        let own = self.by_uid.get(&object.target.uid);
-        let predicts = predicts && own.is_some_and(|&own| self.all[own].lacks_pods);
-        if !predicts && !object.listing.is_routed {
-            return Vec::new();
-        }
-        let above: Vec<_> = self.chain(parent).map(|at| &self.all[at].target).collect();
         let target = object.target.clone();
-        match cases(object, &above, predicts).with_context(|| target.to_string()) {
+        match self
+            .cases_below(parent, object, predicts)
+            .with_context(|| target.to_string())
+        {
             Ok(cases) => cases.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         }
+    }
+
+    fn cases_below(
+        &self,
+        parent: Option<usize>,
+        mut object: Stored,
+        predicts: bool,
+    ) -> anyhow::Result<Vec<Case>> {
+        let own = self.by_uid.get(&object.target.uid).copied();
+        let template = own
+            .and_then(|own| self.template(&self.all[own]))
+            .filter(|_| predicts);
+        let mut cases = Vec::new();
+        if template.is_none() && !object.listing.is_routed {
+            return Ok(cases);
+        }
+        let top = self
+            .chain(parent)
+            .last()
+            .map_or(&object.target, |top| &self.all[top].target)
+            .clone();
+        let list = if object.listing.workload.is_some() {
+            "workloads"
+        } else {
+            "objects"
+        };
+        let cover = Cover::new(list, &object.target, object.generated_name());
+        let case = |review, subject, above: Vec<(&Workload, Proof)>| {
+            let owner = |(one, proof): &(&Workload, Proof)| Owner {
+                name: one.target.object_name().into(),
+                proof: *proof,
+            };
+            Case {
+                review: Arc::new(review),
+                subject,
+                top: top.clone(),
+                owners: above.iter().map(owner).collect(),
+                covers: [cover.clone()]
+                    .into_iter()
+                    .chain(above.iter().map(|one| one.0.cover()))
+                    .collect(),
+            }
+        };
+        let review = object.strip()?;
+        if let Some((workload, subject)) = object.listing.workload.as_ref().zip(template)
+            && let Some(pod) = workload.pod(&review, &object.value)?
+        {
+            cases.push(case(pod, subject, self.lineage(own)));
+        }
+        if !object.listing.is_routed {
+            return Ok(cases);
+        }
+        if object.target.kind.is_pod() {
+            let subject = object
+                .controller()
+                .map_or(Subject::Object, |_| Subject::PassingPod);
+            let maker =
+                parent.filter(|&parent| builtin::is_group(&self.all[parent].target.kind.group));
+            cases.push(case(review, subject, self.lineage(maker)));
+        } else {
+            // A controller writes its own ReplicaSets and Jobs, whatever their revision.
+            let above = self
+                .lineage(own)
+                .into_iter()
+                .skip(1)
+                .filter(|one| one.1 > Proof::Claimed);
+            cases.push(case(
+                review,
+                Subject::Object,
+                above.map(|one| (one.0, Proof::Confirmed)).collect(),
+            ));
+        }
+        Ok(cases)
+    }
+
+    /// The owners of a Pod that this workload makes.
+    fn lineage(&self, maker: Option<usize>) -> Vec<(&Workload, Proof)> {
+        let Some(maker) = maker.map(|position| &self.all[position]) else {
+            return Vec::new();
+        };
+        let above = maker.parent.map(|parent| (&self.all[parent], maker.proof));
+        [(maker, Proof::Confirmed)]
+            .into_iter()
+            .chain(above)
+            .collect()
     }
 }
 
@@ -127,63 +269,4 @@ impl Owners {
 fn is_plain(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && (text.chars()).all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
-}
-
-fn cases(mut object: Stored, above: &[&Target], predicts: bool) -> anyhow::Result<Vec<Case>> {
-    let top = above.last().map_or(&object.target, |top| *top).clone();
-    let (review, name) = (object.strip()?, object.target.object_name());
-    let as_workload = |name: &ObjectName| Cover::Workload(name.to_string());
-    let mut cases = Vec::new();
-    let workload = object.listing.workload.as_ref();
-    if let Some(workload) = workload.filter(|_| predicts)
-        && let Some(pod) = workload.pod(&review, &object.value)?
-    {
-        let mut owners = workloads::owners(&pod);
-        let highest = owners.last().unwrap_or(&name).clone();
-        owners.push(name.clone());
-        cases.push(Case {
-            review: Arc::new(pod),
-            is_predicted: true,
-            covers: [&highest, &top.object_name()].map(as_workload).into(),
-            top: top.clone(),
-            owners,
-        });
-    }
-    if object.listing.is_routed {
-        let owners = known_at_admission(&object, above)?;
-        let is_pod = object.target.kind.is_pod();
-        let mut covers = vec![match owners.last() {
-            Some(owner) => as_workload(owner),
-            None if workload.is_some() => as_workload(&name),
-            None if is_pod && object.controller().is_some() => Cover::PassingPod(name.to_string()),
-            None => Cover::Object(name.to_string()),
-        }];
-        // A route with `workloads` judges the top owner's template too.
-        covers.extend((is_pod && !above.is_empty()).then(|| as_workload(&top.object_name())));
-        cases.push(Case {
-            review: Arc::new(review),
-            is_predicted: false,
-            top,
-            owners,
-            covers,
-        });
-    }
-    Ok(cases)
-}
-
-/// As much of the real chain as the engine can tell from a controller's request. An exception for
-/// an owner beyond that would look good in a scan, and fail when the Pod is next replaced.
-fn known_at_admission(object: &Stored, above: &[&Target]) -> anyhow::Result<Vec<ObjectName>> {
-    if !(above.first()).is_some_and(|owner| builtin::is_group(&owner.kind.group)) {
-        return Ok(Vec::new());
-    }
-    let metadata = &object.value["metadata"];
-    let outline = json!({"metadata": {
-        "labels": metadata["labels"],
-        "ownerReferences": metadata["ownerReferences"],
-    }});
-    let told = workloads::owners(&object.creation(&outline, CONTROLLERS)?);
-    let pairs = told.into_iter().zip(above);
-    let confirmed = pairs.take_while(|(told, real)| *told == real.object_name());
-    Ok(confirmed.map(|(told, _)| told).collect())
 }

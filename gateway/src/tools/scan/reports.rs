@@ -1,4 +1,4 @@
-//! Keeps one Report for each object that has findings, and writes only what has changed.
+//! Keeps one Report for each object that has findings, tells its owners, and writes only what has changed.
 
 use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
@@ -9,18 +9,20 @@ use http::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::findings::{Finding, Findings, Gaps, Unseen};
+use super::finding::Finding;
+use super::findings::{Findings, Gaps, Unseen};
 use super::object::Target;
-use super::{Scan, api};
+use super::{Scan, api, events};
+use crate::engine::json::text;
 use crate::text::shortened;
 
 const API_VERSION: &str = "openreports.io/v1alpha1";
-const SOURCE: &str = "admission-gateway";
+pub(super) const SOURCE: &str = "admission-gateway";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// Reports have filled etcd elsewhere. With these limits a usual one takes 2 KiB, and none 250.
 const MAX_REPORTS: usize = 5000;
 const MAX_RESULTS: usize = 50;
-const LONGEST_MESSAGE: usize = 1000;
+pub(super) const LONGEST_MESSAGE: usize = 1000;
 /// So many failed writes in a namespace show that the rest there would fail too.
 const MAX_FAILURES: usize = 5;
 
@@ -49,6 +51,14 @@ pub(crate) async fn publish(
         failed_writes: HashMap::new(),
         published: Published::default(),
     };
+    let all = in_turns(&findings.all, |((target, _), _)| &target.namespace);
+    for ((target, backend), finding) in all.take(MAX_REPORTS) {
+        let notice = finding.notice(backend);
+        publisher
+            .put_event(&reference(target), backend, Some(&notice))
+            .await;
+    }
+    publisher.failed_writes.clear();
     if let Err(error) = publisher.run(findings).await {
         let why = match api::is_not_found(&error) {
             true => format!("install the CRDs of {API_VERSION}"),
@@ -95,15 +105,8 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
             }
         }
         let room = MAX_REPORTS.saturating_sub(kept);
-        // Namespaces take turns, so one with many findings does not take all the room.
-        let mut counts = HashMap::new();
-        let mut turns = Vec::new();
-        for report @ ((namespace, _), _) in &wanted {
-            let turn = counts.entry(namespace).and_modify(|n| *n += 1).or_insert(0);
-            turns.push((*turn, report));
-        }
-        turns.sort_by_key(|(turn, _)| *turn);
-        for (_, (key, (target, found))) in turns.into_iter().take(room) {
+        for (key, (target, found)) in in_turns(&wanted, |((namespace, _), _)| namespace).take(room)
+        {
             self.settle(key, &Value::Null, Some(target), found).await?;
         }
         if wanted.len() > room {
@@ -139,9 +142,7 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
                 (["result", "message", "properties"].iter()).all(|key| known[key] == result[key])
             });
             result["timestamp"] = json!({"seconds": self.scan.now.as_second(), "nanos": 0});
-            if known.is_none() && finding.exception.is_none() {
-                news.push(format!("{backend} would deny it: {}", finding.message));
-            }
+            news.extend(known.is_none().then(|| finding.notice(backend)));
             results.insert(backend.into(), known.cloned().unwrap_or(result));
         }
         if results == before {
@@ -152,6 +153,12 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
             return Ok(!old.is_null());
         }
 
+        for backend in before
+            .keys()
+            .filter(|backend| !results.contains_key(*backend))
+        {
+            self.put_event(&old["scope"], backend, None).await;
+        }
         let remains = !results.is_empty();
         let (kind, resource) = match &**namespace {
             "" => ("ClusterReport", "clusterreports"),
@@ -187,17 +194,52 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
         Ok(remains)
     }
 
+    async fn put_event(&mut self, about: &Value, backend: &str, notice: Option<&str>) {
+        let failures = self
+            .failed_writes
+            .entry(text(&about["namespace"]).into())
+            .or_default();
+        if *failures >= MAX_FAILURES {
+            return;
+        }
+        match events::put(&self.scan.client, about, backend, notice).await {
+            Ok(wrote) => self.published.events += usize::from(wrote),
+            Err(error) => {
+                *failures += usize::from(notice.is_some());
+                (self.published.failures).add("can't write an Event".into(), format!("{error:#}"));
+            }
+        }
+    }
+
     async fn tell_owner(&mut self, target: &Target, news: &[String]) -> anyhow::Result<()> {
         let at = api::member(&target.kind.path(&target.namespace), &target.name);
         let object = match api::get(&self.scan.client, &at).await {
             Err(error) if api::is_not_found(&error) => return Ok(()),
             object => object?,
         };
-        for text in news {
-            self.published.events += usize::from((self.tell)(&object, text).await?);
+        for notice in news {
+            self.published.events += usize::from((self.tell)(&object, notice).await?);
         }
         Ok(())
     }
+}
+
+/// Namespaces take turns, so that one with many findings does not take all the room.
+fn in_turns<'a, T>(
+    all: impl IntoIterator<Item = T>,
+    namespace: impl Fn(&T) -> &'a str,
+) -> impl Iterator<Item = T> {
+    let mut counts = HashMap::new();
+    let numbered = all.into_iter().map(|one| {
+        let turn = counts
+            .entry(namespace(&one))
+            .and_modify(|n| *n += 1)
+            .or_insert(0);
+        (*turn, one)
+    });
+    let mut turns = Vec::from_iter(numbered);
+    turns.sort_by_key(|(turn, _)| *turn);
+    turns.into_iter().map(|(_, one)| one)
 }
 
 fn path(resource: &str, namespace: &str) -> String {
@@ -220,9 +262,16 @@ fn reference(target: &Target) -> Value {
 fn result(report: &str, backend: &str, finding: &Finding) -> Value {
     // With an id, Policy Reporter does not notify again whenever the message changes.
     let id = blake3::hash(format!("{report} {backend}").as_bytes()).to_hex();
-    let mut properties = json!({"resultID": id[..16], "action": finding.action});
-    if let Some(exception) = &finding.exception {
-        properties["exceptions"] = json!(exception);
+    let mut properties = json!({"resultID": id[..16], "action": finding.action()});
+    for (key, value) in [
+        ("exceptions", json!(finding.exception)),
+        ("until", json!(finding.until)),
+        ("owner", json!(finding.owner)),
+        ("tolerated", json!(finding.is_tolerated().then_some("true"))),
+    ] {
+        if !value.is_null() {
+            properties[key] = value;
+        }
     }
     json!({
         "policy": backend,

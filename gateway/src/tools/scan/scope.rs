@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use admission_gateway_config::{
-    Action, Backend, Config, MatchCondition, Operation, Ownership, Route,
+    Action, Backend, Cel, Config, MatchCondition, Operation, Ownership, Route,
 };
 use anyhow::{anyhow, ensure};
 use serde::Serialize;
@@ -144,6 +144,8 @@ fn obstacle(backend: &Backend) -> Option<&'static str> {
         .any(reads_user)
     {
         Some("its conditions read the user")
+    } else if backend.cel.as_ref().is_some_and(judges_user) {
+        Some("its expressions read the user")
     } else {
         (backend.ownership.as_ref()).map(|_| "it judges changes of owner")
     }
@@ -151,6 +153,16 @@ fn obstacle(backend: &Backend) -> Option<&'static str> {
 
 fn reads_user(condition: &MatchCondition) -> bool {
     condition.expression.contains("userInfo")
+}
+
+fn judges_user(cel: &Cel) -> bool {
+    let variables = cel.variables.iter().map(|one| &one.expression);
+    let mut all = cel
+        .validations
+        .iter()
+        .map(|one| &one.expression)
+        .chain(variables);
+    all.any(|expression| expression.contains("userInfo"))
 }
 
 fn route_obstacle(route: &Route) -> Option<&'static str> {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::cases::Case;
+use crate::engine::json::items;
 use crate::tools::manifests::documents::{Document, Documents, Origin};
 use crate::tools::manifests::requests::{Request, RequestBuilder, RequestDefaults, is_review};
 
@@ -32,6 +33,9 @@ pub(super) fn read(case: &Case, config: &Config, now: Timestamp) -> Result<Input
     };
     let mut builder = RequestBuilder::new(config, &context, defaults);
     let namespaces = builder.namespaces(&context);
+    for owner in context.into_iter().filter(|one| !is_definition(&one.value)) {
+        builder.store(owner)?;
+    }
     let refuse = |cause: &str| Err(case.origin.problem(cause).into());
     let has_review = new.iter().chain(&old).any(|one| is_review(&one.value));
     let request = match (case.operation, new, old) {
@@ -73,9 +77,10 @@ fn document(
     let mut documents = Documents::of_file(&case.directory.join(name))?;
     notes.append(&mut documents.notes);
     if documents.found.len() > 1 {
-        context.extend(documents.found.extract_if(.., |document| {
-            let kind = &document.value["kind"];
-            kind == "Namespace" || kind == "CustomResourceDefinition"
+        let owners = Vec::from_iter(documents.found.iter().flat_map(|one| owners(&one.value)));
+        context.extend(documents.found.extract_if(.., |Document { value, .. }| {
+            is_definition(value)
+                || owners.contains(&[&value["kind"], &value["metadata"]["name"]].map(Value::clone))
         }));
     }
     match <[_; 1]>::try_from(documents.found) {
@@ -85,4 +90,16 @@ fn document(
             Err(origin.problem(cause).into())
         }
     }
+}
+
+fn is_definition(document: &Value) -> bool {
+    document["kind"] == "Namespace" || document["kind"] == "CustomResourceDefinition"
+}
+
+/// The kinds and names in the owner references of a manifest, or of an AdmissionReview's objects.
+fn owners(document: &Value) -> impl Iterator<Item = [Value; 2]> {
+    let request = document.get("request").unwrap_or(document);
+    let objects = [document, &request["object"], &request["oldObject"]].into_iter();
+    let references = objects.flat_map(|one| items(&one["metadata"]["ownerReferences"]));
+    references.map(|one| [one["kind"].clone(), one["name"].clone()])
 }

@@ -62,7 +62,7 @@ function draw({ decisions }) {
     if (!data) return;
     const view = data.figures ?? NO_FIGURES;
     const found = [...view.decisions, ...view.routes.flatMap(({ objects }) => objects)];
-    showFilter([...found.map(({ namespace }) => namespace), ...view.exceptions.flatMap(({ namespaces }) => namespaces)]);
+    showFilter([...found.map(({ namespace }) => namespace), ...view.exceptions.flatMap(({ namespaces }) => namespaces.filter((name) => !name.endsWith("*")))]);
     showOverview(view);
     showWouldDeny(view);
     showExceptions(view);

@@ -14,18 +14,20 @@ const findings = new Findings(listings.shadows.section, () => showShadows(lastVi
 /** Whether the chosen route, if there is one, leads to any of these backends. */
 const isRouted = (routes, backends) => !chosen.route || routes.some((route) => route.name === chosen.route && route.backends.some((name) => backends.includes(name)));
 
+const holdsInChosen = ({ namespaces }) => is("namespace", ...namespaces) || namespaces.some((name) => name.endsWith("*") && chosen.namespace.startsWith(name.slice(0, -1)));
+
 /** Those that end next come first, and those that have ended last. */
 export function showExceptions({ exceptions, routes, now }) {
   const named = ({ namespaces, workloads = [], objects = [] }) => namespaces.flatMap((namespace) => [...workloads, ...objects].flatMap((object) => spellings(namespace, object)));
   const isWanted = (one) =>
-    is("exception", one.name) && is("namespace", ...one.namespaces) && is("backend", ...one.backends) && isRouted(routes, one.backends) && matches([one.name, one.reason, ...one.backends, ...scope(one), ...named(one)]);
+    is("exception", one.name) && holdsInChosen(one) && is("backend", ...one.backends) && isRouted(routes, one.backends) && matches([one.name, one.reason, one.owner, ...one.backends, ...scope(one), ...named(one)]);
   const shown = exceptions.filter(isWanted).map((one) => ({ ...one, left: one.end ? Date.parse(one.end) - Date.parse(now) : Infinity }));
   shown.sort((a, b) => (a.left <= 0) - (b.left <= 0) || a.left - b.left || 0);
   listings.exceptions.section.hidden = exceptions.length === 0;
   listings.exceptions.show(shown, exceptionRow, NO_MATCH);
 }
 
-function scope({ namespaces, clusterScoped, workloads = [], objects = [], objectSelector, users = [], checks = [], message }) {
+function scope({ namespaces, clusterScoped, workloads = [], objects = [], objectSelector, users = [], checks = [], violations = [], message }) {
   return [
     namespaces.length > 0 && `in ${namespaces.join(", ")}`,
     clusterScoped && "cluster-scoped objects",
@@ -33,16 +35,17 @@ function scope({ namespaces, clusterScoped, workloads = [], objects = [], object
     ...selectorClauses("object", objectSelector ?? {}),
     users.length > 0 && `by ${users.join(", ")}`,
     checks.length > 0 && `checks ${checks.join(", ")}`,
+    ...violations.map((text) => `violation ${text}`),
     message && `message ${message}`,
   ].filter(Boolean);
 }
 
 function exceptionRow(exception) {
-  const { name, reason, backends, action, until, left, waived } = exception;
+  const { name, reason, owner, backends, action, until, left, waived } = exception;
   const state = left <= 0 ? badge("ended") : left <= NOTICE_MILLISECONDS && element("span.badge.warn", `${duration(left)} left`);
   return tableRow(
     name,
-    element("td.lead", filterButton("exception", name), note(reason)),
+    element("td.lead", filterButton("exception", name), note(reason), note(owner && `owner: ${owner}`)),
     cell("Covers", "td.wide", scope(exception).map((clause) => element("code", clause))),
     cell("Backends", "td", backends.map((backend) => element("div", filterButton("backend", backend)))),
     cell("Action", "td", badge(action)),

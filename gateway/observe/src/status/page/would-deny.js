@@ -45,7 +45,7 @@ function answer({ effects, isCut, action, backends, objects }, blocked) {
     note(calls > 0 && `in ${counted(calls, "call")}`, failed > 0 && `${number(failed)} failed`, effects.would_patch && `${number(effects.would_patch)} would patch`),
     note(only("failed") > 0 && `${number(only("failed"))} only by failed calls`),
     note(only("mayBeExisting") > 0 && `${number(only("mayBeExisting"))} may be existing violations, which were not looked for then`),
-    note(only("mayBeExcepted") > 0 && `${number(only("mayBeExcepted"))} may have an exception by a message or labels that were not kept`),
+    note(only("mayBeExcepted") > 0 && `${number(only("mayBeExcepted"))} may have an exception by a message, labels or an owner that were not kept`),
     note(unsure > 0 && `${counted(unsure, "object")} had more objections than are kept`),
     note(objects.length > blocked.length && `${counted(objects.length - blocked.length, "object")} waived`),
     note(shared && "Warn routes to its backend may hide some"),

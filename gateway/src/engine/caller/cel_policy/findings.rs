@@ -1,6 +1,8 @@
 //! What a policy's expressions say of one request, and the verdict that this comes to.
 
-use admission_gateway_backends::{Cause, Denial, Failure, Verdict};
+use std::collections::HashMap;
+
+use admission_gateway_backends::{Cause, Denial, Failure, Verdict, Violation};
 
 use super::{CelPolicy, Validation, denial};
 use crate::engine::cel::{Evaluation, EvaluationError, to_bool, to_text, to_text_or_null};
@@ -13,6 +15,8 @@ const MAX_ANNOTATION_BYTES: usize = 10 << 10;
 #[derive(Default)]
 pub(super) struct Findings {
     denial: Option<Denial>,
+    /// The message of each false validation.
+    messages: Vec<String>,
     errors: Vec<Failure>,
     /// Each key with each of its values, once.
     annotations: Vec<(String, String)>,
@@ -71,10 +75,9 @@ impl Findings {
                 })
             });
         let message = computed.unwrap_or_else(|| validation.message.clone());
-        match &mut self.denial {
-            Some(denial) => denial.message += &format!("; {message}"),
-            None => self.denial = Some(denial(validation.reason, message)),
-        }
+        self.denial
+            .get_or_insert_with(|| denial(validation.reason, String::new()));
+        self.messages.push(message);
     }
 
     /// A validation that is false outranks another's error, so `Ignore` can't excuse it.
@@ -82,9 +85,10 @@ impl Findings {
         let mut verdict = Verdict::default();
         if let Some(mut denial) = self.denial {
             // Exceptions and existing violations go by the message, so it must hide nothing.
-            for error in self.errors {
-                denial.message += &format!("; {}", error.detail);
-            }
+            let mut messages = self.messages;
+            messages.extend(self.errors.into_iter().map(|error| error.detail));
+            denial.message = messages.join("; ");
+            denial.violations = violations(messages);
             verdict.denial = Some(denial);
         } else if let Some(worst) = self
             .errors
@@ -101,4 +105,17 @@ impl Findings {
         }
         Ok(verdict)
     }
+}
+
+/// A repeated message is numbered, or a second violation would pass for the first.
+fn violations(messages: Vec<String>) -> Vec<Violation> {
+    let mut counts = HashMap::new();
+    let numbered = messages.iter().map(|message| {
+        let text = match counts.entry(message).and_modify(|n| *n += 1).or_insert(1) {
+            1 => message.clone(),
+            number => format!("{message} ({number})"),
+        };
+        Violation { check: None, text }
+    });
+    numbered.collect()
 }

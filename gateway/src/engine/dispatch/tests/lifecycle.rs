@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::engine::decision::Waiver;
-use crate::engine::workloads::{StoredOwner, WorkloadReader};
+use crate::engine::workloads::{OwnerReference, StoredWorkloads, WorkloadReader};
 use crate::record::Agreement;
 
 const CONTROLLER: &str = "system:serviceaccount:kube-system:replicaset-controller";
@@ -211,7 +211,13 @@ async fn only_a_controllers_pod_is_an_existing_violation_when_it_is_created() {
 async fn an_owner_that_warn_could_not_read_in_time_is_read_again_for_deny() {
     struct LateAtFirst(AtomicBool);
     impl WorkloadReader for LateAtFirst {
-        fn read<'a>(&'a self, _: &'a StoredOwner, _: Instant) -> BoxFuture<'a, Option<Bytes>> {
+        fn read<'a>(
+            &'a self,
+            _: &'a str,
+            _: &'a OwnerReference,
+            _: blake3::Hash,
+            _: Instant,
+        ) -> BoxFuture<'a, Option<Bytes>> {
             let mut owner = deployment("a");
             owner["metadata"]["uid"] = "".into();
             let is_in_time = self.0.swap(true, Relaxed);
@@ -309,6 +315,7 @@ async fn an_override_takes_a_hung_backend_off_the_path_until_it_ends() {
             action,
             until,
             reason: "r".into(),
+            by: None,
         }];
         let decision = ask_with(&snapshot, Phase::Validate, pod_of_web("a"), |q| {
             q.overrides = Some(overrides.into())

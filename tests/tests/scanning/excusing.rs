@@ -1,0 +1,399 @@
+//! Who belongs to an excused workload: in a scan, at admission, and afterwards in `replay` and `test`.
+
+use admission_gateway_tests::{
+    Backend, Cluster, Gateway, Reply, Workdir, eventually, fixture, merged,
+};
+use serde_json::{Value, json};
+
+use super::setup::*;
+
+/// The configuration with the exceptions that a scan prints for it.
+async fn excused(cluster: &Cluster, config: Value) -> Value {
+    let printed = scan(cluster, &config, "--exceptions 30d --reason r --owner us")
+        .run()
+        .await;
+    merged(
+        config,
+        serde_saphyr::from_str(&exits(1, printed).stdout).unwrap(),
+    )
+}
+
+async fn serve(cluster: &Cluster, config: &Value) -> Gateway {
+    let gateway = Gateway::builder(config.clone()).env("KUBECONFIG", cluster.kubeconfig());
+    let gateway = gateway.start().await;
+    cluster.register(&gateway).await;
+    gateway
+}
+
+fn owned_by(owner: &Value) -> Value {
+    let metadata = &owner["metadata"];
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true});
+    json!({"metadata": {"ownerReferences": [reference]}})
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn without_a_gate_a_made_up_revision_gets_no_pods_and_replay_agrees() {
+    let (cluster, backend) = (
+        &Cluster::with_controllers().await,
+        Backend::http(images).await,
+    );
+    let exception = json!({"name": "old", "backends": ["images"], "namespaces": ["def*"], "workloads": ["Deployment/legacy", "CronJob/nightly"], "reason": "r"});
+    let config = json!({
+        "backends": [backend.config("images")], "routes": [route(&["pods"], &["images"])], "exceptions": [exception],
+        "decisionLog": {"path": "log.jsonl", "requests": true},
+    });
+    let mut gateway = serve(cluster, &config).await;
+    let legacy = create(
+        cluster,
+        "default",
+        workload("Deployment", "legacy", UNPINNED),
+    )
+    .await;
+    let nightly = create(cluster, "default", workload("CronJob", "nightly", UNPINNED)).await;
+    cluster.pods("default", "app=legacy", 1).await;
+    cluster
+        .kubectl("create job by-hand --from=cronjob/nightly".split(' '))
+        .run()
+        .await
+        .success();
+    cluster.pods("default", "job-name=by-hand", 1).await;
+
+    let hashed =
+        json!({"spec": {"template": {"metadata": {"labels": {"pod-template-hash": "abc"}}}}});
+    let stranger = merged(
+        nightly.clone(),
+        json!({"metadata": {"uid": legacy["metadata"]["uid"]}}),
+    );
+    let same_template =
+        json!({"spec": {"template": nightly["spec"]["jobTemplate"]["spec"]["template"]}});
+    for forged in [
+        merged(workload("ReplicaSet", "legacy-abc", "worse"), hashed),
+        workload("Job", "nightly-30000000", "worse"),
+        merged(
+            workload("Job", "nightly-30000001", "worse"),
+            owned_by(&nightly),
+        ),
+        // With a second owner, the garbage collector leaves it alone.
+        merged(
+            merged(workload("Job", "nightly-30000002", UNPINNED), same_template),
+            {
+                let mut owners = owned_by(&stranger);
+                let other = merged(
+                    owned_by(&legacy)["metadata"]["ownerReferences"][0].clone(),
+                    json!({"controller": false}),
+                );
+                owners["metadata"]["ownerReferences"]
+                    .as_array_mut()
+                    .unwrap()
+                    .push(other);
+                owners
+            },
+        ),
+    ] {
+        let name = create(cluster, "default", forged).await["metadata"]["name"].take();
+        let events = format!(
+            "/api/v1/events?fieldSelector=involvedObject.name={}",
+            name.as_str().unwrap()
+        );
+        eventually(&events, async || {
+            cluster
+                .api()
+                .get(&events)
+                .await
+                .body
+                .contains("denied the request")
+        })
+        .await;
+    }
+    assert_eq!(items(cluster, &collection("default", "Pod")).await.len(), 2);
+    let scanned = exits(1, scan(cluster, &config, "-o json").run().await);
+    assert_eq!(
+        found(&scanned),
+        [
+            "CronJob/nightly images",
+            "Deployment/legacy images old",
+            "Job/nightly-30000000 images",
+            "Job/nightly-30000002 images",
+            "ReplicaSet/legacy-abc images"
+        ]
+    );
+
+    gateway.signal(admission_gateway_tests::Signal::TERM);
+    gateway.wait().await;
+    let log = std::fs::read_to_string(gateway.path("log.jsonl")).unwrap();
+    assert!(
+        ["confirmed", "former", "claimed"]
+            .iter()
+            .all(|proof| log.contains(&format!(r#""proof":"{proof}""#)))
+    );
+    let replayed = gateway
+        .cli("replay")
+        .arg(gateway.path("log.jsonl"))
+        .run()
+        .await;
+    exits(0, replayed);
+}
+
+#[tokio::test]
+async fn a_test_case_takes_a_pods_owners_from_its_file() {
+    let pod = fixture("pod-create");
+    let owner = &pod["request"]["object"]["metadata"]["ownerReferences"][0];
+    let in_shop = |object| {
+        merged(
+            object,
+            json!({"apiVersion": "apps/v1", "metadata": {"namespace": "shop"}}),
+        )
+    };
+    let web = in_shop(merged(
+        workload("Deployment", "web", UNPINNED),
+        json!({"metadata": {"uid": "1"}}),
+    ));
+    let set = |image| {
+        let named = merged(
+            in_shop(workload("ReplicaSet", "web", image)),
+            json!({"metadata": {"name": owner["name"]}}),
+        );
+        json!([pod, merged(named, owned_by(&web)), web]).to_string()
+    };
+    let config = json!({
+        "backends": [{"name": "never", "cel": {"validations": [{"expression": "false"}]}}], "routes": [route(&["pods"], &["never"])],
+        "exceptions": [{"name": "old", "backends": ["never"], "namespaces": ["shop"], "workloads": ["Deployment/web"], "reason": "r"}],
+    });
+    let cases = json!({"cases": [
+        {"name": "real", "object": "real.json", "expect": {"verdict": "allowed", "exceptions": ["old"]}},
+        {"name": "forged", "object": "forged.json", "expect": {"verdict": "denied"}},
+    ]});
+    let workdir = Workdir::new(config)
+        .with("real.json", set(UNPINNED))
+        .with("forged.json", set("worse"));
+    let tested = workdir
+        .with("a.test.yaml", cases.to_string())
+        .run("test a.test.yaml")
+        .await;
+    assert!(tested.success().contains("2 passed"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn printed_exceptions_follow_long_and_generated_names_and_fail_closed() {
+    let cluster = &Cluster::with_controllers().await;
+    let backend = Backend::http(|call| {
+        let (name, image) = (
+            &call.object()["metadata"]["name"],
+            &call.object()["spec"]["containers"][0]["image"],
+        );
+        Reply::deny(format!("{name} runs {image}"))
+    })
+    .await;
+    let long = "a".repeat(250);
+    let deployment = merged(
+        workload("Deployment", "long", UNPINNED),
+        json!({"metadata": {"name": long}, "spec": {"strategy": {"type": "Recreate"}}}),
+    );
+    let hook = |image| {
+        merged(
+            workload("Job", "hook", image),
+            json!({"metadata": {"name": null, "generateName": "hook-"}}),
+        )
+    };
+    create(cluster, "default", deployment).await;
+    create(cluster, "default", hook(UNPINNED)).await;
+    cluster.pods("default", "app", 2).await;
+    let gated = merged(route(&["pods"], &["images"]), json!({"workloads": "Deny"}));
+    let config = excused(
+        cluster,
+        json!({"backends": [backend.config("images")], "routes": [gated]}),
+    )
+    .await;
+    let [exception] = &config["exceptions"].as_array().unwrap()[..] else {
+        panic!("{config}")
+    };
+    assert_eq!(
+        exception["workloads"],
+        json!([format!("Deployment/{long}"), "Job/hook-*"])
+    );
+    assert_eq!(
+        exception["violations"],
+        json!([format!("\"{{name}}\" runs \"{UNPINNED}\"")])
+    );
+
+    let _gateway = serve(cluster, &config).await;
+    let restart = json!({"spec": {"template": {"metadata": {"labels": {"run": "second"}}}}});
+    let restarted = cluster
+        .api()
+        .patch(
+            &format!("{}/{long}", collection("default", "Deployment")),
+            &restart,
+        )
+        .await;
+    assert!(
+        restarted.warnings()[0].contains("(exception images-default, owner: us)"),
+        "{}",
+        restarted.body
+    );
+    let pod = cluster.pods("default", "run=second", 1).await.remove(0);
+    create(cluster, "default", hook(UNPINNED)).await;
+    cluster.pods("default", "app=hook", 2).await;
+    assert_eq!(
+        cluster
+            .api()
+            .post(&collection("default", "Job"), &hook("worse"))
+            .await
+            .status,
+        403
+    );
+
+    // The same Pod, put to replicas that may read its owners, that may not, and whose API server hangs.
+    let request = json!({"request": {"namespace": "default", "name": pod["metadata"]["name"], "object": null}});
+    let review = merged(
+        merged(fixture("pod-create"), request),
+        json!({"request": {"object": pod}}),
+    );
+    let hung = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let hanging = cluster.path("hanging.kubeconfig");
+    let kubeconfig = std::fs::read_to_string(cluster.kubeconfig()).unwrap();
+    std::fs::write(
+        &hanging,
+        kubeconfig.replace(
+            &cluster.url(),
+            &format!("https://{}", hung.local_addr().unwrap()),
+        ),
+    )
+    .unwrap();
+    for (kubeconfig, is_allowed) in [
+        (cluster.kubeconfig(), true),
+        (cluster.kubeconfig_for(&cluster.token("nobody")), false),
+        (hanging, false),
+    ] {
+        let replica = Gateway::builder(config.clone())
+            .env("KUBECONFIG", kubeconfig)
+            .start()
+            .await;
+        assert_eq!(replica.validate(&review).await.allowed(), is_allowed);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn violations_are_mended_one_by_one_and_a_scan_says_what_is_tolerated() {
+    let cluster = &Cluster::start().await;
+    let lacks = |key| json!({"expression": format!("!('{key}' in object.data)"), "message": format!("has {key}")});
+    let mut tolerant = merged(
+        route(&["configmaps"], &["keys"]),
+        json!({"existingViolations": "Warn"}),
+    );
+    tolerant["match"]["rules"][0]["operations"] = json!(["CREATE", "UPDATE"]);
+    let validations = ["a", "b", "c"].map(lacks);
+    let config = json!({"backends": [{"name": "keys", "cel": {"validations": validations}}], "routes": [tolerant]});
+    let strict = json!({"backends": config["backends"], "routes": [merged(config["routes"][0].clone(), json!({"existingViolations": null}))]});
+    create(
+        cluster,
+        "default",
+        json!({"kind": "ConfigMap", "metadata": {"name": "old"}, "data": {"a": "", "b": ""}}),
+    )
+    .await;
+
+    let finding = async |config: &Value| {
+        exits(1, scan(cluster, config, "-o json").run().await).json()["findings"][0].take()
+    };
+    let tolerated = finding(&config).await;
+    assert_eq!(
+        [&tolerated["action"], &tolerated["tolerated"]],
+        [&json!("Warn"), &json!(true)]
+    );
+    let ended = json!({"exceptions": [{"name": "e", "backends": ["keys"], "namespaces": ["default"], "objects": ["ConfigMap/old"], "until": "2020-01-01", "reason": "r"}]});
+    assert_eq!(
+        finding(&merged(config.clone(), ended)).await["action"],
+        "Deny"
+    );
+
+    let path = collection("default", "ConfigMap") + "/old?dryRun=All";
+    for config in [excused(cluster, strict).await, config] {
+        let _gateway = serve(cluster, &config).await;
+        for (data, status) in [
+            (json!({"b": null}), 200),
+            (json!({"b": null, "c": ""}), 403),
+        ] {
+            assert_eq!(
+                cluster
+                    .api()
+                    .patch(&path, &json!({"data": data}))
+                    .await
+                    .status,
+                status,
+                "{config}"
+            );
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn a_scan_is_honest_about_users_shadows_broken_apis_and_the_last_policy() {
+    let cluster = &Cluster::start().await;
+    define_reports(cluster).await;
+    create(
+        cluster,
+        "default",
+        json!({"kind": "ConfigMap", "metadata": {"name": "a"}}),
+    )
+    .await;
+    let rule = |name, expression| json!({"name": name, "cel": {"validations": [{"expression": expression, "message": "no"}]}});
+    let backends = [
+        rule("never", "false"),
+        rule("users", "request.userInfo.username == 'a'"),
+        merged(rule("next", "true"), json!({"shadowOf": "never"})),
+    ];
+    let config =
+        json!({"backends": backends, "routes": [route(&["configmaps"], &["never", "users"])]});
+    let run = async |config: &Value, flags: &str| {
+        scan(cluster, config, &format!("-n default {flags}"))
+            .run()
+            .await
+    };
+
+    let published = exits(1, run(&config, "--publish -o json").await);
+    assert_eq!(found(&published), ["ConfigMap/a never"]);
+    assert!(
+        published.stderr.contains("backend users is not scannable"),
+        "{published:?}"
+    );
+    let shadows =
+        async |format: &str| exits(1, run(&config, &format!("--shadows -o {format}")).await);
+    assert_eq!(
+        shadows("text").await.stdout,
+        "shadow next of never: 1 different in verdict\n  ConfigMap/a in default: allows it\n"
+    );
+    assert_eq!(
+        shadows("csv").await.stdout.lines().nth(1),
+        Some(r#""default","ConfigMap","a","next","never","verdict","""#)
+    );
+    assert_eq!(
+        shadows("json").await.json()["shadows"][0]["differences"][0]["name"],
+        "a"
+    );
+
+    let removed = exits(
+        0,
+        run(&json!({"backends": [], "routes": []}), "--publish").await,
+    );
+    assert!(
+        removed.stdout.contains("0 Reports written, 1 deleted")
+            && items(cluster, REPORTS).await.is_empty()
+    );
+
+    let spec = json!({"group": "down.example.com", "version": "v1", "service": {"namespace": "default", "name": "none"}, "insecureSkipTLSVerify": true, "groupPriorityMinimum": 1, "versionPriority": 1});
+    cluster.apply(json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.down.example.com"}, "spec": spec})).await;
+    eventually("the API to be down", async || {
+        cluster.api().get("/apis/down.example.com/v1").await.status == 503
+    })
+    .await;
+    let incomplete = exits(2, run(&config, "").await);
+    assert!(
+        incomplete
+            .stderr
+            .contains("can't read /apis/down.example.com/v1: 503"),
+        "{incomplete:?}"
+    );
+}
