@@ -113,6 +113,21 @@ rules:
     resourceNames: ["admission-gateway"]
     verbs: ["get","list","watch","create","update","patch","delete"]
 ---
+# Source: admission-gateway/templates/role-for-reports.yaml
+# Whoever may view a namespace may read the Reports that `scan --publish` writes there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: admission-gateway-view-reports
+  labels:
+    app.kubernetes.io/name: admission-gateway
+    app.kubernetes.io/instance: "admission-gateway"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [openreports.io], resources: [reports], verbs: [get, list, watch]}
+
+---
 # Source: admission-gateway/templates/registration.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
