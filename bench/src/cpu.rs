@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use admission_gateway_tests::merged;
+use admission_gateway_tests::{Gateway, merged};
 
 use crate::Bench;
 use crate::backend::FORBIDDEN;
@@ -34,7 +34,7 @@ fn with_routes(mut config: Value, matcher: impl Fn(usize) -> Value) -> Value {
 }
 
 /// Each is for a workload in the Pod's own namespace, so that the namespace rules none out.
-fn with_exceptions(config: Value) -> Value {
+fn with_exceptions(config: Value, count: usize) -> Value {
     let exception = |n| {
         json!({
             "name": format!("legacy-{n}"), "backends": ["backend-0"], "namespaces": ["shop"],
@@ -43,7 +43,7 @@ fn with_exceptions(config: Value) -> Value {
     };
     merged(
         config,
-        json!({"exceptions": Vec::from_iter((0..1000).map(exception))}),
+        json!({"exceptions": Vec::from_iter((0..count).map(exception))}),
     )
 }
 
@@ -119,7 +119,7 @@ pub async fn beside_nginx(bench: &Bench, report: &mut Report) {
         ),
         (
             "1,000 exceptions for other workloads",
-            with_exceptions(plain.clone()),
+            with_exceptions(plain.clone(), 1000),
             1,
             http,
         ),
@@ -141,7 +141,7 @@ pub async fn beside_nginx(bench: &Bench, report: &mut Report) {
         // Only a denial, a failure or a patch is checked against exceptions.
         (
             "3 mutators and those exceptions",
-            with_exceptions(mutators),
+            with_exceptions(mutators, 1000),
             3,
             "3 mutators",
         ),
@@ -263,5 +263,19 @@ pub async fn scaling(bench: &Bench, report: &mut Report) {
             series,
             &series.times(1.0 / contender.calls as f64),
         ]);
+    }
+
+    report.table(
+        "Memory with exceptions",
+        &["Exceptions with a `message`", "Peak once ready, MiB"],
+    );
+    for count in [0, 10_000] {
+        let mut config = with_exceptions(config([http(backends, "check")]), count);
+        for n in 0..count {
+            config["exceptions"][n]["message"] =
+                format!(r"container \S+ of legacy-{n} runs as root").into();
+        }
+        let gateway = Gateway::builder(config).start().await;
+        report.row(&[&count, &mebibytes(gateway.process().peak_memory())]);
     }
 }

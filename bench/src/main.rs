@@ -57,7 +57,7 @@ enum Part {
     Proxy,
     /// Five backends, and a `cel` backend, beside OPA
     FanOut,
-    /// Larger reviews and more backends
+    /// Larger reviews, more backends, and memory with many exceptions
     Scaling,
     /// Percentiles and CPU at fixed rates, beside nginx
     Latency,
