@@ -57,12 +57,20 @@ pub fn review(settings: PodSecurity, review: &Review) -> Result<Verdict, Failure
         Some(Violation {
             check: Some(id),
             text,
+            extent: extent(id, &pod),
         })
     });
     Ok(Verdict {
         denial: denial(settings, failed.collect()),
         ..Verdict::default()
     })
+}
+
+/// Kubernetes' message names a `hostPath` volume, and not its path.
+fn extent(id: &str, pod: &Pod<'_>) -> String {
+    let volumes = items(&pod.spec["volumes"]).filter(|_| id == "hostPathVolumes");
+    let paths = volumes.filter_map(|one| one["hostPath"]["path"].as_str());
+    paths.map(|path| format!(" at {path:?}")).collect()
 }
 
 /// `None` if no check has failed.

@@ -40,6 +40,8 @@ pub struct Violation {
     pub check: Option<&'static str>,
     /// What is wrong.
     pub text: String,
+    /// What the text leaves out, although it can make the fault worse.
+    pub extent: String,
 }
 
 impl Verdict {
@@ -49,7 +51,11 @@ impl Verdict {
         let denial = self.denial.as_ref().map_or(0, |denial| {
             // A tree of values takes several times its text.
             let details = denial.details.as_ref().map(|d| 8 * d.to_string().len());
-            let parts: usize = denial.violations.iter().map(|one| text(&one.text)).sum();
+            let parts: usize = denial
+                .violations
+                .iter()
+                .map(|one| text(&one.text) + text(&one.extent))
+                .sum();
             denial.message.len() + denial.reason.len() + details.unwrap_or(0) + parts
         });
         let annotations = self.audit_annotations.iter().flat_map(|(k, v)| [k, v]);

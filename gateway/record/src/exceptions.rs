@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use admission_gateway_backends::Reused;
+use admission_gateway_backends::{Labels, Reused};
 use admission_gateway_config::{Action, Exception, Fault, Until, is_listed};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -172,8 +172,29 @@ impl Exceptions {
 
     /// An exception for the object whose time is up. `existingViolations` must not outlast it.
     pub fn ended(&self, objection: Objection<'_>) -> Option<&Exception> {
-        let first = self.first(objection.to, |one| one.has_ended_for(objection))?;
-        Some(&self.all[first].settings)
+        let to = objection.to;
+        let named = self.first(to, |one| {
+            one.has_ended_for(objection) && one.means(objection)
+        });
+        let left = || {
+            let start = to.lost_owner()?;
+            self.index.starting(&to.namespace, start).find(|&number| {
+                let one = &self.all[number];
+                one.has_ended_for(objection) && one.takes_words(objection, |_, listed| listed > 0)
+            })
+        };
+        Some(&self.all[named.or_else(left)?].settings)
+    }
+
+    /// Whether a change of labels takes an object out of an exception that has an end.
+    pub fn is_left(&self, backend: &str, namespace: &str, old: &Labels, new: &Labels) -> bool {
+        self.index.unnamed(namespace).any(|number| {
+            let settings = &self.all[number].settings;
+            settings.until.is_some()
+                && settings.backends.iter().any(|name| name == backend)
+                && settings.object_selector.matches(old)
+                && !settings.object_selector.matches(new)
+        })
     }
 
     /// What [`Identity::matched`] has for this exception.
@@ -198,20 +219,27 @@ impl Compiled {
         (is_owner || self.has_object(&to.object))
             && !self.settings.has_ended(objection.now)
             && self.takes_request(objection)
+            // A Scale lacks the labels of its workload.
+            && (self.has_labels(to) || is_owner && to.object.starts_with("Scale/"))
             && (self.takes_words(objection, |all, listed| listed == all)
                 // A Scale or an update may be denied in other words than were listed.
-                || is_owner && to.adds_nothing && self.settings.violations.is_some())
+                || is_owner && to.adds_nothing && objection.is_denial && self.settings.violations.is_some())
     }
 
-    /// A workload that it names is meant whatever the words have become, and whether or not it is proven.
     fn has_ended_for(&self, objection: Objection<'_>) -> bool {
-        let (settings, to) = (&self.settings, objection.to);
-        let has_names = settings.workloads.is_some() || settings.objects.is_some();
-        settings.has_ended(objection.now)
-            && (self.has_object(&to.object) || to.names().any(|name| self.has_workload(name)))
+        let checks = &objection.to.checks;
+        self.settings.has_ended(objection.now)
             && self.takes_request(objection)
-            && (settings.checks.is_none() || to.checks.iter().any(|id| self.has_check(id)))
-            && (has_names || self.takes_words(objection, |_, listed| listed > 0))
+            && (self.settings.checks.is_none() || checks.iter().any(|id| self.has_check(id)))
+    }
+
+    /// What it names is meant whatever its words and labels have become, and whether or not it is proven.
+    fn means(&self, objection: Objection<'_>) -> bool {
+        let (settings, to) = (&self.settings, objection.to);
+        if settings.workloads.is_none() && settings.objects.is_none() {
+            return self.has_labels(to) && self.takes_words(objection, |_, listed| listed > 0);
+        }
+        self.has_object(&to.object) || to.names().any(|name| self.has_workload(name))
     }
 
     fn has_check(&self, id: &String) -> bool {
@@ -232,10 +260,14 @@ impl Compiled {
     }
 
     fn takes_request(&self, Objection { backend, to, .. }: Objection<'_>) -> bool {
-        let (settings, selector) = (&self.settings, &self.settings.object_selector);
+        let settings = &self.settings;
         settings.backends.iter().any(|name| name == backend)
             && (settings.users.as_ref()).is_none_or(|users| is_listed(users, &to.user))
-            && (selector.is_empty() || to.labels.iter().any(|labels| selector.matches(labels)))
+    }
+
+    fn has_labels(&self, to: &Identity) -> bool {
+        let selector = &self.settings.object_selector;
+        selector.is_empty() || to.labels.iter().any(|labels| selector.matches(labels))
     }
 
     /// `is_enough` is told how many violations there are, and how many of them are listed.

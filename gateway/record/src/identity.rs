@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Text;
 
 const MAX_BYTES: usize = 4000;
+const LONGEST_NAME: usize = 253;
 
 /// A workload above an object.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -73,6 +74,21 @@ impl Identity {
         };
         let proven = self.owners.iter().filter(move |one| one.proof >= needed);
         proven.map(|one| &one.name)
+    }
+
+    /// How the name of a workload starts that its Job or ReplicaSet may have been cut loose from.
+    pub(crate) fn lost_owner(&self) -> Option<&str> {
+        let (direct, above) = self.owners.split_first()?;
+        if above.iter().any(|one| one.proof == Proof::Confirmed) {
+            return None;
+        }
+        match direct.name.split_once('/')? {
+            // A Job that was made by hand has any name.
+            ("Job", _) => Some("CronJob/"),
+            // This name was cut to make room for the hash.
+            ("ReplicaSet", name) if name.len() == LONGEST_NAME => Some(&above.first()?.name),
+            _ => None,
+        }
     }
 
     /// Its own name and its owners', proven or not.

@@ -47,9 +47,8 @@ pub(super) async fn run(args: &Args) -> anyhow::Result<Status> {
         &args.gateway.name.service,
         args.clock.now(),
     );
-    let is_installed = !args.config.is_given();
     let client = match args.cluster
-        || is_installed
+        || !args.config.is_given()
         || access.is_named()
         || args.all_namespaces && kubeconfig::is_at_hand()
     {
@@ -77,9 +76,6 @@ pub(super) async fn run(args: &Args) -> anyhow::Result<Status> {
             namespaces.push((name, Some(labels)));
         }
         switches = Switches::read(client, gateway, config, now).await;
-        if is_installed {
-            switches.read_registration(client, config).await;
-        }
     } else {
         let named = args
             .namespace

@@ -374,12 +374,23 @@ async fn a_scan_is_honest_about_users_shadows_broken_apis_and_the_last_policy() 
         "a"
     );
 
+    create(
+        cluster,
+        "default",
+        json!({"kind": "Secret", "metadata": {"name": "b"}}),
+    )
+    .await;
+    let routes = json!({"routes": [route(&["configmaps", "secrets"], &["never"])]});
+    exits(
+        1,
+        run(&merged(config.clone(), routes), "--publish --secrets").await,
+    );
     let removed = exits(
         0,
         run(&json!({"backends": [], "routes": []}), "--publish").await,
     );
     assert!(
-        removed.stdout.contains("0 Reports written, 1 deleted")
+        removed.stdout.contains("0 Reports written, 2 deleted")
             && items(cluster, REPORTS).await.is_empty()
     );
 
@@ -396,4 +407,134 @@ async fn a_scan_is_honest_about_users_shadows_broken_apis_and_the_last_policy() 
             .contains("can't read /apis/down.example.com/v1: 503"),
         "{incomplete:?}"
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn nothing_outlasts_the_last_day_by_shedding_an_owner_or_a_label() {
+    let (cluster, backend) = (
+        &Cluster::with_controllers().await,
+        Backend::http(images).await,
+    );
+    let long = "a".repeat(250);
+    let marked =
+        |value: Value| json!({"spec": {"template": {"metadata": {"labels": {"old": value}}}}});
+    for object in [
+        merged(
+            workload("Deployment", "long", UNPINNED),
+            json!({"metadata": {"name": long}}),
+        ),
+        merged(
+            workload("Deployment", "marked", UNPINNED),
+            marked("yes".into()),
+        ),
+        workload("Deployment", "other", UNPINNED),
+        workload("Job", "once-by-hand", UNPINNED),
+    ] {
+        create(cluster, "default", object).await;
+    }
+    cluster.pods("default", "app", 4).await;
+    let exception = |name: &str, until: &str, names: Value| {
+        merged(
+            json!({"name": name, "backends": ["images"], "namespaces": ["default"], "until": until, "reason": "r"}),
+            names,
+        )
+    };
+    let tolerant = merged(
+        route(&["pods"], &["images"]),
+        json!({"workloads": "Deny", "existingViolations": "Warn"}),
+    );
+    let config = json!({"backends": [backend.config("images")], "routes": [tolerant], "exceptions": [
+        exception("named", "2020-01-01", json!({"workloads": [format!("Deployment/{long}"), "CronJob/nightly"]})),
+        exception("labelled", "2999-01-01", json!({"objectSelector": {"matchLabels": {"old": "yes"}}})),
+    ]});
+    let _gateway = serve(cluster, &config).await;
+
+    let path = collection("default", "Deployment") + "/marked";
+    assert_eq!(
+        cluster
+            .api()
+            .patch(&path, &marked(Value::Null))
+            .await
+            .status,
+        403
+    );
+    let orphaning = cluster.kubectl(["delete", "deployment", &long, "--cascade=orphan"]);
+    orphaning.run().await.success();
+    let scanned = exits(1, scan(cluster, &config, "-o json").run().await).json();
+    let findings = scanned["findings"].as_array().unwrap().iter();
+    let denied = findings.filter(|one| one["action"] == "Deny");
+    assert_eq!(
+        Vec::from_iter(denied.map(|one| &one["kind"])),
+        ["Job", "ReplicaSet"]
+    );
+    assert_eq!(scanned["unusedExceptions"], json!([]));
+
+    cluster
+        .api()
+        .delete(&collection("default", "Pod"))
+        .await
+        .success();
+    for kind in ["Job", "ReplicaSet"] {
+        let events = format!("/api/v1/events?fieldSelector=involvedObject.kind={kind}");
+        eventually(&events, async || {
+            cluster
+                .api()
+                .get(&events)
+                .await
+                .body
+                .contains("exception named ended")
+        })
+        .await;
+    }
+    cluster.pods("default", "app=other", 1).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl"]
+async fn an_excused_pod_can_be_labelled_past_a_mutator_and_gets_no_other_host_path() {
+    let cluster = &Cluster::with_controllers().await;
+    let mounting = |path| json!({"spec": {"template": {"spec": {"volumes": [{"name": "logs", "hostPath": {"path": path}}]}}}});
+    create(
+        cluster,
+        "default",
+        merged(workload("Deployment", "web", PINNED), mounting("/var/log")),
+    )
+    .await;
+    let pod = cluster.pods("default", "app=web", 1).await.remove(0);
+    let mutator = Backend::http(|call| match call.object()["spec"]["hostname"].is_null() {
+        true => {
+            Reply::allow().patch(json!([{"op": "add", "path": "/spec/hostname", "value": "set"}]))
+        }
+        false => Reply::allow(),
+    })
+    .await;
+    let mut gated = merged(
+        route(&["pods"], &["baseline", "names"]),
+        json!({"workloads": "Deny"}),
+    );
+    gated["match"]["rules"][0]["operations"] = json!(["CREATE", "UPDATE"]);
+    let backends = [
+        json!({"name": "baseline", "podSecurity": {"level": "baseline"}}),
+        mutator.config_with("names", json!({"mutating": true})),
+    ];
+    let mut config = excused(cluster, json!({"backends": backends, "routes": [gated]})).await;
+    let unpatched = json!({"name": "e", "backends": ["names"], "namespaces": ["default"], "workloads": ["Deployment/web"], "reason": "r"});
+    config["exceptions"].as_array_mut().unwrap().push(unpatched);
+    let _gateway = serve(cluster, &config).await;
+
+    let path = format!(
+        "{}/{}",
+        collection("default", "Pod"),
+        pod["metadata"]["name"].as_str().unwrap()
+    );
+    cluster
+        .api()
+        .patch(&path, &json!({"metadata": {"labels": {"seen": "yes"}}}))
+        .await
+        .success();
+    let path = collection("default", "Deployment") + "/web?dryRun=All";
+    let restart = json!({"spec": {"template": {"metadata": {"labels": {"run": "second"}}}}});
+    assert_eq!(cluster.api().patch(&path, &restart).await.status, 200);
+    assert_eq!(cluster.api().patch(&path, &mounting("/")).await.status, 403);
 }

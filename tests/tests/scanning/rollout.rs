@@ -279,10 +279,10 @@ async fn the_manuals_rollout_finds_tells_excuses_enforces_and_ends() {
     ] {
         assert!(seen.contains(words), "{words}: {seen}");
     }
-    let audit = operator.run(5, 0).await.success();
-    assert_eq!(
-        audit[..audit.len() - 17].to_owned() + "HASH\n",
-        operator.block(5, "text", 0)
+    let unregistered = operator.run(5, 0).await.success();
+    assert!(
+        unregistered.starts_with("images: Off, since"),
+        "{unregistered}"
     );
 
     let served = enforcing.replace("registration:", SCALE_ROUTE);
@@ -291,6 +291,11 @@ async fn the_manuals_rollout_finds_tells_excuses_enforces_and_ends() {
         .start()
         .await;
     cluster.register(&gateway).await;
+    let audit = operator.run(5, 0).await.success();
+    assert_eq!(
+        audit[..audit.len() - 17].to_owned() + "HASH\n",
+        operator.block(5, "text", 0)
+    );
     operator.operates_what_is_excused().await;
     operator.refuses_what_is_new().await;
 

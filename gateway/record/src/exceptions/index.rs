@@ -66,6 +66,12 @@ impl Index {
         })
     }
 
+    pub(super) fn unnamed<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = usize> {
+        self.places(namespace)
+            .flat_map(|place| &place.unnamed)
+            .copied()
+    }
+
     /// Those that could take some name that starts so.
     pub(super) fn starting<'a>(
         &'a self,

@@ -152,7 +152,10 @@ impl Listing<'_> {
             ("only if", policy.only_if.clone()),
             (
                 "workloads",
-                Vec::from_iter(policy.workloads.map(|action| format!("{action:?}"))),
+                Vec::from_iter(policy.workloads.filter(|_| action != "Off").map(|own| {
+                    let cap = policy.overridden.and_then(|one| one.action);
+                    format!("{:?}", own.min(cap.unwrap_or(own)))
+                })),
             ),
             ("exception", exceptions(|one| &one.exceptions)),
             ("ended", exceptions(|one| &one.ended_exceptions)),

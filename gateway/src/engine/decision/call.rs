@@ -134,10 +134,18 @@ impl Call {
             .flatten()
             .filter(|one| !one.generate_name.is_empty());
         let name = generated.map(|_| judged.object_name());
-        let parts = denial.violations.iter().map(|one| &*one.text);
-        let whole = denial.violations.is_empty().then(|| denial.explanation());
-        let texts = parts.chain(whole).map(|text| {
-            let mut text = name.map_or(text.into(), |name| text.replace(name, "{name}"));
+        let parts = denial
+            .violations
+            .iter()
+            .map(|one| one.text.clone() + &one.extent);
+        let whole = denial
+            .violations
+            .is_empty()
+            .then(|| denial.explanation().to_owned());
+        let texts = parts.chain(whole).map(|mut text| {
+            if let Some(name) = name {
+                text = text.replace(name, "{name}");
+            }
             if text.len() > LONGEST_VIOLATION {
                 text = format!(
                     "{} #{:.32}",

@@ -10,7 +10,7 @@ use crate::record::{Exceptions, Filter, Identity, NOTICE, Objection, Proof};
 
 impl Run {
     /// A Namespace is cluster-scoped, although its review has its name as the namespace.
-    fn place(&self) -> &str {
+    pub(super) fn place(&self) -> &str {
         let request = &self.question.review;
         if request.is_namespace() {
             ""
@@ -120,10 +120,7 @@ impl Run {
         } else if self.question.owners.is_none() {
             identity.owners = claim.assumed();
         }
-        if may_be_named
-            && call.denial().is_some()
-            && matches!(claim.tie, Tie::Changed | Tie::Scaled)
-        {
+        if may_be_named && call.result.is_ok() && matches!(claim.tie, Tie::Changed | Tie::Scaled) {
             identity.adds_nothing = self.adds_nothing(call, &call.routes, asked).await;
         }
         // A Pod's owner reference is its creator's to choose, so it excuses only what the Pod has already.

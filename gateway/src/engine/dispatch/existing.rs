@@ -73,7 +73,9 @@ impl Run {
             copy = try_derive((size, 2 * size), memory, deadline, make).await;
             copy.as_ref().map(|copy| copy.review.clone())
         };
-        let Some(old) = old else { return false };
+        let Some(old) = old.filter(|old| !self.leaves_exception(call, old, judged)) else {
+            return false;
+        };
         // Or a tenant could create a violator where no route selects it, and then relabel it.
         let subject = Subject::new(old.clone(), &self.question.namespaces, memory, deadline);
         if !self.snapshot.router.all_select(routes, &subject).await {
@@ -90,17 +92,26 @@ impl Run {
             obstacle: None,
             objects: None,
         };
-        let before = self
-            .ask(again, &old, memory, deadline)
-            .await
-            .violations(&old);
-        let before = BTreeSet::from_iter(before);
+        let before = self.ask(again, &old, memory, deadline).await;
+        // A Pod that the mutator would patch has been excused from it, or it would have had the patch.
+        if call.denial().is_none() {
+            return before.result.is_ok_and(|verdict| !verdict.patch.is_empty());
+        }
+        let before = BTreeSet::from_iter(before.violations(&old));
         !before.is_empty()
             && (call
                 .violations(judged)
                 .iter()
                 .all(|one| before.contains(one))
                 || scales_down(request))
+    }
+
+    /// Or a tenant could drop a label before the last day, and be tolerated for ever.
+    fn leaves_exception(&self, call: &Call, old: &Review, new: &Review) -> bool {
+        let (Ok(Some(old)), Ok(Some(new))) = (old.metadata(), new.metadata()) else {
+            return false;
+        };
+        (self.snapshot.exceptions).is_left(&call.backend, self.place(), &old.labels, &new.labels)
     }
 
     /// Stored workloads are read anew for other violations.

@@ -26,7 +26,7 @@ pub(crate) struct Link {
     kind: String,
     name: String,
     controller: Option<OwnerReference>,
-    namesake: Option<String>,
+    pub(crate) namesake: Option<String>,
     template: blake3::Hash,
 }
 

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::cluster::overrides::editor::Editor;
 use crate::cluster::overrides::stored::Stored;
+use crate::engine::json::text;
 use crate::record::{Override, Phase};
 use crate::tools::api;
 
@@ -23,38 +24,37 @@ pub(crate) struct Switches {
 }
 
 impl Switches {
+    /// The overrides are those beside the Service that the registration names, or else beside `gateway`.
     pub(crate) async fn read(
         client: &kube::Client,
         gateway: &Service,
         config: &Config,
         now: Timestamp,
     ) -> Self {
-        let (mut switches, editor) = (Self::default(), Editor::new(client.clone(), gateway));
+        let (mut switches, mut gateway) = (Self::default(), gateway.clone());
+        for (phase, kind) in [(Phase::Mutate, "mutating"), (Phase::Validate, "validating")] {
+            let resource = format!("{kind}webhookconfigurations");
+            let all = api::collection(builtin::ADMISSION_GROUP, "v1", &resource, "");
+            match api::get::<Value>(client, &api::member(&all, &config.registration.name)).await {
+                Ok(found) if found["webhooks"][0].is_object() => {
+                    let service = &found["webhooks"][0]["clientConfig"]["service"];
+                    if let Some(name) = service["name"].as_str() {
+                        (gateway.namespace, gateway.name) =
+                            (text(&service["namespace"]).into(), name.into());
+                    }
+                }
+                Err(error) if !api::is_not_found(&error) => switches.errors.push(format!(
+                    "can't tell whether the gateway is registered: {error:#}"
+                )),
+                _ => switches.unregistered.push(phase),
+            }
+        }
         let backends = Vec::from_iter(config.backends.iter().map(|one| &*one.name));
-        match editor.read().await {
+        match Editor::new(client.clone(), &gateway).read().await {
             Ok(found) => switches.overrides = Stored::read(found, Some(&backends), now).overrides,
             Err(error) => switches.errors.push(format!("{error:#}")),
         }
         switches
-    }
-
-    pub(crate) async fn read_registration(&mut self, client: &kube::Client, config: &Config) {
-        for (phase, kind) in [(Phase::Mutate, "mutating"), (Phase::Validate, "validating")] {
-            let all = api::collection(
-                builtin::ADMISSION_GROUP,
-                "v1",
-                &format!("{kind}webhookconfigurations"),
-                "",
-            );
-            match api::get::<Value>(client, &api::member(&all, &config.registration.name)).await {
-                Ok(found) if found["webhooks"][0].is_object() => {}
-                Ok(_) => self.unregistered.push(phase),
-                Err(error) if api::is_not_found(&error) => self.unregistered.push(phase),
-                Err(error) => self.errors.push(format!(
-                    "can't tell whether the gateway is registered: {error:#}"
-                )),
-            }
-        }
     }
 }
 

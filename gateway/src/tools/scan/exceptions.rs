@@ -99,7 +99,7 @@ pub(crate) fn covering(findings: &Findings, config: &Config, terms: &Terms<'_>) 
                     "has Pods that Kubernetes' own controllers don't make; cover their successors with `users` or `objectSelector`"
                 }
                 "workloads" if cover.is_passing => {
-                    "has Pods from another template than its own, so their ReplicaSet or Job is named; its successors need `workloads: Deny`"
+                    "has Pods of an earlier revision or an operator, so their ReplicaSet or Job is named, and the next one will need an exception too"
                 }
                 _ if violations.0.len() > USUAL_WORDINGS => {
                     "was denied in several wordings; if each Pod gets its own, use `message` for `violations`"

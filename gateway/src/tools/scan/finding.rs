@@ -20,6 +20,8 @@ pub(crate) struct Finding {
     pub(crate) message: String,
     pub(crate) exception: Option<Arc<str>>,
     pub(crate) until: Option<Until>,
+    /// An exception that has ended, and is all that keeps `existingViolations` from tolerating it.
+    pub(super) ended: Option<Arc<str>>,
     /// Whom to ask: the exception's owner, or else the policy's.
     pub(crate) owner: Option<String>,
     pub(crate) about_template: bool,
@@ -63,13 +65,20 @@ impl Finding {
         let is_passing = is_orphan
             || case.owners.len() > 1
                 && highest == case.owners.first().map(|one| &one.name)
-                && case.top.kind.is_built_in(&["Deployment", "CronJob"]);
+                && !case.top.kind.is_intermediate();
         let cover = Cover {
             is_passing,
             ..cover.clone()
         };
         let listed = |holds: bool| objection.violations.iter().filter(move |_| holds).cloned();
+        let tolerates =
+            !is_orphan && routes().all(|route| route.existing_violations == Action::Warn);
+        let ended = snapshot
+            .exceptions
+            .ended(objection)
+            .filter(|_| tolerates && exception.is_none());
         Some(Self {
+            ended: ended.map(|one| one.name.as_str().into()),
             action: call.action,
             message,
             exception: exception.and(call.exception.clone()),
@@ -81,10 +90,7 @@ impl Finding {
                 .then(|| (cover, Violations::of(objection.violations)))
                 .into_iter()
                 .collect(),
-            may_be_tolerated: exception.is_some()
-                || !is_orphan
-                    && routes().all(|route| route.existing_violations == Action::Warn)
-                    && snapshot.exceptions.ended(objection).is_none(),
+            may_be_tolerated: exception.is_some() || tolerates && ended.is_none(),
             only_in_pods: listed(exception.is_none() && case.subject == Subject::PassingPod)
                 .collect(),
             in_template: listed(case.is_predicted()).collect(),

@@ -153,6 +153,7 @@ impl Findings {
         self.used_exceptions.extend(call.waivers().cloned());
         let is_wanted = scan.scope.includes_backend(&call.backend);
         if let Some(new) = Finding::of(scan, case, call).filter(|_| is_wanted) {
+            self.used_exceptions.extend(new.ended.clone());
             match self.all.entry((case.top.clone(), call.backend.clone())) {
                 Entry::Vacant(place) => _ = place.insert(new),
                 Entry::Occupied(old) => old.into_mut().join(new),

@@ -56,6 +56,8 @@ struct Workload {
     target: Target,
     generated_name: Option<String>,
     parent: Option<usize>,
+    /// The workload that its name suggests, if it has no parent.
+    namesake: Option<String>,
     /// That it belongs to its parent.
     proof: Proof,
     /// Only a Deployment or a CronJob keeps this.
@@ -70,6 +72,7 @@ impl Workload {
             target,
             generated_name: None,
             parent: None,
+            namesake: None,
             proof: Proof::Claimed,
             link: None,
             template: None,
@@ -95,6 +98,9 @@ impl Owners {
         self.insert(Workload {
             generated_name,
             parent,
+            namesake: (workload.link.as_ref())
+                .and_then(|link| link.namesake.clone())
+                .filter(|_| parent.is_none()),
             proof: proof.unwrap_or(Proof::Claimed),
             link: workload
                 .link
@@ -209,11 +215,16 @@ impl Owners {
                 name: one.target.object_name().into(),
                 proof: *proof,
             };
+            let namesake = above.first().and_then(|one| one.0.namesake.clone());
+            let namesake = namesake.map(|name| Owner {
+                name,
+                proof: Proof::Claimed,
+            });
             Case {
                 review: Arc::new(review),
                 subject,
                 top: top.clone(),
-                owners: above.iter().map(owner).collect(),
+                owners: above.iter().map(owner).chain(namesake).collect(),
                 covers: [cover.clone()]
                     .into_iter()
                     .chain(above.iter().map(|one| one.0.cover()))

@@ -125,7 +125,17 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
         found: &[(&str, &Finding)],
     ) -> anyhow::Result<bool> {
         let scope = &self.scan.scope;
-        let is_unread = old["scope"]["kind"] == "Secret" && !scope.reads_secrets;
+        let is_unread = |backend: &String| {
+            old["scope"]["kind"] == "Secret"
+                && !scope.reads_secrets
+                && self
+                    .scan
+                    .snapshot
+                    .config
+                    .backends
+                    .iter()
+                    .any(|one| one.name == *backend)
+        };
         let before = old["results"].as_array().into_iter().flatten();
         let before: Results = before
             .filter_map(|result| Some((result["policy"].as_str()?.into(), result.clone())))
@@ -133,7 +143,7 @@ impl<Tell: AsyncFn(&Value, &str) -> anyhow::Result<bool>> Publisher<'_, Tell> {
         // What this scan has not seen again may still be true.
         let mut results = before.clone();
         results.retain(|b, _| {
-            self.unseen.covers(namespace, b) || is_unread || !scope.includes_backend(b)
+            self.unseen.covers(namespace, b) || is_unread(b) || !scope.includes_backend(b)
         });
         let mut news = Vec::new();
         for &(backend, finding) in found.iter().take(MAX_RESULTS) {

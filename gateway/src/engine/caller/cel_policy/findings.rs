@@ -115,7 +115,11 @@ fn violations(messages: Vec<String>) -> Vec<Violation> {
             1 => message.clone(),
             number => format!("{message} ({number})"),
         };
-        Violation { check: None, text }
+        Violation {
+            check: None,
+            text,
+            extent: String::new(),
+        }
     });
     numbered.collect()
 }
