@@ -41,4 +41,4 @@ pub use route::*;
 pub use server::*;
 pub use source::{Rejected, Source};
 pub use units::{ByteSize, Span};
-pub use validate::{is_dns_label, is_dns_name};
+pub use validate::{LONGEST_NAME, is_dns_label, is_dns_name};

@@ -18,7 +18,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 
 pub(crate) use self::include::is_sound;
-pub use self::names::{is_dns_label, is_dns_name};
+pub use self::names::{LONGEST_NAME, is_dns_label, is_dns_name};
 use self::route::Backends;
 use crate::{AcceptedHazard, Config, Connection, Fault, LabelSelector, Server};
 

@@ -3,7 +3,9 @@
 mod arguments;
 mod chart;
 mod excusing;
+mod gaps;
 mod judging;
 mod publishing;
 mod rollout;
 mod setup;
+mod tolerating;

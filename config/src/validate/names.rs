@@ -1,5 +1,8 @@
 //! Kubernetes' rules for names.
 
+/// Of most objects, in bytes.
+pub const LONGEST_NAME: usize = 253;
+
 /// Letters and digits, with `.`, `_` or `-` between them.
 pub(super) fn is_name(text: &str, longest: usize) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
@@ -16,8 +19,8 @@ pub fn is_dns_label(text: &str) -> bool {
 
 /// Whether it can be the name of most other objects. Unlike DNS, Kubernetes limits only the whole.
 pub fn is_dns_name(text: &str) -> bool {
-    text.len() <= 253
-        && text.split('.').all(|part| is_name(part, 253))
+    text.len() <= LONGEST_NAME
+        && text.split('.').all(|part| is_name(part, LONGEST_NAME))
         && !text.contains(|c: char| c.is_ascii_uppercase() || c == '_')
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use admission_gateway_backends::Labels;
+use admission_gateway_config::LONGEST_NAME;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
 
 const MAX_BYTES: usize = 4000;
-const LONGEST_NAME: usize = 253;
 
 /// A workload above an object.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

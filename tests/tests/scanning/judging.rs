@@ -91,17 +91,6 @@ async fn a_stored_pod_is_sent_as_it_was_created() {
     assert!(missing.stderr.contains("\"snet\" not found"), "{missing:?}");
 }
 
-fn owned_by(owner: &Value, object: Value) -> Value {
-    let reference = json!({
-        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": true,
-        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
-    });
-    merged(
-        object,
-        json!({"metadata": {"ownerReferences": [reference]}}),
-    )
-}
-
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
 async fn only_real_owners_count_and_printed_exceptions_cover_all() {
@@ -119,7 +108,7 @@ async fn only_real_owners_count_and_printed_exceptions_cover_all() {
             "owned",
             owner
                 .into_iter()
-                .fold(object, |o, owner| owned_by(owner, o)),
+                .fold(object, |o, owner| merged(o, owned_by(owner))),
         )
         .await
     };
@@ -193,7 +182,7 @@ async fn pods_stay_folded_where_their_owners_can_not_be_read() {
         create(
             cluster,
             "unseen",
-            owned_by(&owner, workload("Pod", name, UNPINNED)),
+            merged(workload("Pod", name, UNPINNED), owned_by(&owner)),
         )
         .await;
     }
@@ -379,7 +368,7 @@ async fn a_route_for_everything_reads_every_stored_kind() {
     let hashed = json!({"metadata": {"labels": {"pod-template-hash": "abc"}}});
     let web = create(cluster, "owned", workload("Deployment", "web", UNPINNED)).await;
     let replicas = merged(workload("ReplicaSet", "web-abc", UNPINNED), hashed);
-    create(cluster, "owned", owned_by(&web, replicas)).await;
+    create(cluster, "owned", merged(replicas, owned_by(&web))).await;
     create(cluster, "owned", denied("Secret", "key", "no")).await;
     let backend = Backend::http(|_| Reply::deny("no")).await;
     let config =

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use admission_gateway_tests::{
-    Call, Cluster, Output, Program, Reply, cli, eventually, merged, read,
+    Call, Cluster, Gateway, Output, Program, Reply, cli, eventually, merged, read,
 };
 use serde_json::{Value, json};
 
@@ -164,4 +164,29 @@ pub async fn reader_of(cluster: &Cluster, resources: &[&str]) -> PathBuf {
     })
     .await;
     cluster.kubeconfig_for(&token)
+}
+
+/// The configuration with the exceptions that a scan prints for it.
+pub async fn excused(cluster: &Cluster, config: Value) -> Value {
+    let printed = scan(cluster, &config, "--exceptions 30d --reason r --owner us")
+        .run()
+        .await;
+    merged(
+        config,
+        serde_saphyr::from_str(&exits(1, printed).stdout).unwrap(),
+    )
+}
+
+pub async fn serve(cluster: &Cluster, config: &Value) -> Gateway {
+    let gateway = Gateway::builder(config.clone()).env("KUBECONFIG", cluster.kubeconfig());
+    let gateway = gateway.start().await;
+    cluster.register(&gateway).await;
+    gateway
+}
+
+/// The metadata that names this object as the controller.
+pub fn owned_by(owner: &Value) -> Value {
+    let metadata = &owner["metadata"];
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true});
+    json!({"metadata": {"ownerReferences": [reference]}})
 }

@@ -89,7 +89,7 @@ impl Outcome<'_> {
         }
         self.shadows_as_text(&mut out)?;
         for exception in &self.unused {
-            let ended = exception.until.filter(|until| until.end() <= self.now);
+            let ended = exception.until.filter(|_| exception.has_ended(self.now));
             let state = ended.map_or("covers nothing".into(), |day| format!("ended on {day}"));
             let name = &exception.name;
             writeln!(out, "{CAUTION}unused{CAUTION:#}: exception {name} {state}")?;

@@ -3,9 +3,7 @@
 
 use admission_gateway_backends::Review;
 use admission_gateway_backends::ownership::{Marks, ObjectId, Owner, Tool};
-use admission_gateway_config::{Events, Operation};
-
-use admission_gateway_config::is_listed;
+use admission_gateway_config::{Events, Operation, is_listed};
 
 const TOOLS: [Tool; 3] = [Tool::FluxKustomize, Tool::FluxHelm, Tool::ArgoCd];
 

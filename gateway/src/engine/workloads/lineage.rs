@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use admission_gateway_backends::Review;
+use admission_gateway_config::LONGEST_NAME;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
@@ -14,7 +15,6 @@ use super::owners::namesake;
 use super::{Claim, OwnerReference, StoredWorkloads, Tie};
 use crate::record::{Owner, Proof};
 
-const LONGEST_NAME: usize = 253;
 const HASH_LABEL: &str = "pod-template-hash";
 /// What Kubernetes adds to the template of a ReplicaSet or a Job.
 #[rustfmt::skip]

@@ -113,13 +113,12 @@ impl Operator {
         // Each of these has the real uid of its owner.
         let pod = self.legacy_pods(4, |_| true).await.remove(0);
         let like_pod = json!({"metadata": {"ownerReferences": pod["metadata"]["ownerReferences"], "labels": pod["metadata"]["labels"]}});
-        let owned_by = async |kind: &str, name: &str| {
-            let owner = api
-                .get(&format!("{}/{name}", collection("billing", kind)))
-                .await
-                .success();
-            let reference = json!({"apiVersion": owner["apiVersion"], "kind": kind, "name": name, "uid": owner["metadata"]["uid"], "controller": true});
-            json!({"metadata": {"ownerReferences": [reference]}})
+        let under = async |kind: &str, name: &str| {
+            owned_by(
+                &api.get(&format!("{}/{name}", collection("billing", kind)))
+                    .await
+                    .success(),
+            )
         };
         let with_hash =
             json!({"spec": {"template": {"metadata": {"labels": {"pod-template-hash": "abc"}}}}});
@@ -130,11 +129,11 @@ impl Operator {
             ),
             merged(
                 merged(workload("ReplicaSet", "legacy-abc", UNPINNED), with_hash),
-                owned_by("Deployment", "legacy").await,
+                under("Deployment", "legacy").await,
             ),
             merged(
                 workload("Job", "invoices-30000000", UNPINNED),
-                owned_by("CronJob", "invoices").await,
+                under("CronJob", "invoices").await,
             ),
         ] {
             is_refused(
