@@ -3,6 +3,7 @@
 mod certificate;
 mod chain;
 mod errors;
+mod following;
 mod names;
 mod verifier;
 
@@ -11,6 +12,7 @@ use std::sync::{Arc, LazyLock};
 
 use admission_gateway_config::{Connection, Fault};
 use rustls::client::Resumption;
+use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -21,6 +23,8 @@ use rustls::{ClientConfig, RootCertStore};
 use self::certificate::Certificate;
 use self::chain::Trusted;
 pub use self::errors::explained;
+use self::following::Following;
+pub use self::following::follow;
 use self::verifier::Verifier;
 
 static SYSTEM_CAS: LazyLock<Vec<CertificateDer<'static>>> =
@@ -117,9 +121,14 @@ fn verifier(pem: &[u8]) -> Result<Arc<Verifier>, String> {
 /// The client side of a backend's TLS. A fault's place is the key at fault.
 pub(crate) fn client(connection: &Connection, protocols: &[&str]) -> Result<ClientConfig, Fault> {
     let at = |key: &'static str| move |cause: String| Fault::new(key, cause);
-    let verifier = match (&connection.ca_file, connection.ca_bundle_pem()) {
-        (Some(path), _) => (read(path).and_then(|pem| verifier(&pem))).map_err(at("caFile"))?,
-        (_, Some(pem)) => verifier(&pem.unwrap_or_default()).map_err(at("caBundle"))?,
+    let verifier: Arc<dyn ServerCertVerifier> = match (
+        &connection.ca_file,
+        connection.ca_bundle_pem(),
+        &connection.ca_bundle_from,
+    ) {
+        (Some(path), ..) => (read(path).and_then(|pem| verifier(&pem))).map_err(at("caFile"))?,
+        (_, Some(pem), _) => verifier(&pem.unwrap_or_default()).map_err(at("caBundle"))?,
+        (.., Some(source)) => Following::new(source),
         _ if connection.all_urls().all(|url| url.starts_with("http:")) => {
             Verifier::new(Trusted::default())
         }

@@ -203,10 +203,12 @@ pub struct Connection {
     pub url: Option<String>,
     /// Several URLs of the same backend, instead of `url`.
     pub urls: Vec<String>,
-    /// The CAs to trust, in PEM. Without this or `caBundle`, the system's.
+    /// The CAs to trust, in PEM. Without this, `caBundle` or `caBundleFrom`, the system's.
     pub ca_file: Option<PathBuf>,
     /// The CAs to trust, as PEM or as base64 of PEM.
     pub ca_bundle: Option<String>,
+    /// Trust the CAs of `validatingwebhookconfiguration/NAME` or `mutatingwebhookconfiguration/NAME` as they rotate. Needs a connection to the cluster.
+    pub ca_bundle_from: Option<String>,
     /// The name that the backend's certificate must have, if not the URL's host.
     pub server_name: Option<String>,
     /// A client certificate to present, in PEM.

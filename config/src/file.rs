@@ -130,9 +130,17 @@ impl Config {
             && (self.routes.iter()).any(|route| route.team.is_none() && route.tolerates_pods())
     }
 
+    /// What each `caBundleFrom` names.
+    pub fn ca_sources(&self) -> impl Iterator<Item = &str> {
+        (self.backends.iter()).filter_map(|one| one.connection()?.1.ca_bundle_from.as_deref())
+    }
+
     /// Whether serving needs a connection to the cluster.
     pub fn needs_cluster(&self) -> bool {
-        self.depends_on_namespaces() || self.events.enabled || self.registration.manage
+        self.depends_on_namespaces()
+            || self.events.enabled
+            || self.registration.manage
+            || self.ca_sources().next().is_some()
     }
 
     pub(crate) fn resolve_paths(&mut self, directory: &Path) {

@@ -80,6 +80,11 @@ impl Manifest {
         self.text(&["kind"]).unwrap_or_default()
     }
 
+    /// The whole object.
+    pub fn to_json(&self) -> serde_json::Value {
+        self.node.to_json()
+    }
+
     /// Whether it has the sections of a configuration, which nothing would read in a manifest.
     pub(crate) fn has_sections(&self) -> bool {
         ["backends", "routes", "exceptions"]

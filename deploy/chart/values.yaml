@@ -93,10 +93,9 @@ terminationGracePeriodSeconds: 45
 # because some clusters admit that class only in namespaces that have a ResourceQuota for it.
 priorityClassName: ""
 
+# No user is named, so that OpenShift can pick one. Elsewhere the image's 65532 counts.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
 

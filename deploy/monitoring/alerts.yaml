@@ -113,6 +113,14 @@ groups:
           summary: The webhook configurations do not cover the routes of {{ $labels.instance }}, or can't be read.
           description: Requests that the API server does not send pass unchecked. The status page has the cause.
 
+      - alert: AdmissionGatewayRouteBehind
+        expr: min by (job) (admission_gateway_moved_webhooks_current) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A route is behind its parked webhook, or the gateway can't read that webhook's CAs.
+          description: Requests that only the webhook takes pass unchecked. The status page names it; import it again.
+
       - alert: AdmissionGatewayLabelsStale
         expr: admission_gateway_namespace_labels_age_seconds > 30
         for: 2m

@@ -10,6 +10,7 @@ mod example_backend;
 mod import;
 mod init;
 mod input;
+mod inspect;
 mod output;
 mod overrides;
 mod policies;
@@ -70,6 +71,8 @@ Exit status: 0 fine, 1 a finding (denied, invalid, changed), 2 could not run.";
 enum Command {
     /// Run the gateway with example policies on loopback, and send it sample reviews
     Demo(demo::Args),
+    /// Show a cluster's webhooks and admission policies, and what is dangerous about them
+    Inspect(inspect::Args),
     /// Serve POST /validate and POST /mutate
     Serve(serve::Args),
     /// Report every error in a configuration, then its hazards
@@ -150,9 +153,7 @@ pub fn run() -> ExitCode {
     let cli = Cli::parse();
     let serves = matches!(cli.command, Command::Serve(_));
     let usual_level = if serves { Level::INFO } else { Level::WARN };
-    // kube and the OTLP exporter use the process's default TLS provider.
-    let provider = admission_gateway_backends::tls::provider();
-    (*provider).clone().install_default().ok();
+    crate::cluster::credentials::install_provider();
 
     let is_json = (cli.log_format != LogFormat::Auto).then_some(cli.log_format == LogFormat::Json);
     let outcome = logging::start(cli.log_level.unwrap_or(usual_level), is_json)
@@ -202,6 +203,7 @@ fn block_on(command: Command) -> anyhow::Result<Status> {
 async fn execute(command: Command) -> anyhow::Result<Status> {
     match command {
         Command::Demo(args) => demo::run(args).await,
+        Command::Inspect(args) => inspect::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Check(args) => check::run(&args),
         Command::Policies(args) => policies::run(&args).await,

@@ -1,32 +1,42 @@
 //! The connection to the cluster, made only if the configuration needs one.
 
+mod changes;
+pub(crate) mod credentials;
 pub(crate) mod events;
+pub(crate) mod followed;
 pub(crate) mod forwarding;
 pub(crate) mod kubeconfig;
 pub(crate) mod manifest;
 mod namespaces;
 pub(crate) mod overrides;
+pub(crate) mod parking;
 pub(crate) mod registrar;
 pub(crate) mod replicas;
+pub(crate) mod webhook;
 mod workloads;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use admission_gateway_config::{Config, NamespaceNeed};
 use anyhow::{Context, anyhow};
 use arc_swap::ArcSwapOption;
-use kube::config::Kubeconfig;
 use tokio::sync::OnceCell;
 
+use self::followed::Followed;
 pub(crate) use self::namespaces::Namespaces;
 pub(crate) use self::workloads::Workloads;
 use crate::engine::workloads::StoredWorkloads;
+
+/// So long a configuration waits for the CAs of its `caBundleFrom`, before it serves without them.
+const WAIT_FOR_CAS: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Cluster {
     client: OnceLock<kube::Client>,
     /// The gateway's own username, which is known once the Events probe has asked for it.
     pub(crate) username: OnceCell<String>,
+    pub(crate) followed: Followed,
     namespaces: ArcSwapOption<Namespaces>,
     workloads: OnceLock<StoredWorkloads>,
 }
@@ -45,8 +55,8 @@ impl Cluster {
         let reads_cluster =
             config.reads_namespaces() || config.reads_workloads() && self.workloads.get().is_none();
         if (config.needs_cluster() || reads_cluster) && self.client().is_none() {
-            let client = connect().await.context(
-                "a namespaceSelector, namespaceObject, existingViolations, exceptions for workloads, Events and registration.manage need a cluster; \
+            let client = connect().context(
+                "a namespaceSelector, namespaceObject, existingViolations, exceptions for workloads, caBundleFrom, Events and registration.manage need a cluster; \
                  set KUBECONFIG, or run in a Pod",
             );
             match client {
@@ -74,12 +84,19 @@ impl Cluster {
             self.namespaces
                 .store(Some(Arc::new(Namespaces::watch(client.clone(), need))));
         }
+        if let Some(client) = self.client() {
+            self.followed.add(client, config);
+            tokio::time::timeout(WAIT_FOR_CAS, self.followed.were_read())
+                .await
+                .ok();
+        }
         Ok(())
     }
 
-    /// Ends the watch if the configuration that now serves has no use for it. It may also lack
-    /// the right to watch.
+    /// Ends the watches for which the configuration that now serves has no use. It may also lack
+    /// the right to them.
     pub(crate) fn settle_on(&self, config: &Config) {
+        self.followed.retain(config);
         if !config.reads_namespaces() {
             self.namespaces.store(None);
         }
@@ -104,14 +121,13 @@ impl Cluster {
 
 /// This never reads `~/.kube/config` unasked: trying a configuration must not register it on whichever
 /// cluster kubectl last pointed at.
-async fn connect() -> anyhow::Result<kube::Client> {
-    let config = if std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) {
-        kubeconfig::settings(Kubeconfig::read()?, None).await?
-    } else {
-        kube::Config::incluster()?
-    };
+fn connect() -> anyhow::Result<kube::Client> {
+    if std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) {
+        return credentials::client(kubeconfig::find(None, None)?);
+    }
+    let config = kube::Config::incluster()?;
     tracing::info!(cluster = %config.cluster_url, "using a cluster");
-    Ok(config.try_into()?)
+    credentials::client(config)
 }
 
 /// What went wrong, in the API server's own words if it answered.

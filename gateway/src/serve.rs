@@ -176,6 +176,7 @@ impl Gateway {
 async fn become_ready(server: Arc<Server>) {
     server.tls.installed().await;
     server.overrides.was_read().await;
+    server.cluster.followed.were_read().await;
     // A reload may take away the need to wait.
     while let Some(namespaces) = server.cluster.namespaces()
         && server.snapshot.load().config.depends_on_namespaces()

@@ -7,8 +7,10 @@ mod image;
 mod lifecycle;
 mod lockout;
 mod manual;
+mod moving;
 mod overrides;
 mod own_configuration;
+mod platforms;
 mod registering;
 mod release;
 

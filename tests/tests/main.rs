@@ -8,6 +8,7 @@ mod examples;
 mod excepting;
 mod gitops;
 mod importing;
+mod inspecting;
 mod installing;
 mod layers;
 mod mutating;

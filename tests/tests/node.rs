@@ -7,6 +7,7 @@
 mod flood;
 mod installation;
 mod life_cycle;
+mod moving;
 mod other_installs;
 mod replicas;
 mod scanning;
@@ -14,3 +15,4 @@ mod status;
 mod teams;
 mod traffic;
 mod upgrade;
+mod webhook;

@@ -6,6 +6,7 @@ mod cache;
 mod cluster;
 mod credentials;
 mod deadlines;
+mod kubeconfigs;
 mod labels;
 mod ownership;
 mod proxies;

@@ -27,8 +27,16 @@ pub fn has_several(group: &str, resource: &str) -> bool {
     match group {
         "extensions" => false,
         "autoscaling" | "resource.k8s.io" => true,
-        _ => MATURING.contains(&resource) || !super::is_group(group),
+        "scheduling.k8s.io" if resource == "*" => true,
+        _ => MATURING.contains(&resource) || !super::is_group(group) || may_be_new(group, resource),
     }
+}
+
+/// Whether a later release could have added this resource. New ones go to the groups that end in `.k8s.io`.
+pub fn may_be_new(group: &str, resource: &str) -> bool {
+    group.ends_with(".k8s.io")
+        && resource.ends_with('s')
+        && crate::did_you_mean(resource, super::all().iter().map(|known| known.name)).is_none()
 }
 
 /// Events are the one resource that two groups serve.

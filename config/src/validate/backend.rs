@@ -162,6 +162,7 @@ fn connection(connection: &Connection, grpc: bool, mut at: Checker<'_>) {
     );
     let tls_settings = connection.ca_file.is_some()
         || connection.ca_bundle.is_some()
+        || connection.ca_bundle_from.is_some()
         || connection.server_name.is_some()
         || connection.cert_file.is_some();
     at.each_url(connection, |text, mut at| {
@@ -179,6 +180,19 @@ fn connection(connection: &Connection, grpc: bool, mut at: Checker<'_>) {
         connection.ca_file.is_none() || connection.ca_bundle.is_none(),
         "takes `caFile` or `caBundle`, not both",
     );
+    if let Some(source) = &connection.ca_bundle_from {
+        let (kind, name) = source
+            .split_once("webhookconfiguration/")
+            .unwrap_or_default();
+        at.at("caBundleFrom").require(
+            ["validating", "mutating"].contains(&kind) && names::is_dns_name(name),
+            "must be validatingwebhookconfiguration/NAME or mutatingwebhookconfiguration/NAME",
+        );
+        at.at("caBundleFrom").require(
+            connection.ca_file.is_none() && connection.ca_bundle.is_none(),
+            "takes the place of `caFile` and `caBundle`",
+        );
+    }
     at.require(
         connection.cert_file.is_some() == connection.key_file.is_some(),
         "`certFile` and `keyFile` go together",

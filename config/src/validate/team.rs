@@ -72,6 +72,10 @@ fn connection(connection: &Connection, team: &Team, mut at: Checker<'_>) {
             "a team can't name a file of the gateway's; `caBundle` and `headers` need none",
         );
     }
+    at.at("caBundleFrom").require(
+        connection.ca_bundle_from.is_none(),
+        "a team can't have the gateway read a webhook configuration; use `caBundle`",
+    );
     // A proxy or a shared ingress would pick the destination by the `Host` header or the TLS name.
     let other_host = "a team can't name another host than its URL's";
     at.at("headers")

@@ -38,7 +38,7 @@ An included file can gain a selector with no upgrade of the release.
 {{- end -}}
 {{- end -}}
 
-{{/* A ClusterRole for the service account. Takes the root context, a suffix and the rules. */}}
+{{/* A ClusterRole for the service account. Takes the root context, a suffix, the rules and any annotations. */}}
 {{- define "gateway.grant" -}}
 {{- $name := printf "%s-%s" (include "gateway.name" .root) .suffix }}
 ---
@@ -47,6 +47,9 @@ kind: ClusterRole
 metadata:
   name: {{ $name }}
   {{- include "gateway.labels" .root | nindent 2 }}
+  {{- with .annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 rules:
   {{- toYaml .rules | nindent 2 }}
 ---
@@ -55,6 +58,9 @@ kind: ClusterRoleBinding
 metadata:
   name: {{ $name }}
   {{- include "gateway.labels" .root | nindent 2 }}
+  {{- with .annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, namespace: {{ .root.Release.Namespace | quote }}, name: {{ include "gateway.name" .root }}}

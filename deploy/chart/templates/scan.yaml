@@ -1,7 +1,14 @@
 {{/* What a route's rules take, as rules for reading. None of them includes Secrets. */}}
 {{- define "gateway.routedRules" -}}
 {{- $core := list "configmaps" "endpoints" "limitranges" "namespaces" "nodes" "persistentvolumeclaims" "persistentvolumes" "pods" "podtemplates" "replicationcontrollers" "resourcequotas" "serviceaccounts" "services" }}
-{{- $builtIn := list "apiextensions.k8s.io" "apiregistration.k8s.io" "apps" "autoscaling" "batch" "certificates.k8s.io" "coordination.k8s.io" "discovery.k8s.io" "flowcontrol.apiserver.k8s.io" "networking.k8s.io" "node.k8s.io" "policy" "rbac.authorization.k8s.io" "resource.k8s.io" "scheduling.k8s.io" "storage.k8s.io" }}
+{{- $builtIn := list "apiextensions.k8s.io" "apiregistration.k8s.io" "apps" "autoscaling" "batch" "certificates.k8s.io" "coordination.k8s.io" "discovery.k8s.io" "flowcontrol.apiserver.k8s.io" "internal.apiserver.k8s.io" "lifecycle.k8s.io" "networking.k8s.io" "node.k8s.io" "policy" "rbac.authorization.k8s.io" "resource.k8s.io" "scheduling.k8s.io" "storage.k8s.io" "storagemigration.k8s.io" }}
+{{- /* A newer cluster has more. */}}
+{{- range .Capabilities.APIVersions }}
+{{- $group := splitList "/" . | first }}
+{{- if and (hasSuffix ".k8s.io" $group) (not (regexMatch "^(admission|authentication|authorization|events)" $group)) }}
+{{- $builtIn = append $builtIn $group | uniq | sortAlpha }}
+{{- end }}
+{{- end }}
 {{- range include "gateway.routes" . | fromJsonArray }}
 {{- range (.match).rules }}
 {{- if or (has "CREATE" .operations) (has "*" .operations) }}
@@ -40,7 +47,7 @@
 {{- $name := printf "%s-scan" (include "gateway.name" . | trunc 47 | trimSuffix "-") }}
 {{- /* These are not the selector's labels, or the Service would send the Pod reviews. */}}
 {{- $labels := dict "app.kubernetes.io/name" "admission-gateway-scan" "app.kubernetes.io/instance" .Release.Name | toJson }}
-{{- $read := include "gateway.routedRules" . | fromYamlArray }}
+{{- $read := concat (include "gateway.routedRules" . | fromYamlArray) (include "gateway.followedRules" . | fromYamlArray) }}
 {{- if $scan.secrets }}
 {{- $read = append $read (dict "apiGroups" (list "") "resources" (list "secrets")) }}
 {{- end }}
@@ -80,7 +87,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{ $labels }}
 spec:
-  schedule: {{ required "scan.schedule is missing" $scan.schedule | quote }}
+  schedule: {{ $scan.schedule | default "17 * * * *" | quote }}
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:

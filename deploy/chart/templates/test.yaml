@@ -1,5 +1,10 @@
 {{- if .Values.config.registration.manage -}}
-{{- /* It lacks the selector's labels, or the Service would send it reviews. */ -}}
+{{- /* To find the network plugin. These rights last only as long as the test. */ -}}
+{{- $rules := list (dict "apiGroups" (list "apps") "resources" (list "daemonsets" "deployments") "verbs" (list "list")) (dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" (list "get")) }}
+{{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
+{{- include "gateway.grant" (dict "root" . "suffix" "test" "rules" $rules "annotations" $hook) }}
+---
+{{- /* It lacks the selector's labels, or the Service would send it reviews. */}}
 apiVersion: v1
 kind: Pod
 metadata:

@@ -44,6 +44,9 @@ pub struct State {
     pub overrides: Vec<Override>,
     /// With `registration.manage`, why the overrides can't be read or some are ignored.
     pub override_problems: Option<Vec<String>>,
+    /// With `caBundleFrom`, what can't be read, and which routes are behind their parked webhooks.
+    #[serde(default)]
+    pub moved_webhook_problems: Option<Vec<String>>,
     /// The time since the namespaces' labels were confirmed, or zero if no route needs them.
     #[serde(skip)]
     pub label_age: Duration,

@@ -20,3 +20,13 @@ pub fn shortened(text: &str, limit: usize) -> String {
 pub fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
+
+/// As in `a, b and c`.
+pub fn listed(words: &[impl std::borrow::Borrow<str>]) -> String {
+    match words {
+        [rest @ .., last] if !rest.is_empty() => {
+            format!("{} and {}", rest.join(", "), last.borrow())
+        }
+        _ => words.concat(),
+    }
+}

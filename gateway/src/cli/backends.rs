@@ -1,5 +1,7 @@
 //! Arguments for reaching a configuration's backends from outside the cluster.
 
+use std::collections::BTreeSet;
+
 use admission_gateway_config::{Config, Connection, Service, Team, did_you_mean};
 use anyhow::{Context, anyhow, ensure};
 use k8s_openapi::api::core::v1::Namespace;
@@ -9,7 +11,7 @@ use url::{Host, Position, Url};
 
 use super::cluster::ClusterAccess;
 use super::output;
-use crate::cluster::{self, forwarding};
+use crate::cluster::{self, followed, forwarding};
 
 #[derive(clap::Args)]
 pub(super) struct BackendAccess {
@@ -74,7 +76,7 @@ fn named_url(written: &str) -> Result<(String, Url), String> {
 impl BackendAccess {
     pub(super) async fn client(&self) -> anyhow::Result<&kube::Client> {
         self.client
-            .get_or_try_init(|| self.cluster.connect_without_retries())
+            .get_or_try_init(async || self.cluster.connect_without_retries())
             .await
     }
 
@@ -96,6 +98,14 @@ impl BackendAccess {
             for connection in backend.connections_mut() {
                 self.forward(connection, speaks_grpc, team.as_deref())
                     .await?;
+            }
+        }
+        // A backend that nothing calls must not stop the command.
+        for source in BTreeSet::from_iter(config.ca_sources()) {
+            if let Err(error) = async { followed::read(self.client().await?, source).await }.await {
+                output::note(format_args!(
+                    "calls that need the CAs of {source} will fail: {error:#}"
+                ));
             }
         }
         Ok(())

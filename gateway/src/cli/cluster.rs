@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use admission_gateway_config::Service;
 
-use crate::cluster::kubeconfig;
+use crate::cluster::{credentials, kubeconfig};
 
 #[derive(clap::Args)]
 pub(super) struct ClusterAccess {
@@ -17,19 +17,19 @@ pub(super) struct ClusterAccess {
 }
 
 impl ClusterAccess {
-    pub(super) async fn connect(&self) -> anyhow::Result<kube::Client> {
-        Ok(self.find().await?.try_into()?)
+    pub(super) fn connect(&self) -> anyhow::Result<kube::Client> {
+        credentials::client(self.find()?)
     }
 
     /// For reading much. kube would try each path of an aggregated API that is down for minutes.
-    pub(super) async fn connect_without_retries(&self) -> anyhow::Result<kube::Client> {
-        let mut config = self.find().await?;
+    pub(super) fn connect_without_retries(&self) -> anyhow::Result<kube::Client> {
+        let mut config = self.find()?;
         config.default_retry = false;
-        Ok(config.try_into()?)
+        credentials::client(config)
     }
 
-    async fn find(&self) -> anyhow::Result<kube::Config> {
-        kubeconfig::find(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    fn find(&self) -> anyhow::Result<kube::Config> {
+        kubeconfig::find(self.kubeconfig.as_deref(), self.context.as_deref())
     }
 
     pub(super) fn is_named(&self) -> bool {

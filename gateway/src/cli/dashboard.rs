@@ -33,7 +33,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
         Some(port) => listen(port),
         None => listen(USUAL_PORT).or_else(|_| listen(0)),
     }?;
-    let client = args.gateway.cluster.connect().await?;
+    let client = args.gateway.cluster.connect()?;
     let dashboard = Dashboard::connect(client, args.gateway.name.service).await?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

@@ -58,7 +58,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
         all: args.all,
     };
     let (found, source) = if args.log.is_empty() {
-        let client = args.gateway.cluster.connect().await?;
+        let client = args.gateway.cluster.connect()?;
         let found = query
             .ask_replicas(&client, &args.gateway.name.service)
             .await?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 
+use super::cluster::GatewayName;
 use super::{Status, output};
 use crate::files::read_file;
 use crate::tools::import::{self, Manifests};
@@ -17,9 +18,20 @@ pub(super) struct Args {
     /// Manifests in YAML or JSON; kinds other than webhook configurations, policies and their parameters are skipped [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Print instead the patches that keep the API server from calling the webhooks while the gateway enforces them
+    #[arg(long)]
+    park: bool,
+    #[command(flatten)]
+    gateway: GatewayName,
 }
 
-pub(super) async fn run(Args { mut files }: Args) -> anyhow::Result<Status> {
+pub(super) async fn run(
+    Args {
+        mut files,
+        park,
+        gateway,
+    }: Args,
+) -> anyhow::Result<Status> {
     if files.is_empty() {
         ensure!(
             !std::io::stdin().is_terminal(),
@@ -27,8 +39,23 @@ pub(super) async fn run(Args { mut files }: Args) -> anyhow::Result<Status> {
         );
         files.push("-".into());
     }
+    let manifests = read(&files)?;
+    ensure!(
+        !manifests.is_empty(),
+        "found no webhook configuration or policy; {USAGE}"
+    );
+    let imported = match park {
+        true => import::patches(&manifests, &gateway.service)?,
+        false => import::convert(&manifests)?,
+    };
+    std::io::stdout().write_all(imported.yaml.as_bytes())?;
+    imported.notes.iter().for_each(output::note);
+    Ok(Status::Fine)
+}
+
+pub(super) fn read(files: &[PathBuf]) -> anyhow::Result<Manifests> {
     let mut manifests = Manifests::default();
-    for path in &files {
+    for path in files {
         let name = if path == Path::new("-") {
             "standard input".into()
         } else {
@@ -36,12 +63,5 @@ pub(super) async fn run(Args { mut files }: Args) -> anyhow::Result<Status> {
         };
         manifests.add(&name, &read_file(path)?)?;
     }
-    ensure!(
-        !manifests.is_empty(),
-        "found no webhook configuration or policy; {USAGE}"
-    );
-    let imported = import::convert(&manifests)?;
-    std::io::stdout().write_all(imported.yaml.as_bytes())?;
-    imported.notes.iter().for_each(output::note);
-    Ok(Status::Fine)
+    Ok(manifests)
 }

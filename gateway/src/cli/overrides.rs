@@ -52,7 +52,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
-    let client = args.gateway.cluster.connect().await?;
+    let client = args.gateway.cluster.connect()?;
     let stored = tokio::time::timeout(TIMEOUT, change(&client, &args)).await;
     let stored = stored.context("the API server did not answer in time")??;
     match args.output.format {

@@ -52,7 +52,7 @@ pub(super) async fn run(args: &Args) -> anyhow::Result<Status> {
         || access.is_named()
         || args.all_namespaces && kubeconfig::is_at_hand()
     {
-        true => Some(access.connect_without_retries().await?),
+        true => Some(access.connect_without_retries()?),
         false => None,
     };
     let (checked, mut invalid_teams) = match &client {

@@ -16,6 +16,7 @@ use crate::files::read_file;
 use crate::load::included;
 use crate::load::last_good::{self, IncludedCopy};
 use crate::load::lenient::Lenient;
+use crate::tools::network_plugins;
 
 #[derive(clap::Args)]
 #[command(
@@ -58,20 +59,28 @@ pub(super) async fn run(args: Args) -> anyhow::Result<Status> {
     };
     let mut cause = "the API server did not answer".to_owned();
     let polling = async {
-        while let Err(latest) =
-            verify(client, &config, &content, &args.config_map, with_included).await
-        {
-            cause = latest;
+        loop {
+            match verify(client, &config, &content, &args.config_map, with_included).await {
+                Ok(whole) => return whole,
+                Err(latest) => cause = latest,
+            }
             sleep(Duration::from_millis(500)).await;
         }
     };
-    let failed = timeout(args.timeout.0, polling).await.is_err();
+    let failure = match timeout(args.timeout.0, polling).await {
+        Err(_) => Some(cause),
+        Ok(whole) => (network_plugins::lockout(client, &whole).await).unwrap_or_else(|error| {
+            // Outside `helm test`, the gateway's account lacks the rights.
+            output::note(format_args!("{error:#}"));
+            None
+        }),
+    };
     let mut out = output::stdout();
-    if failed {
+    if let Some(cause) = &failure {
         output::labelled(&mut out, BAD, "failed", [cause])?;
     } else {
         let fine = "the gateway runs this configuration, is registered, and answers the API server";
         output::labelled(&mut out, GOOD, "ok", [fine])?;
     }
-    Ok(Status::finding_if(failed))
+    Ok(Status::finding_if(failure.is_some()))
 }

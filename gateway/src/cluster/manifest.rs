@@ -24,6 +24,8 @@ pub(crate) const OWN_PATH: &str = "/configuration";
 pub(crate) const PROBE_ANNOTATION: &str = "admission-gateway.internal/reachability-probe";
 /// The reason with which the gateway refuses such a dry run, which is the proof.
 pub(crate) const PROBE_ANSWER: &str = "AdmissionGatewayReached";
+/// Without this annotation, AKS adds a selector by which a namespace labelled `control-plane=true` skips every entry.
+pub(crate) const NO_ENFORCER: &str = "admissions.enforcer/disabled";
 /// The key of the configuration in the gateway's ConfigMaps.
 pub(crate) const CONFIG_KEY: &str = "gateway.yaml";
 
@@ -91,7 +93,7 @@ pub(crate) fn manifest(
                 Phase::Mutate => "MutatingWebhookConfiguration",
                 Phase::Validate => "ValidatingWebhookConfiguration",
             },
-            "metadata": {"name": config.registration.name},
+            "metadata": {"name": config.registration.name, "annotations": {NO_ENFORCER: "true"}},
             "webhooks": webhooks,
         })
     })

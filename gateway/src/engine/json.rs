@@ -64,6 +64,13 @@ pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The members of a map that are text, as labels are.
+pub(crate) fn labels(map: &Value) -> admission_gateway_backends::Labels {
+    members(map)
+        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())))
+        .collect()
+}
+
 /// The keys and values of a map, or none.
 pub(crate) fn members(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
     map.as_object().into_iter().flatten()

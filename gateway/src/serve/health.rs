@@ -62,6 +62,7 @@ impl Health {
                 .map(|seconds| Timestamp::from_second(seconds as i64).unwrap_or(Timestamp::MAX)),
             overrides: overrides.in_force().cloned().collect(),
             override_problems: overrides.is_managed().then(|| overrides.problems.clone()),
+            moved_webhook_problems: self.cluster.followed.problems(&snapshot.config),
             label_age: self
                 .cluster
                 .namespaces()

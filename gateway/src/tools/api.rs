@@ -149,6 +149,12 @@ pub(super) fn items(
     .try_flatten()
 }
 
+/// All items of a collection that is small enough to hold.
+pub(super) async fn list(client: &kube::Client, path: String) -> anyhow::Result<Vec<Value>> {
+    let all = items(client, path).map(|item| Ok(serde_json::from_slice(&item?)?));
+    all.try_collect().await
+}
+
 struct Pages {
     path: String,
     limit: usize,

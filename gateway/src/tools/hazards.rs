@@ -2,6 +2,7 @@
 
 mod accepted;
 mod clauses;
+pub(crate) mod direct;
 mod fields;
 mod gaps;
 mod no_effect;
@@ -12,7 +13,9 @@ mod secrets;
 use admission_gateway_config::{Backend, Config, Fault, HazardName, Route};
 
 pub(crate) use self::accepted::Report;
+pub(crate) use self::clauses::contradicted_label;
 pub(crate) use self::notes::pod_routes_without_workloads;
+pub(crate) use self::outage::Place;
 use crate::engine::plan::Plan;
 
 /// A route with its backends looked up.

@@ -3,12 +3,12 @@
 mod connection;
 mod document;
 mod entries;
-mod managers;
-mod manifests;
+pub(crate) mod managers;
+pub(crate) mod manifests;
 mod names;
 mod notes;
+mod parking;
 mod translate;
-mod webhook;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -19,10 +19,11 @@ use admission_gateway_config::{Config, Overrides, Problem, Problems};
 
 pub(crate) use self::manifests::Manifests;
 use self::manifests::Origin;
-use self::notes::Notes;
+pub(crate) use self::notes::Notes;
+pub(crate) use self::parking::patches;
 use crate::engine::snapshot::Checked;
 
-/// A configuration that passes `check`, and everything about it that would behave differently.
+/// What to print, and everything about it that would behave differently.
 pub(crate) struct Imported {
     pub(crate) yaml: String,
     pub(crate) notes: Vec<String>,
@@ -46,8 +47,9 @@ pub(crate) fn convert(manifests: &Manifests) -> Result<Imported, Problems> {
                 Err(problems) => errors.extend(problems),
             }
         }
-        if let Some(note) = managers::note(configuration).filter(|_| origins.len() > before) {
-            notes.add(note);
+        let mut connections = config.backends[before..].iter().flat_map(|one| &one.http);
+        if connections.any(|one| one.ca_bundle_from.is_some()) {
+            notes.add(managers::note(configuration));
         }
     }
     names::make_unique(&mut config, &origins, &mut notes);

@@ -74,6 +74,7 @@ pub(crate) fn forget_missing_files(config: &mut Config, cases: &[Case]) {
             continue;
         }
         for c in backend.connections_mut() {
+            c.ca_bundle_from = None;
             for file in [
                 &mut c.ca_file,
                 &mut c.cert_file,

@@ -44,6 +44,7 @@ const IMPORTED: &str = r#"backends:
     failurePolicy: Fail
     http:
       url: https://images.policy.svc/check
+      caBundleFrom: validatingwebhookconfiguration/images
 
 routes:
   - name: images.example.com
@@ -74,7 +75,7 @@ async fn a_release_manifest_becomes_a_configuration_without_hazards() {
     assert_eq!(output.stdout, IMPORTED, "{}", output.stderr);
     let notes: Vec<_> = output.stderr.lines().collect();
     assert!(
-        notes.len() == 2 && notes[0].contains("\"Deployment\"") && notes[1].contains("no caBundle"),
+        notes.len() == 2 && notes[0].contains("\"Deployment\"") && notes[1].contains("park it"),
         "{notes:#?}"
     );
     let check = cli(["check", "--strict", "--config", "-"]).stdin(output.success());
@@ -104,17 +105,57 @@ async fn every_way_of_saving_it_gives_the_same_result() {
 }
 
 #[tokio::test]
-async fn a_bundle_is_kept_and_its_renewal_is_noted() {
+async fn a_bundle_is_copied_only_if_nothing_renews_it() {
     let (mut document, bundle) = (configuration(), Ca::generate().bundle());
     document["webhooks"][0]["clientConfig"]["caBundle"] = bundle.clone().into();
-    document["metadata"]["annotations"] =
-        json!({"cert-manager.io/inject-ca-from": "policy/\u{1b}[2J"});
-    let output = import(document.to_string()).await;
     assert!(
-        output.stderr.contains("is renewed by") && !output.stderr.contains('\u{1b}'),
-        "{output:?}"
+        import(document.to_string())
+            .await
+            .success()
+            .contains(&bundle)
     );
-    assert!(output.success().contains(&bundle));
+    for (key, words) in [
+        ("cert-manager.io/inject-ca-from", "park it"),
+        ("meta.helm.sh/release-name", "managed by the Helm release"),
+        ("kubewardenPolicyName", "can't be parked, since Kubewarden"),
+    ] {
+        document["metadata"]["annotations"] = json!({key: "policy/\u{1b}[2J"});
+        let output = import(document.to_string()).await;
+        assert!(
+            output.stderr.contains(words) && !output.stderr.contains('\u{1b}'),
+            "{output:?}"
+        );
+        assert_eq!(output.success(), IMPORTED);
+    }
+    let refused = cli(["import", "--park"])
+        .stdin(document.to_string())
+        .run()
+        .await;
+    assert!(
+        refused.status == 2 && refused.stderr.contains("can't be parked"),
+        "{refused:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_parked_webhook_is_imported_as_if_it_were_not() {
+    let patch = cli(["import", "--park"])
+        .stdin(RELEASE)
+        .run()
+        .await
+        .success();
+    let (mut document, patch) = (
+        configuration(),
+        serde_saphyr::from_str::<Value>(&patch).unwrap(),
+    );
+    let conditions = &patch["webhooks"][0]["matchConditions"];
+    assert!(
+        conditions[0]["expression"].as_str().unwrap().ends_with(
+            ".name('images').check('enforce:https://images.policy.svc/check').allowed()"
+        )
+    );
+    document["webhooks"][0]["matchConditions"] = conditions.clone();
+    assert_eq!(import(document.to_string()).await.success(), IMPORTED);
 }
 
 #[tokio::test]

@@ -88,7 +88,7 @@ async fn a_webhook_moves_step_by_step_and_back_without_ever_being_off() {
         );
     };
 
-    let [everything, audit, warn, deny, remove, back] = &examples(PAGE, "sh")[..] else {
+    let [everything, audit, warn, deny, remove, back, _parking] = &examples(PAGE, "sh")[..] else {
         panic!("the page has other steps than this test");
     };
     run(everything).await;

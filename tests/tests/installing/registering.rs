@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::release::*;
 
-async fn verify(pod: &Gateway, timeout: &str) -> Output {
+pub async fn verify(pod: &Gateway, timeout: &str) -> Output {
     pod.cli("verify").args(["--timeout", timeout]).run().await
 }
 
 /// Waits until the metric and the page agree that the registration is stale for this cause.
-async fn stale(pod: &Gateway, cause: &str) {
+pub async fn stale(pod: &Gateway, cause: &str) {
     eventually(cause, async || {
         pod.admin("/status/activity.json")
             .await
@@ -43,7 +43,13 @@ async fn no_route_is_registered_until_the_api_server_reaches_the_gateway() {
         stale(&pod, "does not reach the gateway").await;
         let failed = verify(&pod, "5s").await;
         assert!(
-            failed.status == 1 && failed.stdout.contains("does not reach"),
+            failed.status == 1
+                && failed
+                    .stdout
+                    .contains("does not reach the gateway's Pods on port 8443")
+                && failed
+                    .stdout
+                    .contains(r#"set config.server.listen to ":10250""#),
             "{failed:?}"
         );
 

@@ -6,7 +6,7 @@ use admission_gateway_tests::{
 use serde_json::{Value, json};
 
 use super::installation::*;
-use super::teams;
+use super::{teams, webhook};
 
 const WEBHOOK: &str = "plain-webhook";
 const FINDINGS: [&str; 2] = ["CronJob/nightly", "Deployment/web"];
@@ -18,7 +18,15 @@ async fn a_webhook_in_a_pod_is_scanned_through_a_port_forward_and_the_cron_job_p
     let values = prepare(&node).await;
     add_violators(&node).await;
 
-    run_webhook(&node, &values).await;
+    let ca = Ca::generate();
+    webhook::run(&node, &values, &ca).await;
+    node.apply(webhook::registration(
+        &node,
+        "Validating",
+        WEBHOOK,
+        &ca.bundle(),
+    ))
+    .await;
     let pipe = commands("docs/rollout.md", "Webhooks that you have already");
     // Other tests have webhooks on this node too.
     let script = format!(
@@ -91,55 +99,6 @@ async fn add_violators(node: &Node) {
     eventually("the Pods", async || {
         node.api().get(&pods).await.success()["items"][1].is_object()
     })
-    .await;
-}
-
-/// An ordinary webhook with a certificate for its Service's name alone. The only TLS server at hand
-/// in an image is `serve`, which here registers nothing and has no rights.
-async fn run_webhook(node: &Node, values: &Value) {
-    let ca = Ca::generate();
-    let identity = ca.server(&[&format!("{WEBHOOK}.{}.svc", node.name)]);
-    let mut route = route(node, "pods", &["images"], "Deny");
-    let selector = route["match"]
-        .as_object_mut()
-        .unwrap()
-        .remove("namespaceSelector");
-    let config = json!({
-        "server": {"listen": ":8443", "tls": {"certFile": "tls.crt", "keyFile": "tls.key"}},
-        "backends": [values["config"]["backends"][1]],
-        "routes": [route],
-    });
-    let [repository, tag] = ["repository", "tag"].map(|key| values["image"][key].as_str().unwrap());
-    let (metadata, labels) = (
-        json!({"name": WEBHOOK, "namespace": node.name}),
-        json!({"app": WEBHOOK}),
-    );
-    let container = json!({
-        "name": "webhook", "image": format!("{repository}:{tag}"), "args": ["serve", "--config=/files/config"],
-        "ports": [{"name": "https", "containerPort": 8443}],
-        "readinessProbe": {"tcpSocket": {"port": 8443}, "periodSeconds": 1},
-        "volumeMounts": [{"name": "files", "mountPath": "/files"}],
-    });
-    let pod = json!({"containers": [container], "volumes": [{"name": "files", "secret": {"secretName": WEBHOOK}}]});
-    node.apply(json!({"apiVersion": "v1", "kind": "List", "items": [
-        {"apiVersion": "v1", "kind": "Secret", "metadata": metadata,
-         "stringData": {"config": config.to_string(), "tls.crt": identity.cert, "tls.key": identity.key}},
-        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
-         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}},
-        {"apiVersion": "v1", "kind": "Service", "metadata": metadata,
-         "spec": {"selector": labels, "ports": [{"port": 443, "targetPort": "https"}]}},
-    ]}))
-    .await;
-    node.rolled_out(WEBHOOK).await;
-    node.apply(json!({
-        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": WEBHOOK},
-        "webhooks": [{
-            "name": "images.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": 25,
-            "clientConfig": {"service": {"name": WEBHOOK, "namespace": node.name, "path": "/validate"}, "caBundle": ca.bundle()},
-            "rules": route["match"]["rules"], "namespaceSelector": selector,
-        }],
-    }))
     .await;
 }
 

@@ -120,6 +120,7 @@ async fn every_panel_has_data_and_the_alerts_that_should_fire_are_pending() {
         "RegistrationStale",
         "ReloadFailed",
         "RestartRequired",
+        "RouteBehind",
         "ShadowDisagrees",
     ];
     let expected = BTreeSet::from(expected.map(|name| format!("AdmissionGateway{name}")));

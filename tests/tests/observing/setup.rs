@@ -105,13 +105,18 @@ impl Setup {
     }
 
     /// Also causes what only mishaps and background work report: the decision log can't be opened,
-    /// a setting needs a restart, the API server refuses the registration, and then
+    /// a setting needs a restart, the API server refuses the registration and a webhook's CAs, and then
     /// the configuration is broken. There is an exception for `bad-last`, an override and a shadow too.
     pub async fn cause_every_metric(&self) {
         let text = std::fs::read_to_string(self.gateway.path("gateway.yaml")).unwrap();
         let mut config: Value = serde_json::from_str(&text).unwrap();
         let shadow = json!({"name": "images-next", "ownership": {}, "shadowOf": "images"});
         config["backends"].as_array_mut().unwrap().push(shadow);
+        let moved = json!({"url": "https://127.0.0.1:1", "caBundleFrom": "validatingwebhookconfiguration/unread"});
+        config["backends"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "moved", "http": moved}));
         let soon = SystemTime::now() + Duration::from_secs(3 * 24 * 3600);
         let changes = json!({
             "exceptions": [{

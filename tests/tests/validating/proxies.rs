@@ -128,6 +128,8 @@ async fn the_cluster_is_reached_through_a_proxy_when_kubectl_would_use_it() {
         (false, false, "", false),
         (false, true, "127.0.0.1", true),
         (true, false, "example.com", true),
+        (true, false, ",x", true),
+        (false, true, "x,,[", true),
     ] {
         let (proxy, path) = (Proxy::to(port).await, cluster.kubeconfig());
         let mut file: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();

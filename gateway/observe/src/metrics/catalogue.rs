@@ -198,6 +198,16 @@ pub(super) const METRICS: &[Metric] = &[
         }),
     },
     Metric {
+        name: "admission_gateway_moved_webhooks_current",
+        labels: &[],
+        help: "0 while a route is behind its parked webhook, or a caBundleFrom can't be read. Only with caBundleFrom.",
+        kind: Kind::Gauge(|sources, emit| {
+            single(sources, emit, |state| {
+                Some(state.moved_webhook_problems?.is_empty().into())
+            })
+        }),
+    },
+    Metric {
         name: "admission_gateway_registration_current",
         labels: &[],
         help: "0 while the webhook configurations are out of date. Only with registration.manage.",

@@ -154,6 +154,10 @@ fn own_notices(Activity { state, now, .. }: &Activity) -> Vec<(&'static str, Str
     }
     let ignored = state.override_problems.iter().flatten();
     bad.extend(ignored.map(|problem| format!("An override may not be applied:\n{problem}")));
+    let moved = state.moved_webhook_problems.iter().flatten();
+    bad.extend(
+        moved.map(|problem| format!("A webhook that was moved here needs attention:\n{problem}")),
+    );
     match state.certificate_expires {
         Some(end) if end <= *now => bad.push("The serving certificate has expired.".into()),
         Some(end) if now.duration_until(end) < CERTIFICATE_NOTICE => bad.push(format!(

@@ -54,6 +54,15 @@ pub(super) fn refusal(error: &anyhow::Error) -> Option<&str> {
 
 pub(super) fn describe(error: &anyhow::Error) -> String {
     match error.downcast_ref() {
+        Some(kube::Error::Api(status))
+            if status.message.contains("not allowed in webhook rules") =>
+        {
+            format!(
+                "{error}: {}; on GKE Autopilot, the routes' rules must name groups and resources without \"*\", \
+             and leave out nodes, persistentvolumes, certificatesigningrequests and tokenreviews",
+                status.message
+            )
+        }
         Some(kube::Error::Api(status)) => format!("{error}: {}", status.message),
         _ => format!("{error:#}"),
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::api::{Handle, Names, describe, is_conflict};
-use super::changes::{self, Changes};
+use super::changes;
 use super::chart::Chart;
 use super::last_good::{LastGood, OwnConfigMap};
 use super::lease::Coordinator;
@@ -13,6 +13,7 @@ use super::reachability::Reachability;
 use super::secret::{InstallCertificate, SharedCertificate};
 use super::trust::Trust;
 use super::webhooks::{Desired, Live, Webhooks, WritePolicy};
+use crate::cluster::changes::Changes;
 use crate::engine::snapshot::Snapshot;
 use crate::lifecycle::Lifecycle;
 
@@ -47,7 +48,7 @@ impl Reconciler {
     ) -> Self {
         let secret = names.secret.as_deref();
         Self {
-            changes: Changes::watch(client, &names),
+            changes: changes::of_objects(client, &names),
             chart: Chart::new(client, &names),
             webhooks: Webhooks::new(client, &names.registration),
             coordinator: Coordinator::new(client, &names),
@@ -167,7 +168,7 @@ impl Reconciler {
                 self.reachability = Reachability::default();
             } else if let Some(copy) = copy.as_ref().filter(|_| live.has_own_entry()) {
                 let arrived = last_good.check_reachability(copy).await;
-                errors.extend(self.reachability.note(arrived).err());
+                errors.extend(self.reachability.note(arrived, &snapshot.config).err());
             }
             // Until the Service routes, an entry that fails closed would refuse every write it covers.
             let has_service = snapshot.config.registration.service.is_some();

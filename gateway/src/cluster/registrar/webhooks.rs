@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use admission_gateway_config::Config;
 use anyhow::bail;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Preconditions};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -17,7 +17,7 @@ use super::certificate::Certificate;
 use super::chart::Owner;
 use super::teams;
 use super::trust::{self, Trust};
-use crate::cluster::manifest::{OWN_ENTRY, Target, manifest, own_entry};
+use crate::cluster::manifest::{NO_ENFORCER, OWN_ENTRY, Target, manifest, own_entry};
 use crate::engine::plan::Plan;
 use crate::engine::snapshot::Unloaded;
 use crate::record::Phase;
@@ -122,6 +122,7 @@ impl Live {
             .as_ref()
             .map_or(!desired.needs(phase), |object| {
                 object.annotations().get(APPLIED) == Some(&desired.hash(phase))
+                    && object.annotations().contains_key(NO_ENFORCER)
             })
     }
 
@@ -199,6 +200,30 @@ impl Webhooks {
     pub(super) async fn read(&self) -> anyhow::Result<Live> {
         Ok(Live([self.0[0].read().await?, self.0[1].read().await?]))
     }
+
+    /// Makes a dry run of the desired entries, so that a refusal can be told from a wait.
+    pub(super) async fn rehearse(&self, desired: &Desired) -> anyhow::Result<()> {
+        for (writer, entries) in self.0.iter().zip(&desired.entries) {
+            let admins = entries.iter().filter(|one| teams::team_of(one).is_none());
+            let object = writer
+                .blank
+                .clone()
+                .data(json!({"webhooks": Vec::from_iter(admins)}));
+            let (name, params) = (
+                &writer.handle.name,
+                PatchParams::apply("admission-gateway-verify")
+                    .force()
+                    .dry_run(),
+            );
+            let tried = writer
+                .handle
+                .api
+                .patch(name, &params, &Patch::Apply(&object))
+                .await;
+            writer.handle.explain("write", tried)?;
+        }
+        Ok(())
+    }
 }
 
 pub(super) struct Writer {
@@ -262,6 +287,9 @@ impl Writer {
                 entries = accepted;
                 let annotations = object.annotations_mut();
                 annotations.insert(APPLIED.into(), desired.hash(phase));
+                annotations
+                    .entry(NO_ENFORCER.into())
+                    .or_insert("true".into());
                 annotations.remove(REFUSED);
                 if let Some(cause) = refusal {
                     tracing::error!(

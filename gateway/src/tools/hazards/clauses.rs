@@ -26,7 +26,7 @@ pub(super) fn of(resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
         found.extend(contradicted_label(selector).map(|label| {
             let message = format!(
                 "no value of the label {label:?} meets all its terms, so this matches nothing; for \
-                 \"either\", list the values in one `In`, or write two routes"
+                 \"either\", list the values in one `In`, or match each apart"
             );
             resolved.hazard(key, message)
         }));
@@ -59,7 +59,7 @@ fn miscased(expression: &str) -> Option<String> {
 }
 
 /// Only a label that some term pins to listed values, or wants absent, can be contradicted.
-fn contradicted_label(selector: &LabelSelector) -> Option<&str> {
+pub(crate) fn contradicted_label(selector: &LabelSelector) -> Option<&str> {
     let terms = &selector.match_expressions;
     let possible = |key: &String, value: Option<&String>| {
         let wanted = selector.match_labels.get(key);

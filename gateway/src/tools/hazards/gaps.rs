@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use admission_gateway_config::{
-    Action, Backend, Cel, Config, Fault, Operation, Operator, Rule, builtin, split_resource,
+    Action, Backend, Cel, Config, Fault, Match, Operation, Operator, Rule, builtin, split_resource,
 };
 
 use super::ResolvedRoute;
@@ -25,16 +25,16 @@ const UNLABELLED: [&str; 8] = [
 ];
 
 /// An update, mostly of a subresource, that gets round a policy on the resource.
-struct Bypass {
+pub(super) struct Bypass {
     group: &'static str,
-    resource: &'static str,
-    command: &'static str,
+    pub(super) resource: &'static str,
+    pub(super) command: &'static str,
     /// If set, this bypasses only a policy whose view, conditions or expressions name this field.
     field: Option<&'static str>,
 }
 
 #[rustfmt::skip]
-const BYPASSES: [Bypass; 6] = [
+pub(super) const BYPASSES: [Bypass; 6] = [
     Bypass { group: "", resource: "pods", command: "set image", field: None },
     Bypass { group: "", resource: "pods/resize", command: "patch --subresource resize", field: Some("resources") },
     Bypass { group: "", resource: "pods/ephemeralcontainers", command: "debug", field: None },
@@ -43,28 +43,38 @@ const BYPASSES: [Bypass; 6] = [
     Bypass { group: "apps", resource: "statefulsets/scale", command: "scale", field: Some("replicas") },
 ];
 
+impl Bypass {
+    /// Whether it gets round a validator of these requests, unless something closes it.
+    pub(super) fn threatens(&self, matcher: &Match, reads: impl Fn(&str) -> bool) -> bool {
+        covers(matcher, self.group, split_resource(self.resource).0, WRITES)
+            && (self.field).is_none_or(|field| mentions(matcher, field) || reads(field))
+    }
+
+    pub(super) fn is_closed_by(&self, matcher: &Match) -> bool {
+        covers(matcher, self.group, self.resource, &[Operation::Update])
+    }
+}
+
 pub(super) fn uncovered_subresources(routes: &[ResolvedRoute<'_>]) -> Vec<Fault> {
     let enforced = || routes.iter().filter(|r| r.route.action == Action::Deny);
     let mut found = Vec::new();
     for bypass in BYPASSES {
-        let (group, resource, command) = (bypass.group, bypass.resource, bypass.command);
+        let (resource, command) = (bypass.resource, bypass.command);
         let parent = split_resource(resource).0;
         let missing = match parent == resource {
             true => "their updates are".into(),
             false => format!("{resource} is"),
         };
         let guarded: HashSet<_> = enforced()
-            .filter(|r| covers(&r.route.matcher, group, resource, &[Operation::Update]))
+            .filter(|r| bypass.is_closed_by(&r.route.matcher))
             .flat_map(|resolved| &resolved.route.backends)
             .collect();
-        for resolved in enforced().filter(|r| covers(&r.route.matcher, group, parent, WRITES)) {
+        for resolved in enforced() {
             let mut validators = resolved.backends.iter().filter(|backend| {
                 !backend.mutating && backend.ownership.is_none() && !guarded.contains(&backend.name)
             });
             let bypassed = validators.find(|backend| {
-                bypass.field.is_none_or(|field| {
-                    mentions(&resolved.route.matcher, field) || reads(backend, field)
-                })
+                bypass.threatens(&resolved.route.matcher, |field| reads(backend, field))
             });
             found.extend(bypassed.map(|Backend { name, .. }| {
                 let message = format!(
@@ -109,7 +119,7 @@ pub(super) fn unlabelled_subresources(resolved: &ResolvedRoute<'_>) -> Option<Fa
     let resource = resources.find(|resource| UNLABELLED.contains(&split_resource(resource).1))?;
     let message = format!(
         "a request for {resource} does not carry the labels of its parent, so this selector \
-         can't tell which to take; give {resource} a route without an objectSelector"
+         can't tell which to take; match {resource} apart, without an objectSelector"
     );
     Some(resolved.hazard("match.objectSelector", message))
 }

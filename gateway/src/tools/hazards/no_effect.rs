@@ -79,7 +79,9 @@ fn unlikely_resource(rule: &Rule, written: &str) -> Option<String> {
         ))
     } else if name == "*" || is_built_in {
         None
-    } else if rule.api_groups.iter().all(|group| builtin::is_group(group)) {
+    } else if (rule.api_groups.iter())
+        .all(|group| builtin::is_group(group) && !versions::may_be_new(group, name))
+    {
         Some(format!(
             "{name:?} is not known in these built-in groups, so it probably matches nothing; \
              compare with `kubectl api-resources`"

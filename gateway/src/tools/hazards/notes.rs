@@ -2,13 +2,9 @@
 
 use std::collections::HashSet;
 
-use admission_gateway_config::{
-    Action, Backend, Config, Fault, LabelSelector, Match, MatchPolicy, Route, Rule, Scope,
-    split_resource,
-};
+use admission_gateway_config::{Action, Backend, Config, Fault, Route};
 
-use crate::engine::routing::rule::coverage::{WRITES, covers};
-use crate::engine::routing::rule::{lists, lists_operation, lists_resource};
+use crate::engine::routing::rule::coverage::{WRITES, contains, covers};
 
 pub(super) fn of(config: &Config) -> Vec<Fault> {
     let mut notes = pod_routes_without_workloads(config);
@@ -76,34 +72,4 @@ pub(crate) fn pod_routes_without_workloads(config: &Config) -> Vec<Fault> {
         resolved.hazard("name", message)
     });
     notes.collect()
-}
-
-/// Whether `wide` is sure to match every request that `narrow` does.
-fn contains(wide: &Match, narrow: &Match) -> bool {
-    let has_condition = |expression: &String| {
-        let mut conditions = narrow.match_conditions.iter();
-        conditions.any(|condition| condition.expression == *expression)
-    };
-    (narrow.rules.iter()).all(|rule| wide.rules.iter().any(|other| contains_rule(other, rule)))
-        && (wide.match_policy == MatchPolicy::Equivalent
-            || narrow.match_policy == MatchPolicy::Exact)
-        && wide.exclude_rules.is_empty()
-        && has_terms(&narrow.namespace_selector, &wide.namespace_selector)
-        && has_terms(&narrow.object_selector, &wide.object_selector)
-        && (wide.match_conditions.iter()).all(|condition| has_condition(&condition.expression))
-}
-
-fn contains_rule(wide: &Rule, narrow: &Rule) -> bool {
-    let mut resources = narrow.resources.iter().map(|name| split_resource(name));
-    (narrow.api_groups.iter()).all(|group| lists(&wide.api_groups, group))
-        && (narrow.api_versions.iter()).all(|version| lists(&wide.api_versions, version))
-        && (narrow.operations.iter()).all(|&operation| lists_operation(wide, operation))
-        && resources.all(|(resource, subresource)| lists_resource(wide, resource, subresource))
-        && wide.resource_names.is_empty()
-        && (wide.scope == Scope::Any || wide.scope == narrow.scope)
-}
-
-fn has_terms(selector: &LabelSelector, of: &LabelSelector) -> bool {
-    (of.match_labels.iter()).all(|(key, value)| selector.match_labels.get(key) == Some(value))
-        && (of.match_expressions.iter()).all(|term| selector.match_expressions.contains(term))
 }

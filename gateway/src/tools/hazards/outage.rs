@@ -1,6 +1,7 @@
 //! What an outage would block.
 
-use admission_gateway_config::{Action, Backend, Config, Fault, Operation};
+use admission_gateway_backends::Labels;
+use admission_gateway_config::{Action, Backend, Config, Fault, Match, Operation};
 
 use super::ResolvedRoute;
 use crate::engine::failures::fails_closed;
@@ -26,6 +27,42 @@ const CRITICAL_RESOURCES: [(&str, &str, &str); 3] = [
     ),
 ];
 
+/// Pods that must be able to start.
+#[derive(Clone, Default)]
+pub(crate) struct Place {
+    pub(crate) namespace: String,
+    pub(crate) namespace_labels: Labels,
+    pub(crate) pod_labels: Labels,
+}
+
+impl Place {
+    /// With no label but the one that every namespace has.
+    pub(crate) fn named(namespace: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            namespace_labels: [(NAME_LABEL.into(), namespace.into())].into(),
+            pod_labels: Labels::new(),
+        }
+    }
+}
+
+pub(super) fn takes_pods(matcher: &Match, place: &Place) -> bool {
+    covers(matcher, "", "pods", &[Operation::Create])
+        && matcher.namespace_selector.matches(&place.namespace_labels)
+        && matcher.object_selector.matches(&place.pod_labels)
+        && !mentions(matcher, &place.namespace)
+}
+
+pub(super) fn critical_resources(
+    matcher: &Match,
+) -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+    CRITICAL_RESOURCES.into_iter().filter(|(group, name, _)| {
+        covers(matcher, group, name, WRITES)
+            && covers_unlabelled(matcher)
+            && !mentions(matcher, name)
+    })
+}
+
 /// Finds what a blocking route would refuse in an outage, although recovery needs it.
 pub(super) fn lockouts(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
     let (route, registration) = (resolved.route, &config.registration);
@@ -33,16 +70,12 @@ pub(super) fn lockouts(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fau
     let blocking: Vec<_> = (resolved.backends.iter())
         .filter(|backend| fails_closed(route.action, backend.failure_policy))
         .collect();
-    if blocking.is_empty() || !covers_unlabelled(matcher) {
+    if blocking.is_empty() {
         return Vec::new();
     }
     let mut messages = Vec::new();
-    for (group, name, consequence) in CRITICAL_RESOURCES {
-        if route.team.is_none()
-            && covers(matcher, group, name, WRITES)
-            && !exempts_resource(config, group, name)
-            && !mentions(matcher, name)
-        {
+    for (group, name, consequence) in critical_resources(matcher) {
+        if route.team.is_none() && !exempts_resource(config, group, name) {
             messages.push(format!(
                 "this route fails closed on {name}, so in an outage {consequence}; narrow its \
                  rules, add `{}` to registration.exempt.resources, or use `failurePolicy: Ignore`",
@@ -50,7 +83,7 @@ pub(super) fn lockouts(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fau
             ));
         }
     }
-    if covers(matcher, "", "pods", &[Operation::Create]) && !exempts_resource(config, "", "pods") {
+    if !exempts_resource(config, "", "pods") {
         let own = registration.service.iter();
         let own = own.map(|service| (service.namespace.clone(), "the gateway"));
         let of_backends = blocking.iter().flat_map(|backend| {
@@ -61,7 +94,7 @@ pub(super) fn lockouts(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fau
         for (namespace, workload) in own.chain(of_backends).chain([system]) {
             if !skipped.contains(&namespace)
                 && resolved.may_reach(&namespace)
-                && covers_namespace(matcher, &namespace)
+                && takes_pods(matcher, &Place::named(&namespace))
             {
                 let remedy = match route.team {
                     Some(_) => "leave them out with a selector".into(),

@@ -1,22 +1,25 @@
 //! Secrets and credentials that go further than anyone has asked for.
 
-use admission_gateway_config::{Config, Fault, Operation, View};
+use admission_gateway_config::{Config, Fault, Match, Operation, View};
 
 use super::ResolvedRoute;
 use crate::engine::routing::rule::coverage::{mentions, takes};
 use crate::tools::exempts_resource;
 
-pub(super) fn sent_by_wildcard(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
+/// The rule that takes Secrets although nothing names them.
+pub(super) fn wildcard(matcher: &Match) -> Option<usize> {
     use Operation::{Create, Delete, Update};
-    let matcher = &resolved.route.matcher;
     let mut named = matcher.rules.iter().flat_map(|rule| &rule.resources);
-    let is_deliberate = named.any(|written| written == "secrets")
-        || exempts_resource(config, "", "secrets")
-        || mentions(matcher, "secret")
-        || (resolved.route.team.as_ref()).is_some_and(|team| !team.allow.secrets);
+    let is_deliberate = named.any(|written| written == "secrets") || mentions(matcher, "secret");
     let mut rules = matcher.rules.iter();
-    let wildcard = rules.position(|rule| takes(rule, "", "secrets", &[Create, Update, Delete]));
-    let Some(index) = wildcard.filter(|_| !is_deliberate) else {
+    (rules.position(|rule| takes(rule, "", "secrets", &[Create, Update, Delete])))
+        .filter(|_| !is_deliberate)
+}
+
+pub(super) fn sent_by_wildcard(config: &Config, resolved: &ResolvedRoute<'_>) -> Vec<Fault> {
+    let are_kept_away = exempts_resource(config, "", "secrets")
+        || (resolved.route.team.as_ref()).is_some_and(|team| !team.allow.secrets);
+    let Some(index) = wildcard(&resolved.route.matcher).filter(|_| !are_kept_away) else {
         return Vec::new();
     };
     let shadows = config.backends.iter().filter(|backend| {

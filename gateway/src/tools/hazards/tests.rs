@@ -327,8 +327,31 @@ fn a_pinned_version_beside_a_wider_rule_is_named() {
 }
 
 #[test]
+fn what_a_newer_cluster_serves_is_no_hazard() {
+    for (group, version, resource) in [
+        (
+            "storagemigration.k8s.io",
+            "v1beta1",
+            "storageversionmigrations",
+        ),
+        ("resource.k8s.io", "v1", "devicetaintrules"),
+        ("resource.k8s.io", "v1alpha3", "resourcepoolstatusrequests"),
+        ("scheduling.k8s.io", "v1alpha1", "workloads"),
+        ("scheduling.k8s.io", "v1beta1", "podgroups"),
+        ("scheduling.k8s.io", "v1alpha2", "*"),
+        ("lifecycle.k8s.io", "v1alpha1", "evictionrequests"),
+    ] {
+        assert_eq!(hazards(&on(rule(group, version, &[resource]))), [""; 0]);
+    }
+}
+
+#[test]
 fn routes_that_probably_match_nothing_are_named() {
     for (rule, words) in [
+        (
+            rule("scheduling.k8s.io", "v1beta1", &["priorityclasses"]),
+            "no longer serves",
+        ),
         (rule("example.com", "v1", &["widget"]), "looks singular"),
         (
             rule("batch", "v1beta1", &["cronjobs"]),

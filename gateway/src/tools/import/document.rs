@@ -78,6 +78,8 @@ struct WrittenConnection<'a> {
     url: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ca_bundle: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ca_bundle_from: Option<&'a str>,
 }
 
 impl<'a> WrittenBackend<'a> {
@@ -98,6 +100,7 @@ impl<'a> WrittenBackend<'a> {
             http: backend.http.as_ref().map(|connection| WrittenConnection {
                 url: connection.url.as_deref(),
                 ca_bundle: connection.ca_bundle.as_deref(),
+                ca_bundle_from: connection.ca_bundle_from.as_deref(),
             }),
         }
     }

@@ -6,33 +6,37 @@ use std::sync::Arc;
 
 use admission_gateway_config::manifests::Manifest;
 use admission_gateway_config::yaml::{self, Node};
-use admission_gateway_config::{Problem, Problems};
+use admission_gateway_config::{Problem, Problems, is_dns_name};
+use serde_json::Value;
 
 use super::Notes;
+use crate::cluster::webhook::Webhook;
+use crate::engine::json::text;
 
 /// The objects of some files.
 #[derive(Default)]
 pub(crate) struct Manifests {
     configurations: Vec<Configuration>,
-    pub(super) others: Vec<Arc<Manifest>>,
+    pub(crate) others: Vec<Arc<Manifest>>,
     /// A note for each key that appears twice.
     repeated_keys: Vec<Problem>,
 }
 
-pub(super) struct Configuration {
+pub(crate) struct Configuration {
     file: String,
-    pub(super) node: Node,
-    pub(super) mutating: bool,
+    node: Node,
+    pub(crate) metadata: Value,
+    pub(crate) mutating: bool,
     /// The old API has other defaults.
     pub(super) v1beta1: bool,
 }
 
 /// Where a webhook was written.
 #[derive(Clone, Copy)]
-pub(super) struct Origin<'a> {
+pub(crate) struct Origin<'a> {
     pub(super) configuration: &'a Configuration,
     index: usize,
-    pub(super) node: &'a Node,
+    node: &'a Node,
 }
 
 impl Manifests {
@@ -72,6 +76,7 @@ impl Manifests {
         }
         self.configurations.push(Configuration {
             file: file.to_owned(),
+            metadata: node.get("metadata").map(Node::to_json).unwrap_or_default(),
             node,
             mutating,
             v1beta1,
@@ -80,7 +85,7 @@ impl Manifests {
     }
 
     /// Mutating ones first, and each kind by name, which is the order that the API server calls in.
-    pub(super) fn in_order(&self, notes: &mut Notes) -> Vec<&Configuration> {
+    pub(crate) fn in_order(&self, notes: &mut Notes) -> Vec<&Configuration> {
         self.repeated_keys.iter().for_each(|note| notes.add(note));
         let mut sorted = BTreeMap::new();
         for (index, configuration) in self.configurations.iter().enumerate() {
@@ -101,18 +106,23 @@ impl Manifests {
 }
 
 impl Configuration {
-    pub(super) fn name(&self) -> &str {
-        self.metadata(&["name"]).unwrap_or_default()
+    pub(crate) fn name(&self) -> &str {
+        text(&self.metadata["name"])
     }
 
-    /// The text under these keys of `metadata`.
-    pub(super) fn metadata(&self, keys: &[&str]) -> Option<&str> {
-        let mut keys = keys.iter();
-        let found = keys.try_fold(self.node.get("metadata")?, |node, key| node.get(key));
-        found?.as_text()
+    pub(crate) fn kind(&self) -> &'static str {
+        match self.mutating {
+            true => "MutatingWebhookConfiguration",
+            false => "ValidatingWebhookConfiguration",
+        }
     }
 
-    pub(super) fn webhooks(&self, notes: &mut Notes) -> Vec<Origin<'_>> {
+    /// How `caBundleFrom` names it. A template may have a name that no object can.
+    pub(super) fn source(&self) -> Option<String> {
+        is_dns_name(self.name()).then(|| self.to_string().to_lowercase())
+    }
+
+    pub(crate) fn webhooks(&self, notes: &mut Notes) -> Vec<Origin<'_>> {
         let nodes = self.node.get("webhooks").map_or(&[][..], Node::items);
         if nodes.is_empty() {
             notes.add(format_args!("{self} has no webhooks; {FILLED_IN_LATER}"));
@@ -131,15 +141,35 @@ pub(super) const FILLED_IN_LATER: &str =
 
 impl Display for Configuration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let phase = match self.mutating {
-            true => "Mutating",
-            false => "Validating",
-        };
-        write!(f, "{phase}WebhookConfiguration/{}", self.name())
+        write!(f, "{}/{}", self.kind(), self.name())
     }
 }
 
 impl Origin<'_> {
+    /// Fails with what the API server would refuse.
+    pub(crate) fn decode(&self, notes: &mut Notes) -> Result<Webhook, Vec<Problem>> {
+        // The API server drops an unknown key too, so released manifests have some.
+        let is_harmless = |problem: &Problem| problem.message.starts_with("unknown key");
+        match self.node.decode::<Webhook>("") {
+            (Some(mut written), problems) if problems.iter().all(is_harmless) => {
+                for problem in problems {
+                    notes.about(&written.name, format!("ignoring the {}", problem.message));
+                }
+                if self.configuration.v1beta1 {
+                    written.default_as_v1beta1();
+                }
+                Ok(written)
+            }
+            (_, problems) => {
+                let placed = |problem: Problem| Problem {
+                    position: problem.position,
+                    ..self.problem(&problem.place, &problem.message)
+                };
+                Err(problems.into_iter().map(placed).collect())
+            }
+        }
+    }
+
     /// A problem at a place within the webhook.
     pub(super) fn problem(&self, place: &str, message: impl Display) -> Problem {
         let whole = format!("webhooks[{}].{place}", self.index);

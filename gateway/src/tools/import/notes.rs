@@ -7,7 +7,7 @@ use std::fmt::Display;
 const MAX_LEADING_NAMES: usize = 3;
 
 #[derive(Default)]
-pub(super) struct Notes {
+pub(crate) struct Notes {
     /// Each remark, with the webhooks that it is about.
     remarks: Vec<(String, Vec<String>)>,
     positions: HashMap<String, usize>,

@@ -170,11 +170,13 @@ fn what_would_behave_differently_is_noted() {
     let again = json!({"reinvocationPolicy": "IfNeeded"});
     let slow = json!({"timeoutSeconds": 20});
     for (document, words) in [
-        (one(json!({})), "a.b.c: there is no caBundle"),
+        (one(json!({})), "`caBundleFrom` follows it"),
         (one(json!({})), "no longer called in kube-system"),
         (
-            one(json!({"clientConfig": {"caBundle": "Cg=="}})),
-            "not a list of certificates",
+            one(
+                json!({"clientConfig": {"caBundle": "Cg==", "service": null, "url": "https://example.com"}}),
+            ),
+            "a.b.c: there is no caBundle with a certificate",
         ),
         (one(json!({"timeoutSeconds": 30})), "cut off after 29.5s"),
         (
@@ -192,7 +194,7 @@ fn what_would_behave_differently_is_noted() {
         ),
         (
             marked(json!({"annotations": {"cert-manager.io/inject-ca-from": "ns/cert"}})),
-            "ns/cert",
+            "may get new CAs",
         ),
         (
             marked(json!({"ownerReferences": [{"kind": "Namespace", "name": "x"}]})),

@@ -1,13 +1,12 @@
 //! One webhook as a backend and a route, with the API server's defaults written out.
 
 use admission_gateway_config::{
-    Backend, FailurePolicy, Match, MatchCondition, MatchPolicy, Problem, ReinvocationPolicy,
-    ReviewVersion, Route, Rule, SideEffects, Span,
+    Backend, MatchCondition, Problem, ReinvocationPolicy, ReviewVersion, Route, SideEffects, Span,
 };
 
 use super::manifests::{FILLED_IN_LATER, Origin};
-use super::webhook::{self, Webhook};
 use super::{Notes, connection};
+use crate::cluster::webhook::{self, Webhook};
 use crate::engine::conditions::Condition;
 
 /// `None` for a webhook that is left out, with a note that says why.
@@ -15,23 +14,7 @@ pub(super) fn webhook(
     origin: Origin<'_>,
     notes: &mut Notes,
 ) -> Result<Option<(Backend, Route)>, Vec<Problem>> {
-    // The API server drops an unknown key too, so released manifests have some.
-    let is_harmless = |problem: &Problem| problem.message.starts_with("unknown key");
-    let written = match origin.node.decode::<Webhook>("") {
-        (Some(written), problems) if problems.iter().all(is_harmless) => {
-            for problem in problems {
-                notes.about(&written.name, format!("ignoring the {}", problem.message));
-            }
-            written
-        }
-        (_, problems) => {
-            let placed = |problem: Problem| Problem {
-                position: problem.position,
-                ..origin.problem(&problem.place, &problem.message)
-            };
-            return Err(problems.into_iter().map(placed).collect());
-        }
-    };
+    let written = origin.decode(notes)?;
     let (name, mut remarks) = (written.name.clone(), Vec::new());
     let translated = translate(origin, written, &mut remarks);
     for remark in remarks {
@@ -45,25 +28,20 @@ fn translate(
     written: Webhook,
     notes: &mut Vec<String>,
 ) -> Result<Option<(Backend, Route)>, Problem> {
-    if written.name.ends_with(".admission-gateway.internal") {
+    if written.is_gateways() {
         notes.push("left out, since it is a gateway's own registration".into());
         return Ok(None);
     }
-    let rules = that_can_match(written.rules.unwrap_or_default(), notes);
-    if rules.is_empty() {
+    let mut matcher = written.matcher(notes);
+    if matcher.rules.is_empty() {
         notes.push(format!(
             "left out, since it has no rules that can match; {FILLED_IN_LATER}"
         ));
         return Ok(None);
     }
     let (mutating, v1beta1) = (origin.configuration.mutating, origin.configuration.v1beta1);
-    let (failure_policy, match_policy, timeout) = if v1beta1 {
-        (FailurePolicy::Ignore, MatchPolicy::Exact, 30)
-    } else {
-        (FailurePolicy::Fail, MatchPolicy::Equivalent, 10)
-    };
     let (api_server_conditions, mut match_conditions) =
-        split_conditions(origin, written.match_conditions.unwrap_or_default(), notes)?;
+        split_conditions(origin, matcher.match_conditions, notes)?;
     let side_effects = match written.side_effects {
         Some(webhook::SideEffects::None) => SideEffects::None,
         Some(webhook::SideEffects::NoneOnDryRun) => SideEffects::NoneOnDryRun,
@@ -80,13 +58,13 @@ fn translate(
             SideEffects::NoneOnDryRun
         }
     };
-    let review_version = review_version(written.admission_review_versions, v1beta1)
+    let review_version = review_version(written.admission_review_versions.clone(), v1beta1)
         .ok_or_else(|| origin.problem("admissionReviewVersions", "must list v1 or v1beta1"))?;
     let backend = Backend {
         name: written.name.clone(),
-        http: Some(connection::of(origin, written.client_config, notes)?),
-        timeout: Span::seconds(written.timeout_seconds.unwrap_or(timeout).into()),
-        failure_policy: written.failure_policy.unwrap_or(failure_policy),
+        http: Some(connection::of(origin, &written.client_config, notes)?),
+        timeout: Span::seconds(written.timeout_seconds().into()),
+        failure_policy: written.failure_policy(),
         side_effects,
         review_version,
         mutating,
@@ -96,36 +74,14 @@ fn translate(
         api_server_conditions,
         ..Backend::default()
     };
+    matcher.match_conditions = match_conditions;
     let route = Route {
         name: written.name.clone(),
-        matcher: Match {
-            rules,
-            exclude_rules: Vec::new(),
-            namespace_selector: written.namespace_selector.unwrap_or_default(),
-            object_selector: written.object_selector.unwrap_or_default(),
-            match_conditions,
-            match_policy: written.match_policy.unwrap_or(match_policy),
-        },
+        matcher,
         backends: vec![written.name],
         ..Route::default()
     };
     Ok(Some((backend, route)))
-}
-
-fn that_can_match(written: Vec<webhook::Rule>, notes: &mut Vec<String>) -> Vec<Rule> {
-    let rules = written.into_iter().enumerate().filter_map(|(index, rule)| {
-        let groups = rule.api_groups.into_iter().flatten();
-        let rule = Rule {
-            api_groups: groups.map(Option::unwrap_or_default).collect(),
-            api_versions: rule.api_versions.unwrap_or_default(),
-            operations: rule.operations.unwrap_or_default(),
-            resources: rule.resources.unwrap_or_default(),
-            resource_names: Vec::new(),
-            scope: rule.scope.unwrap_or_default(),
-        };
-        rule.pruned(|what| notes.push(format!("rules[{index}] {what}")))
-    });
-    rules.collect()
 }
 
 /// The first listed version that the API server knows.

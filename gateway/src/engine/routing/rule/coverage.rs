@@ -3,7 +3,9 @@
 use admission_gateway_backends::Labels;
 pub(crate) use admission_gateway_config::builtin::NAME_LABEL;
 use admission_gateway_config::builtin::versions;
-use admission_gateway_config::{Match, Operation, Rule, Scope, builtin, split_resource};
+use admission_gateway_config::{
+    LabelSelector, Match, MatchPolicy, Operation, Rule, Scope, builtin, split_resource,
+};
 
 use super::{lists, lists_operation, lists_resource};
 
@@ -58,4 +60,34 @@ pub(crate) fn combinations(rule: &Rule) -> impl Iterator<Item = (&str, &str, Ope
             resources.map(move |written| (group.as_str(), written.as_str(), operation))
         })
     })
+}
+
+/// Whether `wide` is sure to match every request that `narrow` does.
+pub(crate) fn contains(wide: &Match, narrow: &Match) -> bool {
+    let has_condition = |expression: &String| {
+        let mut conditions = narrow.match_conditions.iter();
+        conditions.any(|condition| condition.expression == *expression)
+    };
+    (narrow.rules.iter()).all(|rule| wide.rules.iter().any(|other| contains_rule(other, rule)))
+        && (wide.match_policy == MatchPolicy::Equivalent
+            || narrow.match_policy == MatchPolicy::Exact)
+        && wide.exclude_rules.is_empty()
+        && has_terms(&narrow.namespace_selector, &wide.namespace_selector)
+        && has_terms(&narrow.object_selector, &wide.object_selector)
+        && (wide.match_conditions.iter()).all(|condition| has_condition(&condition.expression))
+}
+
+pub(crate) fn contains_rule(wide: &Rule, narrow: &Rule) -> bool {
+    let mut resources = narrow.resources.iter().map(|name| split_resource(name));
+    (narrow.api_groups.iter()).all(|group| lists(&wide.api_groups, group))
+        && (narrow.api_versions.iter()).all(|version| lists(&wide.api_versions, version))
+        && (narrow.operations.iter()).all(|&operation| lists_operation(wide, operation))
+        && resources.all(|(resource, subresource)| lists_resource(wide, resource, subresource))
+        && wide.resource_names.is_empty()
+        && (wide.scope == Scope::Any || wide.scope == narrow.scope)
+}
+
+fn has_terms(selector: &LabelSelector, of: &LabelSelector) -> bool {
+    (of.match_labels.iter()).all(|(key, value)| selector.match_labels.get(key) == Some(value))
+        && (of.match_expressions.iter()).all(|term| selector.match_expressions.contains(term))
 }
