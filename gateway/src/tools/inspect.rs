@@ -189,12 +189,9 @@ impl Row {
     /// The resources, as kubectl names them.
     pub(crate) fn takes(&self) -> Vec<String> {
         let named = |rule: &Rule| {
-            let groups = rule.api_groups.iter();
-            let all = groups.flat_map(|group| {
-                rule.resources
-                    .iter()
-                    .map(move |name| qualified(name, group))
-            });
+            let groups = rule.api_groups.iter().map(|one| one.trim_matches('*'));
+            let all = groups
+                .flat_map(|group| (rule.resources.iter()).map(move |name| qualified(name, group)));
             Vec::from_iter(all)
         };
         let mut seen = std::collections::HashSet::new();

@@ -201,7 +201,7 @@ async fn hazards_have_a_place_and_fail_only_a_strict_check() {
         .await
         .success();
     assert!(
-        lenient.contains(":14:7: routes[0].match.rules: pods are covered but"),
+        lenient.contains(":15:7: routes[0].match.rules: pods are covered but"),
         "{lenient}"
     );
     let strict = cli(["check", "--strict", "--config", "-"])

@@ -212,7 +212,7 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
         assert_eq!(cluster.api().post(&path, &object).await.status, status);
     }
 
-    let output = inspect(cluster, "auditor", &["reader", "metrics"], "-o json").await;
+    let output = inspect(cluster, "tenant", &["reader", "metrics"], "-o json").await;
     let (report, raised) = (
         output.json(),
         cases.iter().filter(|case| !case.0.is_empty()),
@@ -251,12 +251,12 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
         [[1, 1, 0], [1, 0, 1]]
     );
 
-    let text = inspect(cluster, "auditor", &[], "").await.stdout;
+    let text = inspect(cluster, "tenant", &[], "").await.stdout;
     assert!(
         text.starts_with("NoEndpoints") && text.lines().count() < 64,
         "{text}"
     );
-    let all = inspect(cluster, "auditor", &[], "--all").await.stdout;
+    let all = inspect(cluster, "tenant", &[], "--all").await.stdout;
     assert!(cases.iter().all(|(_, name, _)| all.contains(name)), "{all}");
 }
 

@@ -1,6 +1,6 @@
 //! A report as one screen of text.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{Result, Write};
 
 use crate::cli::output::{self, BAD, CAUTION, FAINT, GOOD, STRONG, counted, inert, text_if};
@@ -133,7 +133,14 @@ fn subjects(findings: &[&Finding], names_all: bool) -> String {
 /// Prints the text after a label of 13 columns, and returns how many lines that took.
 fn wrapped(out: &mut impl Write, label: &str, text: &str) -> Result<usize> {
     let mut lines = Vec::<String>::new();
-    for word in inert(text).split(' ') {
+    // What stands in backticks is for copying, so it stays on one line.
+    let mut is_code = false;
+    let text = inert(text);
+    let words = text.split(|letter| {
+        is_code ^= letter == '`';
+        letter == ' ' && !is_code
+    });
+    for word in words {
         match lines
             .last_mut()
             .filter(|line| 13 + line.chars().count() + word.chars().count() < WIDTH)
@@ -157,11 +164,14 @@ fn table(out: &mut impl Write, report: &Report, shows_all: bool) -> Result<bool>
     );
     let mut rows = Vec::from_iter(report.webhooks.iter().chain(&report.policies));
     rows.sort_by_key(|row| worst.get(&row.subject).map_or(u8::MAX, |name| *name as u8));
-    let left = if shows_all {
-        0
-    } else {
-        rows.len().saturating_sub(ROWS)
-    };
+    let count = rows.len();
+    if !shows_all && count > ROWS {
+        // One large configuration must not push the others off the screen.
+        let mut seen = HashSet::new();
+        rows.retain(|row| seen.insert(&row.subject.configuration));
+        rows.truncate(ROWS);
+    }
+    let left = count - rows.len();
     let header = [
         "NAME",
         "TAKES",
@@ -175,11 +185,7 @@ fn table(out: &mut impl Write, report: &Report, shows_all: bool) -> Result<bool>
         "MANAGED BY",
     ];
     let mut cells = vec![header.map(String::from)];
-    cells.extend(
-        rows[..rows.len() - left]
-            .iter()
-            .map(|row| cells_of(row, shows_all).map(inert)),
-    );
+    cells.extend(rows.iter().map(|row| cells_of(row, shows_all).map(inert)));
     // A column that no row fills takes no room.
     let width = |column: usize| {
         let is_filled = cells[1..].iter().any(|row| !row[column].is_empty());
@@ -216,10 +222,11 @@ fn cells_of(row: &Row, is_whole: bool) -> [String; 10] {
         None => text.to_owned(),
     };
     let takes = match &row.takes()[..] {
-        [first, rest @ ..] if !rest.is_empty() && !is_whole => {
-            format!("{} +{}", cut(first, 14), rest.len())
+        [first, rest @ ..] if !is_whole => {
+            let more = format!(" +{}", rest.len());
+            cut(first.split('.').next().unwrap_or(first), 16) + text_if(!rest.is_empty(), &more)
         }
-        all => cut(&all.join(","), 18),
+        all => all.join(","),
     };
     let fails = match row.failure_policy {
         _ if row.is_parked => "parked",

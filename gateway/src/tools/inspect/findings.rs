@@ -116,7 +116,7 @@ fn one_replica(hook: &Hook<'_>, facts: &Facts) -> Option<String> {
             .is_some_and(|server| server.ready == Some(1))
     })?;
     Some(format!(
-        "it fails closed on one Pod behind {namespace}/{name}; run two, with a PodDisruptionBudget, or each loss of that Pod refuses the writes that it takes"
+        "it fails closed on one Pod behind {namespace}/{name}, so each loss of that Pod refuses the writes that it takes; run two, with a PodDisruptionBudget"
     ))
 }
 
@@ -152,7 +152,9 @@ fn abandoned(hook: &Hook<'_>, all: &[Hook<'_>], is_asleep: Option<bool>) -> Opti
     let parking = hook.written.parking()?;
     let gateway = Some((parking.namespace.clone(), parking.account.clone()));
     let entries = all.iter().filter(|other| {
-        other.service() == gateway && other.configuration.mutating == hook.configuration.mutating
+        other.written.is_gateways()
+            && other.service() == gateway
+            && other.configuration.mutating == hook.configuration.mutating
     });
     let registered = Vec::from_iter(entries.flat_map(|entry| &entry.matcher.rules));
     let is_registered = (hook.matcher.rules.iter())
