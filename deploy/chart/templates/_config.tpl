@@ -40,6 +40,11 @@ An included file can gain a selector with no upgrade of the release.
 
 {{/* A ClusterRole for the service account. Takes the root context, a suffix, the rules and any annotations. */}}
 {{- define "gateway.grant" -}}
+{{- include "gateway.role" . }}
+{{- include "gateway.binding" . }}
+{{- end -}}
+
+{{- define "gateway.role" -}}
 {{- $name := printf "%s-%s" (include "gateway.name" .root) .suffix }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -52,6 +57,10 @@ metadata:
   {{- end }}
 rules:
   {{- toYaml .rules | nindent 2 }}
+{{- end -}}
+
+{{- define "gateway.binding" -}}
+{{- $name := printf "%s-%s" (include "gateway.name" .root) .suffix }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -7,7 +7,7 @@ use admission_gateway_config::{Action, Config, Match, MatchCondition, Service};
 use super::webhook::Webhook;
 use crate::engine::routing::rule::coverage::contains;
 
-const START: &str = "!authorizer.serviceAccount(";
+const START: &str = "authorizer.serviceAccount(";
 
 /// The right that a parked webhook asks about.
 pub(crate) struct Parking {
@@ -17,24 +17,42 @@ pub(crate) struct Parking {
     pub(crate) verb: String,
 }
 
-/// `source` is as in `caBundleFrom`. The verb holds the URL, which the webhook and its backend have in common.
-pub(crate) fn condition(gateway: &Service, source: &str, url: &str) -> MatchCondition {
+/// `source` is as in `caBundleFrom`. The verb holds the URL, which the webhook and its backend have in common,
+/// and how many webhooks of the source have that URL, since all of them must be enforced.
+pub(crate) fn condition(
+    gateway: &Service,
+    source: &str,
+    url: &str,
+    count: usize,
+) -> MatchCondition {
     let (kind, name) = source.split_once('/').unwrap_or_default();
     let (namespace, account, url) = (&gateway.namespace, &gateway.name, url.replace('\'', r"\'"));
+    let may = |verb: &str| {
+        format!(
+            "{START}'{namespace}', '{account}').group('{ADMISSION_GROUP}').resource('{kind}s')\
+             .name('{name}').check('{verb}').allowed()"
+        )
+    };
     MatchCondition {
         name: "admission-gateway.internal/parked".into(),
+        // An account that may do anything, as in a cluster without RBAC, proves nothing by its right.
         expression: format!(
-            "{START}'{namespace}', '{account}').group('{ADMISSION_GROUP}').resource('{kind}s')\
-             .name('{name}').check('enforce:{url}').allowed()"
+            "!{} || {}",
+            may(&format!("enforce:{url}#{count}")),
+            may("anything")
         ),
     }
 }
 
 impl Parking {
     pub(crate) fn of(condition: &MatchCondition) -> Option<Self> {
-        let rest = condition.expression.trim().strip_prefix(START)?;
+        let rest = condition
+            .expression
+            .trim()
+            .strip_prefix('!')?
+            .strip_prefix(START)?;
         match Vec::from_iter(rest.split(['\'', '"']).skip(1).step_by(2))[..] {
-            [namespace, account, ADMISSION_GROUP, _, _, verb] => Some(Self {
+            [namespace, account, ADMISSION_GROUP, _, _, verb, ..] => Some(Self {
                 namespace: namespace.into(),
                 account: account.into(),
                 verb: verb.into(),
@@ -47,7 +65,7 @@ impl Parking {
 /// Says so if a parked webhook would take requests that the routes to its backend don't.
 pub(super) fn behind(config: &Config, source: &str, webhook: &Webhook) -> Option<String> {
     let verb = webhook.parking()?.verb;
-    let url = verb.strip_prefix("enforce:")?;
+    let (url, _) = verb.strip_prefix("enforce:")?.rsplit_once('#')?;
     let backends = config.backends.iter().filter(|backend| {
         let mut connection = backend.http.iter();
         connection.any(|to| {

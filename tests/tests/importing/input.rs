@@ -114,6 +114,14 @@ async fn a_bundle_is_copied_only_if_nothing_renews_it() {
             .success()
             .contains(&bundle)
     );
+    let needless = cli(["import", "--park"])
+        .stdin(document.to_string())
+        .run()
+        .await;
+    assert!(
+        needless.status == 2 && needless.stderr.contains("needs no parking"),
+        "{needless:?}"
+    );
     for (key, words) in [
         ("cert-manager.io/inject-ca-from", "park it"),
         ("meta.helm.sh/release-name", "managed by the Helm release"),
@@ -150,8 +158,8 @@ async fn a_parked_webhook_is_imported_as_if_it_were_not() {
     );
     let conditions = &patch["webhooks"][0]["matchConditions"];
     assert!(
-        conditions[0]["expression"].as_str().unwrap().ends_with(
-            ".name('images').check('enforce:https://images.policy.svc/check').allowed()"
+        conditions[0]["expression"].as_str().unwrap().contains(
+            ".name('images').check('enforce:https://images.policy.svc/check#1').allowed()"
         )
     );
     document["webhooks"][0]["matchConditions"] = conditions.clone();

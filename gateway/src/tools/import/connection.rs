@@ -3,22 +3,19 @@
 use admission_gateway_backends::tls;
 use admission_gateway_config::{Connection, Problem};
 use base64::prelude::*;
-use url::{Host, Url};
+use url::Host;
 
 use super::managers;
 use super::manifests::Origin;
 use crate::cluster::webhook::ClientConfig;
-
-pub(super) fn url(origin: Origin<'_>, written: &ClientConfig) -> Result<Url, Problem> {
-    (written.url()).map_err(|(key, why)| origin.problem(&format!("clientConfig{key}"), why))
-}
 
 pub(super) fn of(
     origin: Origin<'_>,
     written: &ClientConfig,
     notes: &mut Vec<String>,
 ) -> Result<Connection, Problem> {
-    let url = url(origin, written)?;
+    let url =
+        (written.url()).map_err(|(key, why)| origin.problem(&format!("clientConfig{key}"), why))?;
     let is_loopback = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),

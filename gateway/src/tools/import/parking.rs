@@ -16,16 +16,26 @@ pub(crate) fn patches(manifests: &Manifests, gateway: &Service) -> anyhow::Resul
         let source = configuration.source().filter(|_| obstacle.is_none());
         notes.extend(obstacle);
         let Some(source) = source else { continue };
-        let mut webhooks = Vec::new();
+        let mut urls = Vec::new();
         for origin in configuration.webhooks(unwanted) {
             let webhook = origin.decode(unwanted).map_err(Problems)?;
-            if !webhook.is_gateways() && !webhook.matcher(&mut Vec::new()).rules.is_empty() {
-                let url = connection::url(origin, &webhook.client_config)
-                    .map_err(|one| Problems(vec![one]))?;
-                let condition = parking::condition(gateway, &source, url.as_str());
-                webhooks.push(json!({"name": webhook.name, "matchConditions": [condition]}));
+            if webhook.is_gateways() || webhook.matcher(&mut Vec::new()).rules.is_empty() {
+                continue;
+            }
+            let to = connection::of(origin, &webhook.client_config, &mut Vec::new());
+            let to = to.map_err(|one| Problems(vec![one]))?;
+            match to.url.filter(|_| to.ca_bundle_from.is_some()) {
+                Some(url) => urls.push((webhook.name, url)),
+                None => notes.push(format!(
+                    "{} needs no parking, since nothing renews its CA; delete it instead",
+                    webhook.name
+                )),
             }
         }
+        let webhooks = Vec::from_iter(urls.iter().map(|(name, url)| {
+            let count = urls.iter().filter(|other| other.1 == *url).count();
+            json!({"name": name, "matchConditions": [parking::condition(gateway, &source, url, count)]})
+        }));
         if !webhooks.is_empty() {
             let (version, metadata) = (
                 format!("{ADMISSION_GROUP}/v1"),
