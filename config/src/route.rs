@@ -272,7 +272,7 @@ pub fn split_resource(written: &str) -> (&str, &str) {
 
 impl Rule {
     /// Whether `apiGroups` holds the group or the wildcard.
-    pub(crate) fn takes_group(&self, group: &str) -> bool {
+    pub fn takes_group(&self, group: &str) -> bool {
         self.api_groups.iter().any(|one| one == group || one == "*")
     }
 

@@ -26,6 +26,8 @@ pub(crate) struct Report {
     pub(crate) policies: Vec<Row>,
     /// What could not be read, and why.
     pub(crate) unseen: Vec<String>,
+    #[serde(skip)]
+    pub(crate) is_of_cluster: bool,
 }
 
 /// The worst first.
@@ -86,7 +88,7 @@ struct Hook<'a> {
 }
 
 impl Report {
-    /// Fails with what the API server would refuse.
+    /// Fails on a webhook that can't be decoded.
     pub(crate) async fn of(
         manifests: &Manifests,
         mut facts: Facts,
@@ -117,7 +119,7 @@ impl Report {
         }
         policies::add(&mut report, &facts);
         report.findings.sort_by_key(|finding| finding.name);
-        report.unseen = facts.unseen();
+        (report.unseen, report.is_of_cluster) = (facts.unseen(), facts.is_live());
         Ok(report)
     }
 

@@ -147,6 +147,8 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
     let open = || json!({"failurePolicy": "Ignore"});
     let takes = |group, resources: &[&str]| json!({"rules": [rule(group, resources)]});
     let selects = |key: &str, operator: &str, value: &str| json!({"matchExpressions": [{"key": key, "operator": operator, "values": [value]}]});
+    let unless = |expression| json!({"matchConditions": [{"name": "a", "expression": expression}]});
+    let scoped = |scope| json!({"timeoutSeconds": 20, "rules": [merged(rule("example.org", &["*"]), json!({"scope": scope}))]});
     let opt_in = || json!({"objectSelector": selects("opt", "In", "in")});
     let slow = |resource, operator| json!({"timeoutSeconds": 20, "rules": [rule("", &[resource])], "objectSelector": selects("a", operator, "b")});
     #[rustfmt::skip]
@@ -166,6 +168,11 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
         ("Lockout", "system", vec![only_in("kube-system")]),
         ("", "system-open", vec![only_in("kube-system"), open()]),
         ("", "system-labelled", vec![only_in("kube-system"), json!({"namespaceSelector": selects("skip", "NotIn", "yes")})]),
+        ("", "system-by-user", vec![only_in("kube-system"), unless("request.userInfo.username == 'a'")]),
+        ("", "system-by-name", vec![only_in("kube-system"), unless("!request.namespace.startsWith('kube-')")]),
+        ("Lockout", "system-by-kind", vec![only_in("kube-system"), unless("request.resource.resource != 'x'")]),
+        ("Lockout", "leases", vec![takes("coordination.k8s.io", &["leases"])]),
+        ("", "own-leases", vec![only_in("hooks"), takes("coordination.k8s.io", &["leases"])]),
         ("Lockout", "itself", vec![only_in("hooks")]),
         ("", "not-itself", vec![only_in("hooks"), json!({"objectSelector": selects("role", "NotIn", "hook")})]),
         ("Lockout", "calico", vec![only_in("calico-system")]),
@@ -176,6 +183,7 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
         ("", "some-nodes", vec![takes("", &["nodes"]), opt_in()]),
         ("Bypass", "no-debug", vec![behind("one"), open(), takes("", &["pods"])]),
         ("Secrets", "wildcard", vec![takes("", &["*"]), opt_in()]),
+        ("Secrets", "namesake", vec![json!({"rules": [rule("", &["*"]), rule("example.com", &["secrets"])]}), opt_in()]),
         ("", "named", vec![takes("", &["secrets"]), opt_in()]),
         ("NoEffect", "removed", vec![takes("extensions", &["ingresses"])]),
         ("NoEffect", "no-rules", vec![json!({"rules": null})]),
@@ -188,6 +196,8 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
         ("", "gateway", vec![json!({"name": "validate.admission-gateway.internal"}), takes("example.com", &["enforced-things"])]),
         ("Timeouts", "mutator-a", vec![slow("resourcequotas", "In")]),
         ("", "mutator-b", vec![slow("resourcequotas", "In"), json!({"timeoutSeconds": 15})]),
+        ("", "mutator-scope-a", vec![scoped("Cluster")]),
+        ("", "mutator-scope-b", vec![scoped("Namespaced")]),
         ("", "mutator-apart-a", vec![slow("replicationcontrollers", "In")]),
         ("", "mutator-apart-b", vec![slow("replicationcontrollers", "NotIn")]),
     ];
@@ -251,6 +261,22 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
         [[1, 1, 0], [1, 0, 1]]
     );
 
+    let mut without_pods = role(
+        "no-pods",
+        json!({"apiGroups": ["admissionregistration.k8s.io", "discovery.k8s.io"], "resources": ["*"], "verbs": ["list"]}),
+    );
+    let services = json!({"apiGroups": [""], "resources": ["services"], "verbs": ["get"]});
+    without_pods["rules"].as_array_mut().unwrap().push(services);
+    cluster.apply(without_pods).await;
+    let partly = inspect(cluster, "viewer", &["no-pods"], "-o json")
+        .await
+        .json();
+    assert!(found(&partly).contains("not-ready NoEndpoints"), "{partly}");
+    assert!(
+        partly["unseen"].to_string().contains("own Pods: "),
+        "{partly}"
+    );
+
     let text = inspect(cluster, "tenant", &[], "").await.stdout;
     assert!(
         text.starts_with("NoEndpoints") && text.lines().count() < 64,
@@ -279,9 +305,8 @@ async fn it_says_what_it_may_not_see_and_copes_with_500_webhooks() {
     let viewer = inspect(cluster, "viewer", &["system:aggregate-to-view"], "").await;
     assert_eq!(viewer.status, 2);
     assert!(
-        viewer
-            .stdout
-            .contains("not seen     mutatingwebhookconfigurations:"),
+        viewer.stdout.starts_with("not seen ")
+            && viewer.stdout.contains("mutatingwebhookconfigurations"),
         "{viewer:?}"
     );
     let reader = inspect(cluster, "reader", &["reader"], "-o json")

@@ -28,10 +28,15 @@ async fn what_an_installation_fills_in_is_no_finding() {
     let servers = [
         server("two", 2.into()),
         server("one", Value::Null),
+        server("one", Value::Null),
         server("scaled", Value::Null),
     ];
     let files = list(servers.concat().into_iter().chain([
         scaler,
+        json!({
+            "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicy", "metadata": {"name": "groupless"},
+            "spec": {"matchConstraints": {"resourceRules": [rule("", &["deployments"])]}},
+        }),
         configuration("Validating", "no-ca-yet", &[]),
         configuration("Validating", "no-rules-yet", &[json!({"rules": null})]),
         configuration("Validating", "elsewhere", &[behind("other")]),
@@ -52,7 +57,11 @@ async fn what_an_installation_fills_in_is_no_finding() {
     let report = inspect("json").await.json();
     assert_eq!(
         Vec::from_iter(found(&report)),
-        ["everywhere Lockout", "single OneReplica"]
+        [
+            "everywhere Lockout",
+            "groupless NoEffect",
+            "single OneReplica"
+        ]
     );
     assert_eq!(
         report["unseen"],

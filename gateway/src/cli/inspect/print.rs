@@ -26,11 +26,16 @@ pub(super) fn text(report: &Report, shows_all: bool) -> Result<()> {
         is_cut |= of_one_kind(&mut out, findings, share)?;
     }
     is_cut |= table(&mut out, report, shows_all)?;
-    for unseen in &report.unseen {
+    let mut unseen = report.unseen.clone();
+    if !shows_all && unseen.len() > 1 {
+        let things = unseen.iter().filter_map(|one| one.split(": ").next());
+        (unseen, is_cut) = (vec![listed(&Vec::from_iter(things))], true);
+    }
+    for text in unseen {
         wrapped(
             &mut out,
             &format!("{CAUTION}not seen{CAUTION:#}     "),
-            unseen,
+            &text,
         )?;
     }
     let (style, policies) = (
@@ -39,8 +44,9 @@ pub(super) fn text(report: &Report, shows_all: bool) -> Result<()> {
     );
     writeln!(
         out,
-        "{style}{}{style:#} in {} and {policies} {}{}",
+        "{style}{}{style:#} in {}{} and {policies} {}{}",
         counted(report.findings.len(), "finding"),
+        text_if(report.is_of_cluster, "the cluster's "),
         counted(report.webhooks.len(), "webhook"),
         if policies == 1 { "policy" } else { "policies" },
         text_if(is_cut, "; --all shows the rest"),
@@ -183,6 +189,7 @@ fn table(out: &mut impl Write, report: &Report, shows_all: bool) -> Result<bool>
         "DENIED",
         "FAILED",
         "MANAGED BY",
+        "CONFIGURATION",
     ];
     let mut cells = vec![header.map(String::from)];
     cells.extend(rows.iter().map(|row| cells_of(row, shows_all).map(inert)));
@@ -195,7 +202,11 @@ fn table(out: &mut impl Write, report: &Report, shows_all: bool) -> Result<bool>
             .max()
             .filter(|_| is_filled)
     };
-    let widths: [_; 10] = std::array::from_fn(width);
+    let mut used = 0;
+    let widths: [_; 11] = std::array::from_fn(|column| {
+        used += width(column).unwrap_or(0);
+        width(column).filter(|_| shows_all || used <= WIDTH + 2)
+    });
     for (number, row) in cells.iter().enumerate().filter(|_| !rows.is_empty()) {
         let line = String::from_iter(
             row.iter()
@@ -213,10 +224,10 @@ fn table(out: &mut impl Write, report: &Report, shows_all: bool) -> Result<bool>
         writeln!(out, "{FAINT}and {left} more{FAINT:#}")?;
     }
     write!(out, "{}", text_if(!rows.is_empty(), "\n"))?;
-    Ok(left > 0)
+    Ok(left > 0 || !shows_all && used > WIDTH + 2)
 }
 
-fn cells_of(row: &Row, is_whole: bool) -> [String; 10] {
+fn cells_of(row: &Row, is_whole: bool) -> [String; 11] {
     let cut = |text: &str, most: usize| match text.char_indices().nth(most).filter(|_| !is_whole) {
         Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
         None => text.to_owned(),
@@ -245,6 +256,13 @@ fn cells_of(row: &Row, is_whole: bool) -> [String; 10] {
         calls.map(|calls| calls.rejections.to_string()),
         calls.map(|calls| calls.failures.to_string()),
         (row.managed_by.as_ref()).map(|who| cut(who.trim_start_matches("the "), 28)),
+        is_whole.then(|| {
+            format!(
+                "{}/{}",
+                row.subject.kind.to_lowercase(),
+                row.subject.configuration
+            )
+        }),
     ];
     cells.map(Option::unwrap_or_default)
 }

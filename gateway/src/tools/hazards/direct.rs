@@ -4,17 +4,26 @@ use admission_gateway_config::{Match, Route};
 
 use super::gaps::{BYPASSES, unlabelled_subresources};
 use super::{Place, ResolvedRoute, clauses, no_effect, outage, secrets};
-use crate::engine::routing::rule::coverage::mentions;
+use crate::engine::routing::rule::coverage::{covers_namespace, mentions};
 use crate::text::listed;
 
-/// Whether it is sure to be asked about these Pods. A condition that looks into them may leave them out.
+/// A condition that looks at more than the resource may leave out what recovery needs.
+fn may_be_narrowed(matcher: &Match) -> bool {
+    let clues = ["object", "request.name", "userinfo", "authorizer"];
+    clues.into_iter().any(|word| mentions(matcher, word))
+}
+
+/// Whether it is sure to be asked about these Pods.
 pub(crate) fn takes_pods(matcher: &Match, place: &Place) -> bool {
-    outage::takes_pods(matcher, place) && !mentions(matcher, "object")
+    outage::takes_pods(matcher, place) && !may_be_narrowed(matcher)
 }
 
 /// For one that fails closed.
 pub(crate) fn locked_resources(matcher: &Match) -> Option<String> {
-    let found = outage::critical_resources(matcher).filter(|_| !mentions(matcher, "object"));
+    let has_system_leases =
+        covers_namespace(matcher, "kube-system") || covers_namespace(matcher, "kube-node-lease");
+    let found = outage::critical_resources(matcher)
+        .filter(|one| !may_be_narrowed(matcher) && (one.1 != "leases" || has_system_leases));
     let (names, consequences): (Vec<_>, Vec<_>) = found.map(|one| (one.1, one.2)).unzip();
     (!names.is_empty()).then(|| {
         format!(

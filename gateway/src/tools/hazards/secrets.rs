@@ -9,7 +9,8 @@ use crate::tools::exempts_resource;
 /// The rule that takes Secrets although nothing names them.
 pub(super) fn wildcard(matcher: &Match) -> Option<usize> {
     use Operation::{Create, Delete, Update};
-    let mut named = matcher.rules.iter().flat_map(|rule| &rule.resources);
+    let core = matcher.rules.iter().filter(|rule| rule.takes_group(""));
+    let mut named = core.flat_map(|rule| &rule.resources);
     let is_deliberate = named.any(|written| written == "secrets") || mentions(matcher, "secret");
     let mut rules = matcher.rules.iter();
     (rules.position(|rule| takes(rule, "", "secrets", &[Create, Update, Delete])))

@@ -141,7 +141,10 @@ impl Facts {
         let reads = stream::iter(services)
             .map(async |service| (servers::in_cluster(&client, &service).await, service));
         for (found, service) in reads.buffered(READS_AT_ONCE).collect::<Vec<_>>().await {
-            let found = self.seen("some Services", found);
+            let mut found = self.seen("some Services", found);
+            if let Some(error) = found.as_mut().and_then(|server| server.unread_pods.take()) {
+                self.seen::<()>("some webhooks' own Pods", Err(error));
+            }
             self.servers.extend(found.map(|found| (service, found)));
         }
         let parked = hooks.iter().filter_map(|hook| hook.written.parking());

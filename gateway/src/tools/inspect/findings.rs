@@ -1,5 +1,7 @@
 //! What is dangerous about one webhook.
 
+use std::iter::repeat;
+
 use admission_gateway_config::Operator;
 use admission_gateway_config::builtin::NAME_LABEL;
 use jiff::{SignedDuration, Timestamp};
@@ -17,69 +19,63 @@ pub(super) fn of(
     facts: &Facts,
     now: Timestamp,
 ) -> Vec<(Name, String)> {
-    let (matcher, mut found) = (&hook.matcher, Vec::new());
-    let mut add = |name, messages: Vec<String>| {
-        found.extend(messages.into_iter().map(|message| (name, message)))
-    };
-    for dead in &hook.dead {
-        add(
-            Name::NoEffect,
-            vec![format!(
-                "its {}; mend that, or take it out",
-                dead.replace("; ", ": ")
-            )],
-        );
-    }
+    let matcher = &hook.matcher;
+    let mut found = Vec::from_iter(
+        hook.dead
+            .iter()
+            .map(|note| (Name::NoEffect, dead_rule(note))),
+    );
     if matcher.rules.is_empty() {
         // In files, its operator is going to fill them in.
-        let idle = "it has no rules, so it is never called; see why its operator has not filled them in, or delete it";
-        add(
-            Name::NoEffect,
-            Vec::from_iter((facts.is_live() && hook.dead.is_empty()).then(|| idle.into())),
-        );
+        if facts.is_live() && hook.dead.is_empty() {
+            let idle = "it has no rules, so it is never called; see why its operator has not filled them in, or delete it";
+            found.push((Name::NoEffect, idle.into()));
+        }
         return found;
     }
     let is_asleep = facts.is_asleep(hook);
-    add(Name::NoEndpoints, Vec::from_iter(unreachable(hook, facts)));
-    add(
-        Name::Certificate,
-        Vec::from_iter(certificate(hook, facts, now)),
-    );
-    add(
-        Name::Parked,
-        Vec::from_iter(abandoned(hook, all, is_asleep).filter(|_| facts.is_live())),
-    );
-    add(Name::FailingOpen, Vec::from_iter(failing_open(hook, facts)));
-    if hook.fails_closed() {
-        add(Name::OneReplica, Vec::from_iter(one_replica(hook, facts)));
-    }
-    if hook.fails_closed() && is_asleep != Some(true) {
-        add(Name::Lockout, Vec::from_iter(locked_pods(hook, facts)));
-        add(
-            Name::Lockout,
-            Vec::from_iter(direct::locked_resources(matcher)),
-        );
-    }
+    let can_block = hook.fails_closed() && is_asleep != Some(true);
     // An entry of a gateway is wider than its routes, which `check` looks at.
-    if !hook.written.is_gateways() {
-        add(Name::Secrets, Vec::from_iter(direct::secrets(matcher)));
-        add(Name::NoEffect, direct::without_effect(matcher));
-        if !hook.configuration.mutating {
-            let same_server = all.iter().filter(|other| {
-                !other.configuration.mutating
-                    && other.service() == hook.service()
-                    && other.written.client_config.url == hook.written.client_config.url
-            });
-            add(
-                Name::Bypass,
-                direct::bypasses(
-                    matcher,
-                    &Vec::from_iter(same_server.map(|other| &other.matcher)),
-                ),
-            );
-        }
+    let is_direct = !hook.written.is_gateways();
+    #[rustfmt::skip]
+    let single = [
+        (Name::NoEndpoints, unreachable(hook, facts)),
+        (Name::Certificate, certificate(hook, facts, now)),
+        (Name::Parked, abandoned(hook, all, is_asleep).filter(|_| facts.is_live())),
+        (Name::FailingOpen, failing_open(hook, facts)),
+        (Name::OneReplica, one_replica(hook, facts).filter(|_| hook.fails_closed())),
+        (Name::Lockout, locked_pods(hook, facts).filter(|_| can_block)),
+        (Name::Lockout, direct::locked_resources(matcher).filter(|_| can_block)),
+        (Name::Secrets, direct::secrets(matcher).filter(|_| is_direct)),
+    ];
+    found.extend(
+        single
+            .into_iter()
+            .filter_map(|(name, message)| Some((name, message?))),
+    );
+    if is_direct {
+        found.extend(repeat(Name::NoEffect).zip(direct::without_effect(matcher)));
+    }
+    if is_direct && !hook.configuration.mutating {
+        let same_server = all.iter().filter(|other| {
+            !other.configuration.mutating
+                && other.service() == hook.service()
+                && other.written.client_config.url == hook.written.client_config.url
+        });
+        let beside = Vec::from_iter(same_server.map(|other| &other.matcher));
+        found.extend(repeat(Name::Bypass).zip(direct::bypasses(matcher, &beside)));
     }
     found
+}
+
+/// Rewords a note of `Rule::pruned`, since nothing is taken out here.
+pub(super) fn dead_rule(note: &str) -> String {
+    let (rule, fault) = (note.split(' ').next(), note.split_once(": "));
+    let (rule, (_, fault)) = (rule.unwrap_or_default(), fault.unwrap_or_default());
+    format!(
+        "in its {rule}, {}; mend that, or take it out",
+        fault.replace("; ", ": ")
+    )
 }
 
 fn consequence(hook: &Hook<'_>) -> &'static str {
@@ -154,6 +150,7 @@ fn abandoned(hook: &Hook<'_>, all: &[Hook<'_>], is_asleep: Option<bool>) -> Opti
     let entries = all.iter().filter(|other| {
         other.written.is_gateways()
             && other.service() == gateway
+            && (other.fails_closed() || !hook.fails_closed())
             && other.configuration.mutating == hook.configuration.mutating
     });
     let registered = Vec::from_iter(entries.flat_map(|entry| &entry.matcher.rules));
@@ -161,10 +158,8 @@ fn abandoned(hook: &Hook<'_>, all: &[Hook<'_>], is_asleep: Option<bool>) -> Opti
         .all(|rule| registered.iter().any(|wide| contains_rule(wide, rule)));
     let state = match (is_asleep, is_registered) {
         (Some(false), _) => "no longer enforces it, so it has woken",
-        (Some(true), false) => {
-            "is not registered for all that it takes, so those writes pass unchecked"
-        }
-        (None, false) => "is not registered for all that it takes",
+        (Some(true), false) => "does not enforce all that it takes, so those writes pass unchecked",
+        (None, false) => "does not enforce all that it takes",
         (_, true) => return None,
     };
     Some(format!(

@@ -1,7 +1,8 @@
 //! The policies that the API server evaluates itself.
 
-use admission_gateway_config::{FailurePolicy, Match};
+use admission_gateway_config::{FailurePolicy, Match, Rule};
 
+use super::findings::dead_rule;
 use super::{Facts, Name, Report, Row, Subject};
 use crate::engine::json::{items, text};
 use crate::tools::hazards::direct;
@@ -20,12 +21,19 @@ pub(super) fn add(report: &mut Report, facts: &Facts) {
             let constraints = &spec["matchConstraints"];
             let rules = |key| {
                 items(&constraints[key])
-                    .flat_map(|rule| serde_json::from_value(rule.clone()))
-                    .collect()
+                    .flat_map(|rule| serde_json::from_value::<Rule>(rule.clone()))
             };
+            let mut dead = Vec::new();
+            let live = rules("resourceRules")
+                .enumerate()
+                .filter_map(|(index, rule)| {
+                    rule.pruned(|note| {
+                        dead.push(dead_rule(&format!("resourceRules[{index}] {note}")))
+                    })
+                });
             let matcher = Match {
-                rules: rules("resourceRules"),
-                exclude_rules: rules("excludeResourceRules"),
+                rules: live.collect(),
+                exclude_rules: rules("excludeResourceRules").collect(),
                 namespace_selector: serde_json::from_value(
                     constraints["namespaceSelector"].clone(),
                 )
@@ -48,7 +56,11 @@ pub(super) fn add(report: &mut Report, facts: &Facts) {
                     "no binding names it, so it enforces nothing; add a {binding}, or delete it"
                 )
             });
-            for message in unbound.into_iter().chain(direct::without_effect(&matcher)) {
+            for message in unbound
+                .into_iter()
+                .chain(dead)
+                .chain(direct::without_effect(&matcher))
+            {
                 report.add(Name::NoEffect, subject.clone(), message);
             }
             report.policies.push(Row {

@@ -1,6 +1,6 @@
 //! What stands behind a webhook's Service.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use admission_gateway_backends::Labels;
 use anyhow::Context;
@@ -19,6 +19,8 @@ pub(super) struct Server {
     pub(super) ready: Option<usize>,
     /// `None` if it has no Pods that can be seen.
     pub(super) pod_labels: Option<Labels>,
+    /// Why its Pods could not be read.
+    pub(super) unread_pods: Option<anyhow::Error>,
 }
 
 impl Server {
@@ -79,16 +81,15 @@ pub(super) async fn in_cluster(
     let selector = labels(&service["spec"]["selector"]);
     if !selector.is_empty() {
         let terms = Vec::from_iter(selector.iter().map(|(key, value)| format!("{key}={value}")));
-        let pods: Value = api::get(
-            client,
-            &(selected("", "pods", &terms.join(",")) + "&limit=1"),
-        )
-        .await?;
-        server.pod_labels = Some(
-            pods["items"]
-                .get(0)
-                .map_or(selector, |pod| labels(&pod["metadata"]["labels"])),
-        );
+        let path = selected("", "pods", &terms.join(",")) + "&limit=1";
+        match api::get::<Value>(client, &path).await {
+            Ok(pods) => {
+                let first = pods["items"].get(0);
+                server.pod_labels =
+                    Some(first.map_or(selector, |pod| labels(&pod["metadata"]["labels"])));
+            }
+            Err(error) => server.unread_pods = Some(error),
+        }
     }
     server.service = Some(service);
     Ok(server)
@@ -114,7 +115,8 @@ pub(super) fn in_files(
         service: Some(service.clone()),
         ..Server::default()
     };
-    let mut counts = Vec::new();
+    // Of a workload that is given twice, the later one counts.
+    let mut counts = HashMap::new();
     for workload in ["DaemonSet", "Deployment", "StatefulSet"]
         .into_iter()
         .flat_map(beside)
@@ -129,14 +131,15 @@ pub(super) fn in_files(
             let scaler =
                 scalers.find(|one| one["scaleTargetRef"]["name"] == workload["metadata"]["name"]);
             let asked = scaler.map_or(&workload["spec"]["replicas"], |one| &one["minReplicas"]);
-            counts.push(
+            counts.insert(
+                (text(&workload["kind"]), text(&workload["metadata"]["name"])),
                 (workload["kind"] != "DaemonSet").then(|| asked.as_u64().unwrap_or(1) as usize),
             );
             server.pod_labels = Some(own);
         }
     }
     server.ready = (!counts.is_empty())
-        .then(|| counts.into_iter().sum())
+        .then(|| counts.into_values().sum())
         .flatten();
     Ok(server)
 }

@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
-use admission_gateway_config::{LabelSelector, Operation, Operator, Requirement};
+use admission_gateway_config::{LabelSelector, Operation, Operator, Requirement, Scope};
 
 use super::{Facts, Hook};
-use crate::engine::routing::rule::coverage::{combinations, covers};
+use crate::engine::routing::rule::coverage::{combinations, takes};
 use crate::text::listed;
 use crate::tools::hazards::contradicted_label;
 use crate::tools::qualified;
 
 /// The API server gives up on a write after so long.
-const DEADLINE_SECONDS: u32 = 34;
+const DEADLINE_SECONDS: u64 = 34;
 /// More would add nothing to the finding, and cost much.
 const MAX_TOGETHER: usize = 40;
 
@@ -32,18 +32,20 @@ pub(super) fn outlasting<'a>(hooks: &'a [Hook<'a>], facts: &Facts) -> Vec<(&'a H
     let writes = rules
         .flat_map(combinations)
         .filter(|one| one.2 != Operation::Connect);
+    let writes = writes.flat_map(|write| [(write, Scope::Namespaced), (write, Scope::Cluster)]);
     let (mut found, mut seen, mut tried) = (Vec::new(), HashSet::new(), HashSet::new());
-    for (group, resource, operation) in writes.filter(|write| tried.insert(*write)) {
-        let asked = Vec::from_iter(
-            mutators
-                .iter()
-                .copied()
-                .filter(|hook| covers(&hook.matcher, group, resource, &[operation])),
-        );
+    for ((group, resource, operation), scope) in writes.filter(|write| tried.insert(*write)) {
+        let asked = Vec::from_iter(mutators.iter().copied().filter(|hook| {
+            let mut rules = hook.matcher.rules.iter();
+            rules.any(|rule| {
+                [scope, Scope::Any].contains(&rule.scope)
+                    && takes(rule, group, resource, &[operation])
+            })
+        }));
         let seconds = |all: &[&Hook<'_>]| {
             all.iter()
-                .map(|hook| hook.written.timeout_seconds())
-                .sum::<u32>()
+                .map(|hook| u64::from(hook.written.timeout_seconds()))
+                .sum::<u64>()
         };
         let mut sets = (0..asked.len().min(MAX_TOGETHER)).map(|first| together(&asked[first..]));
         let Some(set) = sets.find(|set| seconds(set) > DEADLINE_SECONDS) else {
