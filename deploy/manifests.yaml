@@ -102,6 +102,7 @@ metadata:
   annotations: {"argocd.argoproj.io/sync-wave":"2"}
 rules:
   []
+
 ---
 # Source: admission-gateway/templates/registration.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -139,21 +140,6 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [openreports.io], resources: [reports], verbs: [get, list, watch]}
-
----
-# Source: admission-gateway/templates/moved-webhooks.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: admission-gateway-parking
-  labels:
-    app.kubernetes.io/name: admission-gateway
-    app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
-  annotations: {"argocd.argoproj.io/sync-wave":"2"}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: admission-gateway-parking}
-subjects:
-  - {kind: ServiceAccount, namespace: "admission-gateway", name: admission-gateway}
 
 ---
 # Source: admission-gateway/templates/registration.yaml

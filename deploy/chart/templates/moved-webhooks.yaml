@@ -51,16 +51,14 @@
 {{- end }}
 
 {{- /* The role is there even when it is empty, since a failed upgrade, or an installer that does not prune, would leave the old one. */}}
-{{- if not (lookup "v1" "Namespace" "" "default") }}
 {{- /* Argo CD applies the last wave last, and deletes it first. */}}
-{{- include "gateway.grant" (dict "root" . "suffix" "parking" "rules" $rules "annotations" (dict "argocd.argoproj.io/sync-wave" "2")) }}
-{{- else }}
+{{- $grant := dict "root" . "suffix" "parking" "rules" $rules "annotations" (dict "argocd.argoproj.io/sync-wave" "2") }}
+{{- include "gateway.role" $grant }}
+{{- $isHelm := lookup "v1" "Namespace" "" "default" }}
 {{- /* Helm binds it only after an upgrade has succeeded. A rollback can't tell what the replicas run, so it binds nothing. */}}
-{{- $hook := dict "helm.sh/hook" "post-install,post-upgrade" }}
-{{- include "gateway.role" (dict "root" . "suffix" "parking" "rules" $rules) }}
-{{- if and $rules (not $binding) }}
-{{- include "gateway.binding" (dict "root" . "suffix" "parking" "annotations" $hook) }}
-{{- end }}
+{{- if $isHelm }}{{ $_ := set $grant "annotations" (dict "helm.sh/hook" "post-install,post-upgrade") }}{{ end }}
+{{- if and $rules (not $binding) }}{{ include "gateway.binding" $grant }}{{ end }}
+{{- if and $isHelm (or $rules $binding) }}
 ---
 # Helm puts this in the binding's place and deletes it, so parked webhooks wake before the routes change.
 apiVersion: rbac.authorization.k8s.io/v1

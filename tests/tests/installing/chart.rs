@@ -111,6 +111,7 @@ async fn each_feature_brings_only_its_own_role() {
     ] {
         let objects = objects(&values).await;
         let roles = of_kind(&objects, "ClusterRole").into_iter();
+        let roles = roles.filter(|role| role["rules"] != json!([]));
         let names = roles.filter_map(|role| role["metadata"]["name"].as_str()?.rsplit('-').next());
         // The role that lets `view` read Reports is bound to no account of the gateway's.
         let names = names.filter(|name| *name != "reports");
