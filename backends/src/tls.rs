@@ -23,8 +23,8 @@ use rustls::{ClientConfig, RootCertStore};
 use self::certificate::Certificate;
 use self::chain::Trusted;
 pub use self::errors::explained;
-use self::following::Following;
 pub use self::following::follow;
+use self::verifier::Following;
 use self::verifier::Verifier;
 
 static SYSTEM_CAS: LazyLock<Vec<CertificateDer<'static>>> =

@@ -11,11 +11,18 @@ use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, 
 use super::certificate::{Certificate, Role};
 use super::chain::Trusted;
 use super::errors::refusal;
-use super::names;
+use super::{following, names};
 
 #[derive(Debug)]
 pub(super) struct Verifier {
     trusted: Trusted,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+/// Trusts whatever CAs a `caBundleFrom` has at the time of the handshake.
+#[derive(Debug)]
+pub(super) struct Following {
+    source: String,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -39,6 +46,15 @@ impl Verifier {
         let leaf = Certificate::parse(leaf).map_err(refusal)?;
         let verified = (self.trusted).verify(&leaf, sent, role, now, self.algorithms.all);
         verified.map(|()| leaf).map_err(refusal)
+    }
+}
+
+impl Following {
+    pub(super) fn new(source: &str) -> Arc<Self> {
+        Arc::new(Self {
+            source: source.into(),
+            algorithms: super::provider().signature_verification_algorithms,
+        })
     }
 }
 
@@ -92,6 +108,23 @@ impl ServerCertVerifier for Verifier {
         let leaf = self.verify(leaf, sent, Role::Server, now)?;
         names::check_host(&leaf, host).map_err(refusal)?;
         Ok(ServerCertVerified::assertion())
+    }
+
+    handshake_signatures!();
+}
+
+impl ServerCertVerifier for Following {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        sent: &[CertificateDer<'_>],
+        host: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let unread = || refusal(format!("the CAs of {} could not be read", self.source));
+        let latest = following::latest(&self.source).ok_or_else(unread)?;
+        latest.verify_server_cert(leaf, sent, host, ocsp, now)
     }
 
     handshake_signatures!();
