@@ -196,6 +196,7 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
         ("", "gateway", vec![json!({"name": "validate.admission-gateway.internal"}), takes("example.com", &["enforced-things"])]),
         ("Timeouts", "mutator-a", vec![slow("resourcequotas", "In")]),
         ("", "mutator-b", vec![slow("resourcequotas", "In"), json!({"timeoutSeconds": 15})]),
+        ("", "mutator-c", vec![json!({"timeoutSeconds": 1, "rules": [merged(rule("", &["resourcequotas"]), json!({"scope": "Namespaced"}))]})]),
         ("", "mutator-scope-a", vec![scoped("Cluster")]),
         ("", "mutator-scope-b", vec![scoped("Namespaced")]),
         ("", "mutator-apart-a", vec![slow("replicationcontrollers", "In")]),
@@ -276,6 +277,9 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
         partly["unseen"].to_string().contains("own Pods: "),
         "{partly}"
     );
+
+    let findings = report["findings"].as_array().unwrap().iter();
+    assert_eq!(findings.filter(|one| one["name"] == "Timeouts").count(), 1);
 
     let text = inspect(cluster, "tenant", &[], "").await.stdout;
     assert!(

@@ -32,22 +32,25 @@ pub(super) fn outlasting<'a>(hooks: &'a [Hook<'a>], facts: &Facts) -> Vec<(&'a H
     let writes = rules
         .flat_map(combinations)
         .filter(|one| one.2 != Operation::Connect);
-    let writes = writes.flat_map(|write| [(write, Scope::Namespaced), (write, Scope::Cluster)]);
     let (mut found, mut seen, mut tried) = (Vec::new(), HashSet::new(), HashSet::new());
-    for ((group, resource, operation), scope) in writes.filter(|write| tried.insert(*write)) {
-        let asked = Vec::from_iter(mutators.iter().copied().filter(|hook| {
-            let mut rules = hook.matcher.rules.iter();
-            rules.any(|rule| {
-                [scope, Scope::Any].contains(&rule.scope)
-                    && takes(rule, group, resource, &[operation])
-            })
-        }));
+    for (group, resource, operation) in writes.filter(|write| tried.insert(*write)) {
+        let asked = [Scope::Namespaced, Scope::Cluster].map(|scope| {
+            Vec::from_iter(mutators.iter().copied().filter(|hook| {
+                let mut rules = hook.matcher.rules.iter();
+                rules.any(|rule| {
+                    [scope, Scope::Any].contains(&rule.scope)
+                        && takes(rule, group, resource, &[operation])
+                })
+            }))
+        });
         let seconds = |all: &[&Hook<'_>]| {
             all.iter()
                 .map(|hook| u64::from(hook.written.timeout_seconds()))
                 .sum::<u64>()
         };
-        let mut sets = (0..asked.len().min(MAX_TOGETHER)).map(|first| together(&asked[first..]));
+        let mut sets = asked.iter().flat_map(|asked| {
+            (0..asked.len().min(MAX_TOGETHER)).map(|first| together(&asked[first..]))
+        });
         let Some(set) = sets.find(|set| seconds(set) > DEADLINE_SECONDS) else {
             continue;
         };
