@@ -50,7 +50,8 @@ pub struct Exception {
     /// The IDs of the checks of a `podSecurity` backend that are waived. The others stay in force.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub checks: Option<Vec<String>>,
-    /// `Warn` or `Audit`.
+    /// The action that takes the place of the route's. Under `Audit` the client sees nothing.
+    #[schemars(with = "String", extend("enum" = ["Audit", "Warn"]))]
     pub action: Action,
     /// The last day, in UTC, or an RFC 3339 time. Without it, the exception never ends.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]

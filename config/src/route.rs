@@ -26,9 +26,11 @@ pub struct Route {
     pub backends: Vec<String>,
     /// What their verdicts do.
     pub action: Action,
-    /// `Warn` or `Deny`: also judge a workload by the Pod that it will make. Never stricter than `action`.
+    /// Also judge Deployments, StatefulSets, DaemonSets, ReplicaSets, ReplicationControllers, Jobs and CronJobs by the Pod that they will make. Never stricter than `action`.
+    #[schemars(with = "Option<String>", extend("enum" = ["Warn", "Deny", null]))]
     pub workloads: Option<Action>,
-    /// `Deny` or `Warn`. With `Warn`, what already breaks the policy can still be updated and keeps its Pods.
+    /// With `Warn`, what already breaks the policy can still be updated and keeps its Pods.
+    #[schemars(with = "String", extend("enum" = ["Warn", "Deny"]))]
     pub existing_violations: Action,
     /// The team whose file holds it.
     #[serde(skip)]
