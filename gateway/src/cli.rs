@@ -7,6 +7,7 @@ mod dashboard;
 mod decisions;
 mod demo;
 mod example_backend;
+mod help;
 mod import;
 mod init;
 mod input;
@@ -31,7 +32,7 @@ use std::sync::mpsc;
 
 use admission_gateway_config::{Config, Problems};
 use anyhow::Context;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
 
 use crate::observe::logging;
@@ -64,14 +65,14 @@ struct Cli {
 }
 
 const AFTER_HELP: &str = "\
-Start with `admission-gateway demo`.
+Start with `admission-gateway inspect`, or with no cluster `admission-gateway demo`.
 Exit status: 0 fine, 1 a finding (denied, invalid, changed), 2 could not run.";
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the gateway with example policies on loopback, and send it sample reviews
+    /// Run the gateway on loopback, with example policies and sample reviews
     Demo(demo::Args),
-    /// Show a cluster's webhooks and admission policies, and what is dangerous about them
+    /// Show a cluster's webhooks and policies, and what is dangerous about them
     Inspect(inspect::Args),
     /// Serve POST /validate and POST /mutate
     Serve(serve::Args),
@@ -83,27 +84,27 @@ enum Command {
     Registration(registration::Args),
     /// Turn webhook configurations and policies into backends and routes
     Import(import::Args),
-    /// Run manifests or AdmissionReviews through the routes and backends, as dry runs
+    /// Show what the policies say about manifests or AdmissionReviews
     Review(review::Args),
     /// Show which recorded decisions a configuration would change
     Replay(replay::Args),
     /// Find the objects in a cluster that break a policy
     Scan(scan::Args),
-    /// Write a new backend, with its configuration, test cases, Dockerfile and manifests
+    /// Write a new backend, with its configuration, tests and manifests
     Init(init::Args),
-    /// Run test cases through the routes and backends, and compare with what they expect
+    /// Run the policies' test cases
     Test(test::Args),
     /// Check one backend against the protocol
     TestBackend(test_backend::Args),
-    /// Lower or switch off a backend on the installed gateway for a while, or list such overrides
+    /// Lower or switch off a backend for a while, or list such overrides
     Override(overrides::Args),
     /// Serve the status page for all replicas of the installed gateway
     Dashboard(dashboard::Args),
     /// List what was refused or objected to, on all replicas or in decision logs
     Decisions(decisions::Args),
-    /// Check that the installed gateway runs a configuration, is registered and answers
+    /// Check that the installed gateway is current, registered and answers
     Verify(verify::Args),
-    /// Serve the demo's policies over HTTP, as a backend to try the gateway with
+    /// Serve the demo's policies over HTTP
     ExampleBackend(example_backend::Args),
     /// Print the configuration's JSON Schema
     Schema,
@@ -150,7 +151,8 @@ struct ShowSecrets {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = help::grouped(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let serves = matches!(cli.command, Command::Serve(_));
     let usual_level = if serves { Level::INFO } else { Level::WARN };
     crate::cluster::credentials::install_provider();
