@@ -1,5 +1,5 @@
 # Prometheus alert rules. For the Prometheus Operator, put `groups` under a PrometheusRule's `spec`.
-# docs/runbook.md says what to do about each.
+# docs/runbook.md has the steps for an incident.
 groups:
   - name: admission-gateway
     rules:
@@ -19,7 +19,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Failures of backend {{ $labels.backend }} are refusing writes.
-          description: "{{ $value | humanizePercentage }} of its calls fail. The log lines \"a call failed\" give the cause."
+          description: "{{ $value | humanizePercentage }} of its calls fail. The log lines \"a call failed\" give the cause. Mend it, or switch it off with `admission-gateway override`."
 
       - alert: AdmissionGatewayFailingOpen
         expr: |
@@ -30,7 +30,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Requests are passing without the verdict of backend {{ $labels.backend }}.
-          description: "{{ $value | humanizePercentage }} of its calls fail, and its policy is not applied to them."
+          description: "{{ $value | humanizePercentage }} of its calls fail, and its policy is not applied to them. Mend it, and then scan."
 
       - alert: AdmissionGatewayBreakerOpen
         expr: max by (job, backend) (admission_gateway_backend_breaker_open) > 0
@@ -38,7 +38,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Backend {{ $labels.backend }} is unreachable or keeps timing out.
-          description: Under failurePolicy Ignore it is skipped until it answers again.
+          description: Under failurePolicy Ignore it is skipped until it answers again. Mend it, and the breaker closes by itself.
 
       - alert: AdmissionGatewayOverrideInForce
         expr: max by (job, backend, action) (admission_gateway_override_end_timestamp_seconds) - time()
@@ -111,7 +111,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The webhook configurations do not cover the routes of {{ $labels.instance }}, or can't be read.
-          description: Requests that the API server does not send pass unchecked. The status page has the cause.
+          description: Requests that the API server does not send pass unchecked. The status page has the cause. After breaking glass, install the gateway again.
 
       - alert: AdmissionGatewayRouteBehind
         expr: min by (job) (admission_gateway_moved_webhooks_current) == 0
@@ -151,7 +151,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.queue }} queue is losing items ({{ $labels.cause }}).
-          description: Verdicts are not affected, but the record of them has gaps.
+          description: Verdicts are not affected, but the record of them has gaps. Check whatever takes the items.
 
       - alert: AdmissionGatewayDeliveriesFailing
         expr: |
