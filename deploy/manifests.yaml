@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   podSelector:
     matchLabels:
@@ -29,7 +29,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -48,7 +48,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 
 ---
 # Source: admission-gateway/templates/configmap.yaml
@@ -60,10 +60,10 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     # When this changes too, the running gateway lets keys pass that it does not know.
-    admission-gateway.internal/image: "admission-gateway:0.1.0"
+    admission-gateway.internal/image: "admission-gateway:0.2.0"
 data:
   gateway.yaml: |
     admin:
@@ -88,7 +88,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: admission-gateway/templates/moved-webhooks.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -98,7 +98,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations: {"argocd.argoproj.io/sync-wave":"2"}
 rules:
   []
@@ -112,7 +112,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     admission-gateway.internal/metadata: "{\"annotations\":{},\"labels\":{\"app.kubernetes.io/instance\":\"admission-gateway\",\"app.kubernetes.io/name\":\"admission-gateway\"}}"
     # Argo CD deletes the last wave first, so the registration goes before the Service does.
@@ -136,7 +136,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [openreports.io], resources: [reports], verbs: [get, list, watch]}
@@ -150,7 +150,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     argocd.argoproj.io/sync-wave: "1"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: admission-gateway-registration}
@@ -167,7 +167,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     admission-gateway.internal/metadata: "{\"labels\":{\"app.kubernetes.io/instance\":\"admission-gateway\",\"app.kubernetes.io/name\":\"admission-gateway\"}}"
 rules:
@@ -201,7 +201,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -217,7 +217,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: admission-gateway}
 subjects:
   - {kind: ServiceAccount, namespace: "admission-gateway", name: admission-gateway}
@@ -231,7 +231,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: admission-gateway-overrides}
 subjects:
   - {kind: ServiceAccount, namespace: "admission-gateway", name: admission-gateway}
@@ -246,7 +246,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: admission-gateway
@@ -265,7 +265,7 @@ metadata:
   labels:
     app.kubernetes.io/name: admission-gateway
     app.kubernetes.io/instance: "admission-gateway"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   # Time for the Service to start using a new Pod before an old one stops.
@@ -311,7 +311,7 @@ spec:
               app.kubernetes.io/instance: "admission-gateway"
       containers:
         - name: gateway
-          image: "admission-gateway:0.1.0"
+          image: "admission-gateway:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:

@@ -9,8 +9,11 @@
 
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$repository/.tools
-target=$(realpath -m "${CARGO_TARGET_DIR:-$repository/target}")
+target=${CARGO_TARGET_DIR:-$repository/target}
+[[ $target == /* ]] || target=$PWD/$target
 PATH=$PATH${KUBEBUILDER_ASSETS:+:$KUBEBUILDER_ASSETS}
+# shellcheck disable=SC2034 # The scripts that source this read it.
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$repository/Cargo.toml")
 # The commit of the last release, which the tests upgrade from.
 released=2f6a654a609e6f17c42680f7c7a78bbd7324f0cc
 
@@ -31,7 +34,9 @@ provide_one() {
             ;;
         kubectl) from_conda "$1" kubernetes-client=1.34 ;;
         helm) from_conda "$1" kubernetes-helm ;;
-        cargo-deny | cargo-nextest | etcd | flux | kustomize | nginx | opa | prometheus | shellcheck) from_conda "$1" "$1" ;;
+        actionlint | cargo-deny | cargo-nextest | cosign | crane | etcd | flux | kustomize | nginx | opa | pre-commit | prometheus | shellcheck | syft)
+            from_conda "$1" "$1"
+            ;;
         promtool) from_conda "$1" prometheus ;;
         go | gofmt) from_conda "$1" go ;;
         node | npm) from_conda "$1" nodejs=24 ;;
@@ -39,6 +44,8 @@ provide_one() {
         grpcio) from_pip backends/examples/python/grpc/requirements.txt ;;
         report-parsers) from_pip tests/requirements.txt ;;
         mypy | ruff) from_pip scripts/requirements.txt ;;
+        cargo-zigbuild) from_pip scripts/release-requirements.txt ;;
+        cargo-auditable) from_cargo "$1" 0.7.7 ;;
         eslint | sarif-schema | tsc) from_npm ;;
         chromium) alias_chromium || from_apt "$1" chromium ;;
         chromedriver) from_apt "$1" chromium-driver ;;
@@ -47,6 +54,7 @@ provide_one() {
         ip) from_apt "$1" iproute2 ;;
         nft) from_apt "$1" nftables ;;
         openssl) from_conda "$1" "$1" ;;
+        public-cas) conda_environment ca-certificates ;;
         cluster-node) [[ ${TEST_KUBECONFIG:-} ]] || local_node ;;
         network-namespace) provide ip && unshare --map-root-user --mount --net true ;;
         released-gateway) from_history ;;
@@ -89,13 +97,14 @@ from_conda() {
     usable "$1" || { conda_environment "$2" && usable "$1"; }
 }
 
+# conda_environment PACKAGE...: it is named after the first.
 conda_environment() {
     local prefix=$tools/conda/${1/=/-} conda
     if [[ ! -e $prefix/.complete ]]; then
         conda=$(type -P micromamba || type -P mamba || type -P conda) || return
         rm -rf "$prefix"
         run_installer "$1 from conda-forge" \
-            "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge "$1" ||
+            "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" ||
             return
         touch "$prefix/.complete"
     fi
@@ -113,6 +122,12 @@ from_pip() {
         cp "$repository/$1" "$installed"
     fi
     add_to_path "$venv/bin"
+}
+
+# from_cargo CRATE VERSION
+from_cargo() {
+    add_to_path "$tools/cargo/bin"
+    usable "$1" || run_installer "$1 from crates.io" cargo install --locked --debug --root "$tools/cargo" "$1@$2"
 }
 
 from_npm() {

@@ -29,7 +29,8 @@ async fn the_dockerfile_and_the_script_give_the_same_image() {
         path("image/blobs").join(digest.replace(':', "/"))
     };
     let parse = |file| serde_json::from_slice::<Value>(&fs::read(file).unwrap()).unwrap();
-    let manifest = parse(blob(&parse(path("image/index.json"))["manifests"][0]));
+    let index = parse(blob(&parse(path("image/index.json"))["manifests"][0]));
+    let manifest = parse(blob(&index["manifests"][0]));
     unpack(&blob(&manifest["layers"][0]), &path("layer")).await;
 
     let dockerfile = read("deploy/Dockerfile");
