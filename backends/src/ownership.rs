@@ -1,4 +1,6 @@
 //! The built-in check for two owners of one object, and the marks that name an owner.
+//!
+//! All Kustomizations apply as one field manager, so server-side apply reports no conflict between them.
 
 mod marks;
 mod protection;

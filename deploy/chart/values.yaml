@@ -1,4 +1,4 @@
-# No image is published. Build one with scripts/image, push it, and name it here.
+# A released chart names its own image. In a checkout, this is the one that scripts/image builds.
 image:
   repository: admission-gateway
   # The chart's appVersion if empty.
@@ -58,7 +58,7 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# The memory limit suits the default server.limits.maxBytesInFlight. Change them together.
+# The memory limit suits the default server.limits.maxBytesInFlight. Change them together. It counts socket buffers too.
 # There is no CPU limit, since throttling would delay every write to the cluster.
 resources:
   requests:

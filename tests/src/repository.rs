@@ -8,9 +8,33 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// The text of a file such as `docs/backends.md`.
-pub fn read(path: &str) -> String {
-    fs::read_to_string(repository().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+/// The text of a file such as `docs/backends.md`, or of a section such as `docs/backends.md#start`.
+pub fn read(place: &str) -> String {
+    let (path, anchor) = place.split_once('#').unwrap_or((place, ""));
+    let text = fs::read_to_string(repository().join(path));
+    let text = text.unwrap_or_else(|error| panic!("{path}: {error}"));
+    if anchor.is_empty() {
+        return text;
+    }
+    let level = |line: &str| line.find(' ').filter(|_| line.starts_with("##"));
+    let mut lines = text.split_inclusive('\n');
+    let heading = lines.find(|line| level(line).is_some() && anchor_of(line) == anchor);
+    let own = level(heading.unwrap_or_else(|| panic!("there is no {place}")));
+    lines
+        .take_while(|line| level(line).is_none() || level(line) > own)
+        .collect()
+}
+
+/// What GitHub calls a heading in a link.
+fn anchor_of(heading: &str) -> String {
+    let title = heading
+        .trim_start_matches(['#', ' '])
+        .to_lowercase()
+        .replace(' ', "-");
+    title.replace(
+        |letter: char| !letter.is_alphanumeric() && letter != '-',
+        "",
+    )
 }
 
 /// The code blocks of one language in some Markdown, of which there must be one.
@@ -23,14 +47,14 @@ pub fn code_blocks(markdown: &str, language: &str) -> Vec<String> {
     blocks
 }
 
-/// The [`code_blocks`] of a page such as `docs/backends.md`.
+/// The [`code_blocks`] of a page or a section that [`read`] takes.
 pub fn examples(page: &str, language: &str) -> Vec<String> {
     code_blocks(&read(page), language)
 }
 
 /// The first block of a language under a heading of the pages on running the gateway in a cluster.
 pub fn task_example(heading: &str, language: &str) -> String {
-    let pages = ["installing", "certificates", "runbook"];
+    let pages = ["installing", "runbook"];
     let text = pages.map(|page| read(&format!("docs/{page}.md"))).concat();
     let (_, section) = text.split_once(&format!("# {heading}\n")).unwrap();
     code_blocks(section.split("\n##").next().unwrap(), language).remove(0)

@@ -146,7 +146,7 @@ async fn the_same_validations_give_the_same_verdict_and_message() {
 
 #[tokio::test]
 async fn the_manuals_policy_names_every_violation() {
-    let page = read("docs/cel.md");
+    let page = read("docs/policies.md#your-own-cel");
     let example = &code_blocks(&page, "yaml")[0];
     let config: Value = serde_saphyr::from_str(example).unwrap();
     let gateway = Gateway::start(config).await;

@@ -184,7 +184,7 @@ async fn a_new_object_is_sent_as_the_api_server_sends_it() {
             model.kind()
         );
     }
-    let page = read("docs/pull-requests.md");
+    let page = read("docs/reference/differences.md#without-a-cluster");
     for field in CHOSEN {
         assert!(page.contains(&format!("`{field}`")), "{field}");
     }

@@ -3,6 +3,7 @@
 mod compatibility;
 mod generate;
 mod readme;
+mod schema;
 mod types;
 
 use std::fs;
@@ -26,10 +27,18 @@ fn assert_current(path: &str, generated: &str) {
 
 #[tokio::test]
 async fn the_configuration_reference_is_current() {
-    assert_current("docs/configuration.md", &generate::configuration().await);
+    assert_current(
+        "docs/reference/configuration.md",
+        &generate::configuration().await,
+    );
 }
 
 #[tokio::test]
 async fn the_command_reference_is_current() {
-    assert_current("docs/commands.md", &generate::commands().await);
+    assert_current("docs/reference/commands.md", &generate::commands().await);
+}
+
+#[test]
+fn the_list_of_metrics_and_alerts_is_current() {
+    assert_current("docs/reference/telemetry.md", &generate::telemetry());
 }

@@ -9,7 +9,6 @@ mod connections;
 mod dns;
 mod fault_run;
 mod limits;
-mod manual;
 mod memory;
 mod mount;
 mod nesting;

@@ -188,12 +188,12 @@ async fn a_pod_route_that_an_update_gets_round_is_a_hazard() {
 #[tokio::test]
 async fn no_example_can_be_got_round() {
     let pages = [
-        "README.md",
+        "docs/concepts.md",
         "docs/backends.md",
-        "docs/cel.md",
-        "docs/exceptions.md",
+        "docs/policies.md#your-own-cel",
         "docs/rollout.md",
-        "docs/workloads.md",
+        "docs/rollout.md#exceptions",
+        "docs/rollout.md#workloads",
     ];
     let shown = pages.map(|page| {
         examples(page, "yaml")

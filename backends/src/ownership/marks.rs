@@ -148,6 +148,7 @@ impl Marks {
     }
 
     /// Everyone who claims the object. A HelmRelease stands for its Helm release too.
+    /// Argo CD's instance label is no claim, since Helm charts set it too.
     pub(super) fn owners(&self, object: &ObjectId) -> Vec<Owner> {
         let owner = |tool| self.owner(tool, object);
         let helm = owner(Tool::FluxHelm).or_else(|| owner(Tool::Helm));

@@ -1,5 +1,5 @@
 # Admission warnings in `flux events`, and a warning when two owners deploy one object.
-# rbac.yaml beside this file holds the permissions. The manual page is docs/gitops.md.
+# rbac.yaml beside this file holds the permissions. The manual page is docs/tenants.md.
 backends:
   - name: ownership
     ownership: {denyProtectionLoss: false}

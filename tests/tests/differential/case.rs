@@ -115,7 +115,7 @@ pub enum Facet {
 }
 
 pub struct Difference {
-    /// Its name in docs/differences.md.
+    /// Its name in docs/reference/differences.md.
     pub entry: &'static str,
     pub facets: &'static [Facet],
     /// The status code through the gateway.

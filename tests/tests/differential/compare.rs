@@ -14,7 +14,7 @@ use super::runner::{OUT_OF_TIME, Seen};
 const EVERYWHERE: [&str; 4] = ["uid", "denial-text", "failure-text", "audit-keys"];
 
 pub fn is_in_the_manual(entry: &str) -> bool {
-    static MANUAL: LazyLock<String> = LazyLock::new(|| read("docs/differences.md"));
+    static MANUAL: LazyLock<String> = LazyLock::new(|| read("docs/reference/differences.md"));
     MANUAL.contains(&format!("\n| `{entry}` |"))
 }
 

@@ -1,4 +1,4 @@
-//! The examples of docs/backends.md and docs/writing-policies.md.
+//! The examples of docs/backends.md.
 
 use std::fs;
 
@@ -12,7 +12,7 @@ const PAGE: &str = "docs/backends.md";
 #[tokio::test]
 async fn the_manuals_reply_and_configuration_work_together() {
     let backend = Backend::http(|_| Reply::raw(200, examples(PAGE, "json").remove(0))).await;
-    let config = examples(PAGE, "yaml")
+    let config = examples("docs/backends.md#views-and-caching", "yaml")
         .remove(0)
         .replace("http://images.policy.svc", &backend.url());
     let gateway = Gateway::start(config).await;
@@ -27,7 +27,6 @@ async fn the_manuals_reply_and_configuration_work_together() {
 #[tokio::test]
 #[ignore = "needs python3"]
 async fn the_policy_authors_page_works_from_top_to_bottom() {
-    const PAGE: &str = "docs/writing-policies.md";
     let (files, sessions) = (examples(PAGE, "yaml"), examples(PAGE, "console"));
     let project = Project::init("python").await;
     let start = project.commands(0).concat();
@@ -43,14 +42,14 @@ async fn the_policy_authors_page_works_from_top_to_bottom() {
     };
     let server = project.serve().await;
     assert_session(0, 0).await;
-    assert_session(1, 1).await;
     write("team.test.yaml", &files[0]);
-    assert_session(2, 1).await;
-    assert_session(3, 0).await;
+    assert_session(1, 1).await;
+    assert_session(2, 0).await;
 
     drop(server);
-    write("gateway.yaml", &files[1]);
-    write("stubs.yaml", &files[2]);
+    let files = examples("docs/reference/formats.md#test-cases", "yaml");
+    write("gateway.yaml", &files[0]);
+    write("stubs.yaml", &files[1]);
     let test = "admission-gateway test --config gateway.yaml stubs.yaml";
     assert!(project.run(test).await.success().contains("2 passed"));
 }

@@ -190,8 +190,8 @@ async fn the_manuals_shadow_of_a_waived_template_call_is_recorded_in_the_frozen_
         Backend::http(|_| Reply::deny("runs as root")).await,
         Backend::http(|_| Reply::allow()).await,
     );
-    let yaml = examples(PAGE, "yaml");
-    let text = (yaml[0].replace("backends:\n", &yaml[1]))
+    let shadow = &examples("docs/rollout.md#shadows", "yaml")[0];
+    let text = (examples(PAGE, "yaml")[0].replace("backends:\n", shadow))
         .replace("http://nonroot.policy.svc", &primary.url())
         .replace("http://nonroot-next.policy.svc", &next.url())
         .replace("2027-", "2999-");

@@ -6,7 +6,7 @@ use admission_gateway_config::Until;
 use admission_gateway_tests::{Gateway, Scrape, eventually, eventually_some, fixture, merged};
 use serde_json::{Value, json};
 
-pub const PAGE: &str = "docs/exceptions.md";
+pub const PAGE: &str = "docs/rollout.md#exceptions";
 pub const LOG: &str = "decisions.jsonl";
 
 /// A controller's Pod of the Deployment `web`, with this name.

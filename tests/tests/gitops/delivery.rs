@@ -139,7 +139,7 @@ async fn notification_controller_is_told_and_can_not_hold_up_events() {
     });
     assert_eq!((&*call.path, call.json()), ("/", &expected));
     assert_eq!(controller.count(), 1);
-    let manual = read("docs/gitops.md");
+    let manual = read("docs/tenants.md");
     assert!(manual.contains(r#"exclusionList: ["^Admission warning: "]"#));
 
     // Were each to wait for its notification, these would outlast the test's longest wait.

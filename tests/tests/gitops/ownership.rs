@@ -34,7 +34,7 @@ async fn a_recorded_takeover_names_the_other_owner_and_the_lost_protection() {
     let [warning] = verdict.warnings()[..] else {
         panic!("{:?}", verdict.warnings());
     };
-    let page = include_str!("../../../docs/gitops.md").replace('\n', " ");
+    let page = include_str!("../../../docs/tenants.md").replace('\n', " ");
     assert!(page.contains(warning), "{warning}");
     for part in [
         "Namespace/controllers",

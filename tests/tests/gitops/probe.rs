@@ -103,7 +103,7 @@ async fn flux_events_and_describe_show_every_warning_that_kubectl_would() {
         }
     }
     println!("{shown}");
-    let page = read("docs/gitops.md");
+    let page = read("docs/tenants.md");
     let samples = page
         .lines()
         .filter_map(|line| line.split_once("Kustomization/apps  "));

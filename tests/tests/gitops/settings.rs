@@ -38,7 +38,7 @@ fn the_examples_probe_role_and_guard_cover_the_same_resources() {
 
 #[test]
 fn the_manual_explains_every_permission_of_the_example() {
-    let page = include_str!("../../../docs/gitops.md");
+    let page = include_str!("../../../SECURITY.md");
     let rbac = example_rbac();
     for rule in rbac
         .iter()
@@ -57,7 +57,7 @@ fn the_manual_explains_every_permission_of_the_example() {
 
 #[tokio::test]
 async fn the_manuals_settings_are_valid() {
-    for block in examples("docs/gitops.md", "yaml") {
+    for block in examples("docs/tenants.md#warnings-for-gitops-tenants", "yaml") {
         let settings = serde_saphyr::from_str(&block).unwrap();
         check(merged(example_config(), settings)).await.success();
     }
@@ -65,7 +65,8 @@ async fn the_manuals_settings_are_valid() {
 
 #[tokio::test]
 async fn the_example_for_workloads_has_no_hazard_and_no_note() {
-    let example = serde_saphyr::from_str(&examples("docs/workloads.md", "yaml")[0]).unwrap();
+    let example =
+        serde_saphyr::from_str(&examples("docs/rollout.md#workloads", "yaml")[0]).unwrap();
     assert_eq!(after_hash(&check(example).await.success()), "- is valid\n");
 }
 

@@ -4,15 +4,13 @@ use super::*;
 
 #[tokio::test]
 async fn the_manuals_example_is_what_it_prints() {
-    let line = &examples("docs/inspecting.md", "sh")[1];
-    let output = cli(line.split_whitespace().skip(1))
+    let session = &examples("README.md", "console")[0];
+    let (line, shown) = session.split_once('\n').unwrap();
+    let output = cli(line.split(' ').skip(2))
         .current_dir(repository())
         .run()
         .await;
-    assert_eq!(
-        (output.status, &output.stdout),
-        (1, &examples("docs/inspecting.md", "text")[0])
-    );
+    assert_eq!((output.status, &*output.stdout), (1, shown));
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! The examples of docs/security.md, as they are written there.
+//! The examples of SECURITY.md, as they are written there.
 
 use std::fs;
 
@@ -14,7 +14,7 @@ use super::release::*;
 #[ignore = "needs etcd, kube-apiserver, kubectl, helm"]
 async fn with_a_client_ca_only_the_api_server_gets_a_verdict() {
     let (directory, ca, port) = (TempDir::new().unwrap(), Ca::generate(), free_port());
-    let page = read("docs/security.md")
+    let page = read("SECURITY.md")
         .replace("/etc/kubernetes", directory.path().to_str().unwrap())
         .replace(".svc:443", &format!(".svc:{port}"));
     let blocks = code_blocks(&page, "yaml");

@@ -23,8 +23,8 @@ async fn run(cluster: &Cluster, token: &str, line: &str) -> Output {
 
 /// Runs one of the manual's scripts, for the backend `policy`.
 async fn run_example(cluster: &Cluster, number: usize) -> String {
-    let script = examples("docs/exceptions.md", "sh")[number]
-        .replace("nonroot", "policy")
+    let script = examples("docs/runbook.md#switch-a-backend-off", "sh")[number]
+        .replace("images", "policy")
         .replace("2027-", "2999-");
     let script = format!("admission-gateway() {{ \"$GATEWAY\" \"$@\"; }}\n{script}");
     let shell = cluster.tool("bash").args(["-ec", &script]);
@@ -107,7 +107,7 @@ async fn an_override_frees_every_replica_of_a_broken_backend_until_it_ends() {
     run_example(cluster, 0).await;
     in_force(&pods, Some("Audit")).await;
     writes_pass(0).await;
-    run_example(cluster, 2).await;
+    run_example(cluster, 1).await;
     in_force(&pods, Some("Off")).await;
 
     values["config"]["server"] = json!({"shutdownDelay": "1s"});
@@ -142,10 +142,10 @@ async fn an_override_frees_every_replica_of_a_broken_backend_until_it_ends() {
     let listed = run(cluster, &admin, "override -o json").await.json();
     assert_eq!(listed, json!({"overrides": [], "problems": []}));
 
-    run_example(cluster, 2).await;
+    run_example(cluster, 1).await;
     in_force(&new_pods, Some("Off")).await;
     assert!(
-        run_example(cluster, 1)
+        run_example(cluster, 2)
             .await
             .ends_with("has no override in force\n")
     );

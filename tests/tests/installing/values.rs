@@ -85,7 +85,7 @@ async fn the_manuals_example_accepts_the_hazard_of_events() {
         strict.status == 1 && strict.stdout.contains("[Forgery]\n"),
         "{strict:?}"
     );
-    let accepting = examples("docs/hazards.md", "yaml")[0].replace('\n', "\n  ");
+    let accepting = examples("docs/reference/hazards.md", "yaml")[0].replace('\n', "\n  ");
     let printed = check(&["--strict", "--values"], &format!("{events}  {accepting}")).await;
     assert!(
         printed

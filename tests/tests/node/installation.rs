@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use admission_gateway_tests::{LONGEST_WAIT, Node, code_blocks, eventually, read, task_example};
+use admission_gateway_tests::{LONGEST_WAIT, Node, eventually, task_example};
 use serde_json::{Value, json};
 
 pub const BACKEND: &str = "policies";
@@ -35,13 +35,6 @@ pub fn route(node: &Node, name: &str, backends: &[&str], action: &str) -> Value 
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
     let tenant = json!({"matchLabels": {"kubernetes.io/metadata.name": node.tenant}});
     json!({"name": name, "match": {"rules": [rule], "namespaceSelector": tenant}, "backends": backends, "action": action})
-}
-
-/// The first shell block under a heading of a page.
-pub fn commands(page: &str, heading: &str) -> String {
-    let page = read(page);
-    let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
-    code_blocks(section, "sh").remove(0)
 }
 
 /// Runs the commands under a heading of the manual, and returns what they print.

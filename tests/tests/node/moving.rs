@@ -1,6 +1,6 @@
 //! A webhook is moved and parked, gets a new CA, and wakes, with writes flowing throughout.
 
-use admission_gateway_tests::{Ca, Node, binary, cli, merged};
+use admission_gateway_tests::{Ca, Node, binary, cli, examples, merged};
 use base64::prelude::*;
 use serde_json::{Value, json};
 
@@ -67,7 +67,7 @@ async fn a_webhook_is_moved_parked_rotated_and_woken_without_a_wrong_verdict() {
 
     let directory = tempfile::tempdir().unwrap();
     for phase in PHASES {
-        let script = commands("docs/migrating.md", "Park it instead")
+        let script = examples("docs/migrating.md#park-it-instead", "sh")[0]
             .replace("validating", &phase.to_lowercase())
             .replace("images", OLD)
             .replace("--park", &format!("--park --gateway {0}/{0}", node.name));

@@ -7,11 +7,17 @@ use super::installation::*;
 use super::traffic::Outcome::Checked;
 use super::traffic::{Traffic, is_unchecked};
 
+pub fn assert_refused_as_shown(printed: &str) {
+    let shown = &examples("README.md#quick-start", "text")[0];
+    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    assert!(words(printed).ends_with(&words(shown)), "{printed}");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, kubectl, helm"]
 async fn the_quick_start_ends_in_a_refused_pod_on_ipv6_too() {
     let node = Node::start_ipv6(USUAL_NAME).await;
-    let commands = commands("README.md", "Quick start");
+    let commands = examples("README.md#quick-start", "sh").concat();
     assert_eq!(commands.replace("\\\n", "").lines().count(), 5);
     // The image is packed from the binary under test, and loaded in this cluster's way.
     let stand_ins = format!(
@@ -28,10 +34,7 @@ async fn the_quick_start_ends_in_a_refused_pod_on_ipv6_too() {
     let shell = shell
         .env("REPOSITORY", repository())
         .env("GATEWAY", binary());
-    let printed = shell.current_dir(&directory).run().await.stderr;
-    let shown = &examples("README.md", "text")[0];
-    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
-    assert!(words(&printed).ends_with(&words(shown)), "{printed}");
+    assert_refused_as_shown(&shell.current_dir(&directory).run().await.stderr);
 
     // The chart's example backend becomes ready too.
     let upgrade = "upgrade admission-gateway deploy/chart -n admission-gateway --reuse-values --set exampleBackend=true --wait";

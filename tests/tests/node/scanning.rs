@@ -1,7 +1,7 @@
 //! `scan` from outside through a port-forward, and from inside as the chart's CronJob.
 
 use admission_gateway_tests::{
-    Ca, Node, binary, code_blocks, eventually, eventually_some, merged, read,
+    Ca, Node, binary, eventually, eventually_some, examples, merged, read,
 };
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ async fn a_webhook_in_a_pod_is_scanned_through_a_port_forward_and_the_cron_job_p
         &ca.bundle(),
     ))
     .await;
-    let pipe = commands("docs/rollout.md", "Webhooks that you have already");
+    let pipe = &examples("docs/inspecting.md#what-your-webhooks-would-deny", "sh")[0];
     // Other tests have webhooks on this node too.
     let script = format!(
         r#"admission-gateway() {{ "$0" "$@"; }}
@@ -53,9 +53,7 @@ async fn a_webhook_in_a_pod_is_scanned_through_a_port_forward_and_the_cron_job_p
     assert_eq!(found, FINDINGS, "{scanned:#?}");
 
     node.apply(read("tests/fixtures/reports-crds.yaml")).await;
-    let page = read("docs/rollout.md");
-    let (_, section) = page.split_once("## Reports\n").unwrap();
-    let enabled = serde_saphyr::from_str(&code_blocks(section, "yaml")[0]).unwrap();
+    let enabled = serde_saphyr::from_str(&examples("docs/rollout.md#reports", "yaml")[0]).unwrap();
     // The scan's Pod has to mount the included files too.
     let values = merged(merged(values, enabled), teams::values(&node));
     node.install(&values).await.success();

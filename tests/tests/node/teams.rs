@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 /// The manual's values, with the tenant's namespace as the team's.
 pub fn values(node: &Node) -> Value {
-    let values = serde_saphyr::from_str(&examples("docs/teams.md", "yaml")[2]);
+    let values = serde_saphyr::from_str(&examples("docs/tenants.md#teams", "yaml")[2]);
     let mut values: Value = values.unwrap();
     values["config"]["include"][1]["namespaces"] = json!([node.tenant]);
     values
@@ -13,7 +13,7 @@ pub fn values(node: &Node) -> Value {
 
 /// The team's ConfigMap arrives after the install, and is followed with no upgrade.
 pub async fn a_teams_config_map_is_enforced(node: &Node) {
-    let file = examples("docs/teams.md", "yaml").remove(1);
+    let file = examples("docs/tenants.md#teams", "yaml").remove(1);
     let metadata = json!({"name": "shop-policies", "namespace": node.name});
     let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     node.apply(merged(config_map, json!({"data": {"services.yaml": file}})))

@@ -26,7 +26,7 @@ async fn cluster() -> Cluster {
         "metadata": {"name": "admission-gateway", "namespace": "admission-gateway"},
         "spec": {"selector": {"app": "gateway"}, "ports": [{"name": "admin", "port": 9090, "targetPort": "admin"}]},
     });
-    let rights = &examples("docs/status.md", "yaml")[0];
+    let rights = &examples("docs/operating.md", "yaml")[0];
     let without_forwarding = (rights.replace("pods/portforward", "pods/log"))
         .replace("admission-gateway-status", "viewer")
         .replace("Group, name: oncall", "User, name: viewer");

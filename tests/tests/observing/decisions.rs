@@ -10,7 +10,9 @@ use super::setup::{pod, route};
 
 /// A record of a Pod of the Deployment `web` that `images` denies, so many seconds into a minute long ago.
 pub fn record(second: u32, changes: Value) -> String {
-    let example: Value = examples("docs/decision-log.md", "json")[0].parse().unwrap();
+    let example: Value = examples("docs/reference/formats.md", "json")[0]
+        .parse()
+        .unwrap();
     let own =
         json!({"time": format!("2020-01-01T10:00:{second:02}Z"), "name": format!("web-{second}")});
     format!("{}\n", merged(merged(example, own), changes))
@@ -51,7 +53,7 @@ async fn the_manuals_example_is_what_a_stuck_deployment_looks_like() {
     let stuck = (0..14).flat_map(|second| [record(second, entry(0)), record(second, warning())]);
     let by_hand = json!({"namespace": "billing", "name": "report", "workload": null, "user": "ci", "dryRun": true});
     let log = String::from_iter(stuck) + &record(30, merged(by_hand, warning()));
-    let session = &examples("docs/status.md", "console")[0];
+    let session = &examples("docs/operating.md", "console")[0];
     let shown = session.split_once('\n').unwrap().1;
     assert_eq!(search(&log, "").await.success(), shown);
 

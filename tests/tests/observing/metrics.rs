@@ -76,7 +76,7 @@ async fn released_metrics_keep_their_shape_and_the_manual_lists_them_all() {
         "add a file for new metrics, and change none"
     );
 
-    let manual = read("docs/observability.md");
+    let manual = read("docs/reference/telemetry.md");
     let row =
         regex::Regex::new(r"(?m)^\| `(\w+)` \| (counter|gauge|histogram) \|([^|]*)\|").unwrap();
     let documented = row.captures_iter(&manual).map(|row| {

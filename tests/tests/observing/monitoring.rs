@@ -148,7 +148,7 @@ async fn every_panel_has_data_and_the_alerts_that_should_fire_are_pending() {
     })
     .await;
 
-    let manual = include_str!("../../../docs/runbook.md");
+    let manual = include_str!("../../../docs/reference/telemetry.md");
     for name in rules.iter().map(|rule| rule["alert"].as_str().unwrap()) {
         assert!(
             manual.contains(&format!("`{name}`")),

@@ -79,7 +79,7 @@ async fn one_trace_runs_from_the_caller_to_http_and_grpc_backends() {
             assert_eq!(call.header("traceparent"), Some(&*expected));
             assert_eq!(call.header("tracestate"), Some("vendor=1"));
         }
-        let manual = include_str!("../../../docs/observability.md");
+        let manual = include_str!("../../../docs/reference/telemetry.md");
         for attribute in spans.iter().flat_map(|span| &span.attributes) {
             assert!(
                 manual.contains(&format!("`{}`", attribute.key)),

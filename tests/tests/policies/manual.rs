@@ -7,7 +7,9 @@ use super::*;
 
 #[tokio::test]
 async fn an_included_policy_is_reviewed_as_the_page_shows() {
-    let [config, manifests, shadowing] = &examples("docs/existing-policies.md", "yaml")[..] else {
+    let [config, manifests, shadowing] =
+        &examples("docs/policies.md#validatingadmissionpolicies", "yaml")[..]
+    else {
         panic!("the page has other examples");
     };
     let directory = Workdir::new(config).with("policies/replicas.yaml", manifests);
@@ -15,7 +17,7 @@ async fn an_included_policy_is_reviewed_as_the_page_shows() {
     let mut large = deployment(json!({}));
     large["spec"]["replicas"] = 9.into();
     let directory = directory.with("web.yaml", serde_saphyr::to_string(&large).unwrap());
-    let session = &examples("docs/existing-policies.md", "console")[0];
+    let session = &examples("docs/policies.md#validatingadmissionpolicies", "console")[0];
     let (command, shown) = session
         .strip_prefix("$ admission-gateway ")
         .unwrap()
@@ -39,7 +41,7 @@ async fn an_included_policy_is_reviewed_as_the_page_shows() {
 
 #[tokio::test]
 async fn the_log_agent_is_excused_its_volume_and_nothing_else() {
-    let directory = Workdir::new(&examples("docs/pod-security.md", "yaml")[0]);
+    let directory = Workdir::new(&examples("docs/policies.md#pod-security", "yaml")[0]);
     let context = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
     let agent = |changes| {
         let spec = json!({"volumes": [{"name": "logs", "hostPath": {"path": "/"}}], "containers": [{"name": "agent", "image": "a", "securityContext": context}]});
@@ -54,13 +56,17 @@ async fn the_log_agent_is_excused_its_volume_and_nothing_else() {
         .concat();
     assert_eq!(
         denied + "\n",
-        format!("Deny {}", examples("docs/pod-security.md", "text")[0])
+        format!(
+            "Deny {}",
+            examples("docs/policies.md#pod-security", "text")[0]
+        )
     );
 }
 
 #[tokio::test]
 async fn parameters_go_by_the_namespace_as_the_page_on_cel_says() {
-    let mut config: Value = serde_saphyr::from_str(&examples("docs/cel.md", "yaml")[1]).unwrap();
+    let mut config: Value =
+        serde_saphyr::from_str(&examples("docs/reference/cel.md#variables", "yaml")[0]).unwrap();
     config["routes"] = json!([{"name": "pods", "backends": ["registries"], "match": {"rules": [rule("", "pods")]}}]);
     let directory = Workdir::new(config);
     let object = pod(json!({"containers": [{"name": "web", "image": "docker.io/nginx"}]}));

@@ -1,6 +1,7 @@
 //! Reference pages from what the binary says of itself.
 
-use admission_gateway_tests::cli;
+use admission_gateway_tests::{cli, read};
+use regex::Regex;
 use serde_json::Value;
 
 pub async fn help(command: Option<&str>) -> String {
@@ -10,18 +11,9 @@ pub async fn help(command: Option<&str>) -> String {
 
 pub async fn command_names() -> Vec<String> {
     let overview = help(None).await;
-    let lines = overview
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1);
-    let entries = lines
-        .take_while(|line| !line.is_empty())
-        .filter(|line| !line.starts_with("   "));
-    let names = entries.filter_map(|line| line.split_whitespace().next());
-    names
-        .filter(|name| *name != "help")
-        .map(String::from)
-        .collect()
+    let entry = Regex::new(r"(?m)^  ([a-z][a-z-]+)  ").unwrap();
+    let entries = entry.captures_iter(&overview);
+    entries.map(|found| found[1].to_owned()).collect()
 }
 
 pub async fn commands() -> String {
@@ -37,6 +29,41 @@ pub async fn commands() -> String {
             "\n## {name}\n\n```text\n{}\n```\n",
             own.join("\n\n").trim_end()
         );
+    }
+    page
+}
+
+/// The metrics as the catalogue declares them, and the alerts as their rules describe them.
+pub fn telemetry() -> String {
+    let metric = r#"name: "admission_gateway_(\w+)",\s+labels: &\[(.*)\],\s+help: "(.*)",\s+kind: Kind::(\w+)"#;
+    let catalogue = read("gateway/observe/src/metrics/catalogue.rs");
+    let mut page = String::from(
+        "\n## Metrics\n\n`/metrics` on the admin port serves these, each with the prefix `admission_gateway_`.\n\n\
+        | Name | Type | Labels | Meaning |\n|---|---|---|---|\n",
+    );
+    for found in Regex::new(metric).unwrap().captures_iter(&catalogue) {
+        let (_, [name, labels, help, kind]) = found.extract();
+        let (kind, labels) = (kind.to_lowercase(), labels.replace('"', "`"));
+        page += &format!("| `{name}` | {kind} | {labels} | {help} |\n");
+    }
+    page += "\n## Alerts\n\n| Alert | Severity | After | Says |\n|---|---|---|---|\n";
+    let alerts: Value = serde_saphyr::from_str(&read("deploy/monitoring/alerts.yaml")).unwrap();
+    let blank = Regex::new(r"\{\{ \$(?:labels\.)?(\w+)[^}]*\}\}").unwrap();
+    for rule in alerts["groups"][0]["rules"].as_array().unwrap() {
+        let [name, severity, after, summary, description] = [
+            "/alert",
+            "/labels/severity",
+            "/for",
+            "/annotations/summary",
+            "/annotations/description",
+        ]
+        .map(|place| {
+            rule.pointer(place)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        });
+        let row = format!("| `{name}` | {severity} | {after} | {summary} {description} |\n");
+        page += &blank.replace_all(&row, |found: &regex::Captures| found[1].to_uppercase());
     }
     page
 }
@@ -85,6 +112,10 @@ fn describe<'a>(
     schema: &'a Value,
     sections: &mut Vec<(String, &'a Value)>,
 ) -> String {
+    if let Some(choices) = property["enum"].as_array() {
+        let choices = choices.iter().filter(|choice| !choice.is_null());
+        return choices.map(code).collect::<Vec<_>>().join(", ");
+    }
     let property = property
         .get("anyOf")
         .map_or(property, |choices| &choices[0]);

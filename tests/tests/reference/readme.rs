@@ -7,7 +7,7 @@ use regex::Regex;
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
-async fn kubectl_prints_what_the_readme_shows() {
+async fn kubectl_prints_what_the_page_on_concepts_shows() {
     let images = Backend::http(|_| {
         Reply::deny("nginx is not from registry.example.com")
             .warn("nginx is not pinned to a version")
@@ -16,13 +16,13 @@ async fn kubectl_prints_what_the_readme_shows() {
         images.await,
         Backend::grpc(|_| Reply::deny("web has no memory limit")).await,
     );
-    let config = examples("README.md", "yaml")[0]
+    let config = examples("docs/concepts.md", "yaml")[0]
         .replace("http://images.policy.svc", &images.url())
         .replace("http://limits.policy.svc:9000", &limits.url());
     let (cluster, gateway) = (Cluster::start().await, Gateway::start(config).await);
     cluster.register(&gateway).await;
 
-    let session = &examples("README.md", "console")[0];
+    let session = &examples("docs/concepts.md", "console")[0];
     let (command, shown) = session
         .strip_prefix("$ kubectl ")
         .unwrap()
@@ -34,6 +34,21 @@ async fn kubectl_prints_what_the_readme_shows() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcd, kube-apiserver, kubectl"]
+async fn scan_prints_what_the_readme_shows() {
+    let cluster = Cluster::start().await;
+    cluster.create_namespace("logging").await;
+    cluster.apply(read("deploy/examples/agent.yaml")).await;
+    let harmless = "create deployment web --image=nginx --namespace=default";
+    cluster.kubectl(harmless.split(' ')).run().await.success();
+    let session = &examples("README.md", "console")[1];
+    let (command, shown) = session.split_once('\n').unwrap();
+    let scan = cli(command.split(' ').skip(2)).env("KUBECONFIG", cluster.kubeconfig());
+    let output = scan.current_dir(repository()).run().await;
+    assert_eq!((&*output.stdout, &*output.stderr), (shown, ""));
+}
+
+#[tokio::test]
 async fn the_configuration_pages_examples_check_as_it_says() {
     let directory = tempfile::tempdir().unwrap();
     let check = async |config: &str| {
@@ -41,12 +56,12 @@ async fn the_configuration_pages_examples_check_as_it_says() {
         let command = cli(["check", "--strict", "--config", "gateway.yaml"]);
         command.current_dir(directory.path()).run().await
     };
-    let example = &examples("docs/configuration.md", "yaml")[0];
+    let example = &examples("docs/concepts.md", "yaml")[0];
     check(example).await.success();
     let mistyped = example
-        .replace("timeout:", "timeuot:")
+        .replace("exempt:", "exemt:")
         .replace("[pods,", "[Pod,");
-    let session = &examples("docs/configuration.md", "console")[0];
+    let session = &examples("docs/reference/configuration.md", "console")[0];
     assert_eq!(
         check(&mistyped).await.stdout,
         session.split_once('\n').unwrap().1
@@ -55,16 +70,15 @@ async fn the_configuration_pages_examples_check_as_it_says() {
 
 #[tokio::test]
 async fn the_configurations_that_readers_copy_have_no_hazard_once_enforced() {
-    let pages = [
-        "backends",
-        "cel",
-        "exceptions",
-        "pod-security",
-        "rollout",
-        "writing-policies",
-    ];
-    let pages = pages.map(|name| format!("docs/{name}.md"));
-    for page in pages.iter().map(String::as_str).chain(["README.md"]) {
+    for page in [
+        "docs/backends.md",
+        "docs/concepts.md",
+        "docs/policies.md#pod-security",
+        "docs/policies.md#your-own-cel",
+        "docs/reference/formats.md",
+        "docs/rollout.md",
+        "docs/rollout.md#exceptions",
+    ] {
         let mut blocks = examples(page, "yaml").into_iter();
         let config = blocks.find(|block| block.contains("\nroutes:")).unwrap();
         let check = cli(["check", "--strict", "--config", "-"]);
@@ -77,12 +91,13 @@ async fn the_configurations_that_readers_copy_have_no_hazard_once_enforced() {
 #[test]
 fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
     let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
-    let names = repository().join("docs").read_dir().unwrap();
-    let names = names.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    for page in names
-        .filter(|name| name.ends_with(".md"))
-        .chain(["README.md".into()])
-    {
+    let folders = ["docs", "docs/reference", "docs/contributing"];
+    let names = folders.into_iter().flat_map(|folder| {
+        let entries = repository().join(folder).read_dir().unwrap();
+        entries.map(move |entry| format!("{folder}/{}", entry.unwrap().file_name().display()))
+    });
+    let pages = names.filter(|name| name.ends_with(".md"));
+    for page in pages.chain(["SECURITY.md", "CHANGELOG.md", "README.md"].map(String::from)) {
         assert!(
             page == "README.md" || read("README.md").contains(&page),
             "{page} is not listed"
@@ -95,18 +110,10 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
                 path.with_file_name(&found[1])
             };
             assert!(target.exists(), "{page}: {}", &found[0]);
-            let Some(anchor) = found.get(2) else { continue };
-            let text = std::fs::read_to_string(target).unwrap().to_lowercase();
-            let headings = text.lines().filter(|line| line.starts_with('#'));
-            let mut anchors = headings.map(|line| {
-                let title = line.trim_start_matches(['#', ' ']).replace(' ', "-");
-                title.replace(|c: char| !c.is_alphanumeric() && c != '-', "")
-            });
-            assert!(
-                anchors.any(|a| a == anchor.as_str()),
-                "{page}: {}",
-                &found[0]
-            );
+            if let Some(anchor) = found.get(2) {
+                let section = read(&format!("{}#{}", target.display(), anchor.as_str()));
+                assert!(!section.trim().is_empty(), "{page}: {}", &found[0]);
+            }
         }
     }
 }

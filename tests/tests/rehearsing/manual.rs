@@ -1,40 +1,48 @@
-//! The examples of docs/rehearsing.md and docs/decision-log.md.
+//! The examples of `review`, `replay` and the decision log.
 
-use admission_gateway_tests::{Backend, Cluster, Gateway, Reply, examples, fixture};
+use std::path::Path;
+
+use admission_gateway_tests::{
+    Backend, Cluster, Gateway, Reply, cli, examples, fixture, repository,
+};
 use serde_json::{Value, json};
 
 use super::support::{LOG, Workdir, adds_team, log_of, owners, recording, records, route};
 
+const REPLAY: &str = "docs/rollout.md#replay";
+
 fn config(backend: &Backend) -> String {
-    examples("docs/rehearsing.md", "yaml")[0].replace("http://127.0.0.1:8080", &backend.url())
+    examples(REPLAY, "yaml")[0].replace("http://127.0.0.1:8080", &backend.url())
 }
 
-async fn assert_session(workdir: &Workdir, number: usize, status: i32) {
-    let session = &examples("docs/rehearsing.md", "console")[number];
+async fn assert_session(directory: &Path, place: &str) {
+    let session = &examples(place, "console")[0];
     let (command, shown) = session.split_once('\n').unwrap();
     let command = command.strip_prefix("$ admission-gateway ").unwrap();
-    let output = workdir.command(command).run().await;
+    let output = cli(command.split(' ')).current_dir(directory).run().await;
     assert_eq!(
         (&*output.stdout, &*output.stderr, output.status),
-        (shown, "", status)
+        (shown, "", 1)
     );
 }
 
 #[tokio::test]
 async fn review_prints_what_the_manual_shows() {
-    let backend = Backend::http(owners).await;
-    let workdir =
-        Workdir::new(config(&backend)).with("web.yaml", &examples("docs/rehearsing.md", "yaml")[1]);
-    assert_session(&workdir, 0, 0).await;
+    assert_session(repository(), "docs/pull-requests.md").await;
 }
+
+const TRAFFIC: &str = "\
+kubectl create deployment web --image=nginx --namespace=shop
+kubectl label deployment web team=storefront --namespace=shop
+kubectl create deployment cart --image=nginx --namespace=shop
+kubectl create deployment report --image=nginx --namespace=billing";
 
 async fn send_the_manuals_traffic(gateway: &Gateway, starting_with: &str) {
     let cluster = Cluster::start().await;
     cluster.create_namespace("shop").await;
     cluster.create_namespace("billing").await;
     cluster.register(gateway).await;
-    let script = examples("docs/rehearsing.md", "sh").remove(0);
-    for line in script
+    for line in TRAFFIC
         .lines()
         .filter(|line| line.trim().starts_with(starting_with))
     {
@@ -56,7 +64,7 @@ async fn the_walk_through_shows_exactly_what_a_tighter_route_would_deny() {
             config.replace("action: Warn", "action: Deny"),
         )
         .with(LOG, log_of(&gateway, 4).await);
-    assert_session(&workdir, 1, 1).await;
+    assert_session(&workdir.path(""), REPLAY).await;
 }
 
 #[tokio::test]
@@ -106,7 +114,8 @@ async fn a_record_has_the_fields_that_the_manual_shows() {
     }))
     .await;
     gateway.validate(&fixture("pod-create")).await;
-    let shown: Value = serde_json::from_str(&examples("docs/decision-log.md", "json")[0]).unwrap();
+    let shown: Value =
+        serde_json::from_str(&examples("docs/reference/formats.md", "json")[0]).unwrap();
     let mut record = records(&gateway.path(LOG), 1).await.remove(0);
     for varying in [
         "/time",

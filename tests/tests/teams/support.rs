@@ -3,7 +3,7 @@
 use admission_gateway_tests::{Gateway, Scrape, eventually, fixture, merged, route_all};
 use serde_json::{Value, json};
 
-pub const PAGE: &str = "docs/teams.md";
+pub const PAGE: &str = "docs/tenants.md#teams";
 pub const TEAMS_VALID: &str = r#"last_reload_successful{source="teams"}"#;
 
 /// A team with the namespace of its own name, which may call the tests' backends.

@@ -215,7 +215,7 @@ async fn the_manual_lists_what_is_not_predicted() {
     let dependent = workload("Deployment", "dependent", &template);
     let places = differences(setup, "limited", &dependent).await;
     assert!(places.contains("/object/spec/priority"), "{places:#?}");
-    let page = read("docs/workloads.md") + &read("docs/pull-requests.md");
+    let page = read("docs/reference/differences.md#without-a-cluster");
     for place in places.iter().map(String::as_str).chain(ALWAYS_DIFFERENT) {
         let field = place.rsplit('/').next().unwrap();
         assert!(

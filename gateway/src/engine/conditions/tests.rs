@@ -89,7 +89,7 @@ async fn the_list_extensions_work_on_an_objects_lists() {
 
 #[tokio::test]
 async fn the_manuals_examples_hold() {
-    let manual = include_str!("../../../../docs/conditions.md");
+    let manual = include_str!("../../../../docs/reference/cel.md");
     let rows = manual
         .lines()
         .filter(|line| line.starts_with("| ") && line.ends_with("` |"));
