@@ -9,6 +9,7 @@ mod installation;
 mod life_cycle;
 mod moving;
 mod other_installs;
+mod release;
 mod replicas;
 mod scanning;
 mod status;

@@ -3,8 +3,8 @@
 mod local;
 mod workloads;
 
-use std::env;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use tempfile::TempDir;
 
@@ -112,6 +112,20 @@ impl Node {
     /// A Helm command such as `test` or `uninstall`, on the release.
     pub fn helm(&self, command: &str) -> Program {
         (self.tool("helm")).args([command, self.name, "--namespace", self.name])
+    }
+
+    /// Gives a local node a port of this machine's loopback as its own, until the result is dropped.
+    pub fn lend_port(&self, port: u16) -> Option<[Process; 2]> {
+        let node = fs::read_to_string(self.ctr.as_ref()?.with_file_name("pid")).unwrap();
+        let socket = self.directory.path().join("lent.sock");
+        let socket = socket.display();
+        let outside = tool("socat").arg(format!("UNIX-LISTEN:{socket},fork"));
+        let inside = tool("nsenter").args(["--net", "--target", node.trim(), "socat"]);
+        let inside = inside.arg(format!("TCP4-LISTEN:{port},bind=127.0.0.1,fork"));
+        Some([
+            outside.arg(format!("TCP4:127.0.0.1:{port}")).spawn(),
+            inside.arg(format!("UNIX-CONNECT:{socket}")).spawn(),
+        ])
     }
 
     /// A shell command that gives the cluster the image archive whose path follows it.
