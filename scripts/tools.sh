@@ -67,6 +67,9 @@ usable() {
     case $1 in
         # Older versions can't run TypeScript.
         node) node -e 'process.exit(process.features.typescript ? 0 : 1)' ;;
+        # The tests use flags of Helm 4, and older versions of shellcheck find faults that are none.
+        helm) [[ $(helm version --short) == v[4-9]* ]] ;;
+        shellcheck) [[ $(shellcheck --version) =~ version:\ (0\.1[1-9]|[1-9]) ]] ;;
         # LibreSSL and OpenSSL 1 lack `req -CA`.
         openssl) [[ $(openssl version) == "OpenSSL "[3-9]* ]] ;;
         # Debian ships Python without the means to make a virtual environment.

@@ -70,6 +70,17 @@ async fn the_action_refuses_a_download_that_was_changed() {
 }
 
 #[tokio::test]
+#[ignore = "needs curl, shasum"]
+async fn the_action_leaves_no_report_of_a_review_that_could_not_run() {
+    let workdir = Workdir::new("");
+    publish(&workdir).await;
+    let inputs = json!({"review": "--config missing.yaml .", "sarif": "out.sarif"});
+    let output = run_action(&workdir, &inputs).await;
+    assert_has(&output.stderr, &["missing.yaml"]);
+    assert!(output.status == 2 && !workdir.path("out.sarif").exists());
+}
+
+#[tokio::test]
 #[ignore = "needs git, pre-commit"]
 async fn the_hooks_stop_a_commit_that_the_cluster_would_refuse() {
     let workdir = Workdir::new(read("deploy/examples/pod-security.yaml"))
