@@ -189,6 +189,7 @@ async fn each_finding_has_a_case_that_raises_it_and_a_near_one_that_does_not() {
         ("NoEffect", "no-rules", vec![json!({"rules": null})]),
         ("", "newer", vec![takes("scheduling.k8s.io", &["podgroups"])]),
         ("FailingOpen", "skipped", vec![at(format!("https://127.0.0.1:{}", free_port())), open(), takes("", &["podtemplates"])]),
+        ("", "own-entry", vec![json!({"name": "configuration.admission-gateway.internal"}), at(format!("https://127.0.0.1:{}", free_port())), open(), takes("", &["podtemplates"])]),
         ("", "answering", vec![at(backend.url()), open(), takes("", &["limitranges"])]),
         ("Parked", "forsaken", vec![parked_behind("two", "forsaken")]),
         ("Parked", "woken", vec![parked_behind("gone", "woken")]),

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::Hook;
 use super::metrics::{Calls, Metrics};
 use super::servers::{self, Server};
+use crate::cluster::manifest::OWN_ENTRY;
 use crate::engine::json::{items, labels, text};
 use crate::tools::hazards::Place;
 use crate::tools::import::Manifests;
@@ -226,6 +227,10 @@ impl Facts {
     }
 
     pub(super) fn calls(&self, hook: &Hook<'_>) -> Option<Calls> {
+        // Its counts are mostly of the dry runs that a gateway makes until the API server reaches it.
+        if hook.written.name == OWN_ENTRY {
+            return None;
+        }
         let phase = if hook.configuration.mutating {
             "admit"
         } else {
