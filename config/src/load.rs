@@ -131,8 +131,14 @@ fn decode_lists<T: DeserializeOwned>(document: &Node, file: &str) -> (Option<T>,
 
 fn main_document(file: &str, content: &[u8]) -> Result<Node, Problems> {
     let message = "the file is empty; it needs `backends` and `routes`";
-    only_document(file, yaml::documents(file, content)?)?
-        .ok_or_else(|| Problems::of_file(file, None, message))
+    let document = only_document(file, yaml::documents(file, content)?)?
+        .ok_or_else(|| Problems::of_file(file, None, message))?;
+    if document.get("config").is_some() && document.get("routes").is_none() {
+        let message = "`config` is a key of Helm values; give those with --values";
+        let position = document.locate("config");
+        return Err(Problems::of_file(file, Some(position), message));
+    }
+    Ok(document)
 }
 
 /// `None` for an empty file, which adds nothing.

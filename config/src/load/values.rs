@@ -250,7 +250,7 @@ impl Loaded {
         further_faults: impl FnOnce(&Config) -> Vec<Fault>,
     ) -> Result<Self, Rejected> {
         let Some(config) = values.document.get("config") else {
-            let message = "there is no `config`, where Helm values hold the configuration";
+            let message = "there is no `config`, where Helm values hold the configuration; give a configuration file with --config";
             return Err(Problems::from(values.problem(values.document.position, message)).into());
         };
         let refusals = values.refusals();

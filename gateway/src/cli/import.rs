@@ -10,8 +10,7 @@ use super::{Status, output};
 use crate::files::read_file;
 use crate::tools::import::{self, Manifests};
 
-const USAGE: &str = "name files, or pipe in \
-`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o yaml --show-managed-fields`";
+const KUBECTL: &str = "`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o yaml --show-managed-fields`";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -35,14 +34,14 @@ pub(super) async fn run(
     if files.is_empty() {
         ensure!(
             !std::io::stdin().is_terminal(),
-            "nothing to import; {USAGE}"
+            "nothing to import; name files, or pipe in {KUBECTL}"
         );
         files.push("-".into());
     }
     let manifests = read(&files)?;
     ensure!(
         !manifests.is_empty(),
-        "found no webhook configuration or policy; {USAGE}"
+        "found no webhook configuration or policy in the input; if a cluster has any, {KUBECTL} prints them"
     );
     let imported = match park {
         true => import::patches(&manifests, &gateway.service)?,

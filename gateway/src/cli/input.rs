@@ -106,7 +106,7 @@ impl Configuration {
             let known = Vec::from_iter(values.config_maps().map(|(directory, _)| directory));
             ensure!(
                 name.is_absolute() || known.contains(&&**name),
-                "--directory: the values fill no directory {name:?} from a ConfigMap, only {known:?}"
+                "--directory: the values' `directories` fill no directory {name:?} from a ConfigMap, only {known:?}"
             );
             let files =
                 files_in(path).with_context(|| format!("--directory: {}", path.display()))?;

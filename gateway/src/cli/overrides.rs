@@ -102,7 +102,9 @@ async fn change(client: &kube::Client, args: &Args) -> anyhow::Result<Stored> {
         }
         (Some(backend), None) => {
             let (found, was_there) = editor.clear(backend).await?;
-            if !was_there {
+            if was_there {
+                output::note(format_args!("cleared the override of {backend}"));
+            } else {
                 require_known(backend)?;
                 output::note(format_args!("{backend} had no override"));
             }

@@ -36,6 +36,8 @@ async fn errors_in_values_have_their_position_in_that_file() {
     );
     let output = check(&["--values"], "backends: []\nroutes: []\n").await;
     assert!(output.status == 1 && output.stdout.contains("there is no `config`"));
+    let output = check(&["--config"], EVERY_POD).await;
+    assert!(output.status == 1 && output.stdout.contains("give those with --values"));
     let output = check(&["--values"], &format!("{EVERY_POD}exceptions: []\n")).await;
     assert!(
         output
