@@ -1,6 +1,6 @@
 //! The quick start, IPv6, Argo CD's way of applying the chart, and `hostNetwork`.
 
-use admission_gateway_tests::{Node, binary, examples, repository};
+use admission_gateway_tests::{Node, binary, cli, examples, repository};
 use serde_json::{Value, json};
 
 use super::installation::*;
@@ -17,7 +17,10 @@ pub fn assert_refused_as_shown(printed: &str) {
 #[ignore = "needs cluster-node, kubectl, helm"]
 async fn the_quick_start_ends_in_a_refused_pod_on_ipv6_too() {
     let node = Node::start_ipv6(USUAL_NAME).await;
-    let commands = examples("README.md#quick-start", "sh").concat();
+    let mut blocks = examples("README.md#quick-start", "sh");
+    // A checkout's steps are shown last, and come first.
+    blocks.reverse();
+    let commands = blocks.concat();
     assert_eq!(commands.replace("\\\n", "").lines().count(), 5);
     // The image is packed from the binary under test, and loaded in this cluster's way.
     let stand_ins = format!(
@@ -35,6 +38,14 @@ async fn the_quick_start_ends_in_a_refused_pod_on_ipv6_too() {
         .env("REPOSITORY", repository())
         .env("GATEWAY", binary());
     assert_refused_as_shown(&shell.current_dir(&directory).run().await.stderr);
+
+    let inspect = cli(["inspect", "-o", "json"]).env("KUBECONFIG", node.kubeconfig());
+    let findings = inspect.run().await.json()["findings"].take();
+    let is_own = |one: &Value| one["configuration"] == USUAL_NAME;
+    assert!(
+        !findings.as_array().unwrap().iter().any(is_own),
+        "{findings}"
+    );
 
     // The chart's example backend becomes ready too.
     let upgrade = "upgrade admission-gateway deploy/chart -n admission-gateway --reuse-values --set exampleBackend=true --wait";

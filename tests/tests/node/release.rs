@@ -49,6 +49,11 @@ async fn a_release_is_published_and_the_quick_start_runs_from_its_archive() {
             .contains(&format!("image: \"{image}:{VERSION}\""))
     );
 
+    let schema = fs::read(work.path().join(format!("out/{name}-values.schema.json")));
+    let schema: Value = serde_json::from_slice(&schema.unwrap()).unwrap();
+    let config = &schema["properties"]["config"];
+    assert!(config["type"] == "object" && config["required"].is_null());
+
     let registry = tool("crane").args(["registry", "serve", "--address"]);
     let mut registry = registry.arg(format!("127.0.0.1:{port}")).spawn();
     registry.wait_for_port(port).await;
@@ -88,7 +93,7 @@ async fn a_release_is_published_and_the_quick_start_runs_from_its_archive() {
         notices.contains("======== tokio v1.") && notices.contains("Permission is hereby granted")
     );
 
-    let commands = examples("README.md#quick-start", "sh")[1].replace(USUAL_NAME, node.name);
+    let commands = examples("README.md#quick-start", "sh")[0].replace(USUAL_NAME, node.name);
     assert_refused_as_shown(&run(&commands).await.stderr);
     let from_registry = commands.replace("helm install", "helm upgrade").replace(
         "deploy/chart",
