@@ -225,25 +225,25 @@ pub async fn beside_opa(bench: &Bench, report: &mut Report) {
 
 pub async fn scaling(bench: &Bench, report: &mut Report) {
     let backends = &bench.backends;
-    let gateway = async |name: &str, count: u64| {
+    let builds = async |name: &str, count: u64| {
         let config = config((0..count).map(|n| http(backends, &n.to_string())));
-        Contender::gateway(name, backends, config, count).await
+        let own = Contender::gateway(name, backends, config.clone(), count).await;
+        let other = Contender::other_build(bench, name, config, count).await;
+        [own].into_iter().chain(other)
     };
     let mut contenders = Vec::new();
     for (name, bytes) in [("50 kB", 50_000), ("500 kB", 500_000), ("5 MB", 5_000_000)] {
-        let review = Review::padded_to(bytes);
-        contenders.push(Contender {
-            review,
+        contenders.extend(builds(name, 1).await.map(|build| Contender {
+            review: Review::padded_to(bytes),
             connections: 4,
-            ..gateway(name, 1).await
-        });
+            ..build
+        }));
     }
-    contenders.extend([
-        gateway("3 backends", 3).await,
-        gateway("30 backends", 30).await,
-    ]);
+    let sizes = 0..contenders.len();
+    contenders.extend(builds("3 backends", 3).await);
+    contenders.extend(builds("30 backends", 30).await);
+    let counts = sizes.end..contenders.len();
     let cpu = in_turns(bench, &contenders).await;
-    let (sizes, counts) = (0..3, 3..5);
 
     report.table(
         "Larger reviews",
