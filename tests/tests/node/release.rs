@@ -28,6 +28,8 @@ fn put_programs(directory: &Path) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, crane, kubectl, helm, public-cas, syft"]
 async fn a_release_is_published_and_the_quick_start_runs_from_its_archive() {
+    // This also raises the test's priority, without which packing starves beside the other tests.
+    let node = Node::start("admission-gateway-released").await;
     let (work, port) = (tempfile::tempdir().unwrap(), free_port());
     let image = format!("localhost:{port}/owner/name");
     let name = format!("admission-gateway-{VERSION}");
@@ -70,7 +72,6 @@ async fn a_release_is_published_and_the_quick_start_runs_from_its_archive() {
     let platforms = Value::from_iter(platforms.map(|one| one["platform"]["architecture"].clone()));
     assert_eq!(platforms, Value::from_iter(["amd64", "arm64"]));
 
-    let node = Node::start("admission-gateway-released").await;
     let run = async |script: &str| -> Output {
         let shell = node.tool("bash").args(["-ec", script]);
         shell.current_dir(&work).run().await
