@@ -1,9 +1,10 @@
 //! The examples and links of the README and the reference pages.
 
 use admission_gateway_tests::{
-    Backend, Cluster, Gateway, Reply, after_hash, cli, examples, read, repository,
+    Backend, Cluster, Gateway, Reply, after_hash, cli, examples, merged, read, repository,
 };
 use regex::Regex;
+use serde_json::json;
 
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kubectl"]
@@ -39,8 +40,18 @@ async fn scan_prints_what_the_readme_shows() {
     let cluster = Cluster::start().await;
     cluster.create_namespace("logging").await;
     cluster.apply(read("deploy/examples/agent.yaml")).await;
-    let harmless = "create deployment web --image=nginx --namespace=default";
-    cluster.kubectl(harmless.split(' ')).run().await.success();
+    // This cluster has no controllers to make the Pod.
+    let (api, path) = (
+        cluster.api(),
+        "/apis/apps/v1/namespaces/logging/daemonsets/agent",
+    );
+    let agent = api.get(path).await.success();
+    let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": agent["metadata"]["uid"], "controller": true});
+    let metadata = json!({"metadata": {"generateName": "agent-", "ownerReferences": [owner]}});
+    let pod = merged(agent["spec"]["template"].clone(), metadata);
+    api.post("/api/v1/namespaces/logging/pods", &pod)
+        .await
+        .success();
     let session = &examples("README.md", "console")[1];
     let (command, shown) = session.split_once('\n').unwrap();
     let scan = cli(command.split(' ').skip(2)).env("KUBECONFIG", cluster.kubeconfig());
