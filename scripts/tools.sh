@@ -34,7 +34,7 @@ provide_one() {
             ;;
         kubectl) from_conda "$1" kubernetes-client=1.34 ;;
         helm) from_conda "$1" kubernetes-helm ;;
-        actionlint | cargo-deny | cargo-nextest | cosign | crane | etcd | flux | kustomize | nginx | opa | pre-commit | prometheus | shellcheck | syft)
+        actionlint | cargo-deny | cargo-nextest | cosign | crane | etcd | flux | kustomize | nginx | opa | prometheus | shellcheck | syft)
             from_conda "$1" "$1"
             ;;
         promtool) from_conda "$1" prometheus ;;
@@ -42,7 +42,7 @@ provide_one() {
         node | npm) from_conda "$1" nodejs=24 ;;
         python3) from_conda "$1" python=3.13 ;;
         grpcio) from_pip backends/examples/python/grpc/requirements.txt ;;
-        report-parsers) from_pip tests/requirements.txt ;;
+        pre-commit | report-parsers) from_pip tests/requirements.txt ;;
         mypy | ruff) from_pip scripts/requirements.txt ;;
         cargo-zigbuild) from_pip scripts/release-requirements.txt ;;
         cargo-auditable) from_cargo "$1" 0.7.7 ;;
