@@ -28,7 +28,6 @@ fn put_programs(directory: &Path) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cluster-node, crane, kubectl, helm, public-cas, syft"]
 async fn a_release_is_published_and_the_quick_start_runs_from_its_archive() {
-    // This also raises the test's priority, without which packing starves beside the other tests.
     let node = Node::start("admission-gateway-released").await;
     let (work, port) = (tempfile::tempdir().unwrap(), free_port());
     let image = format!("localhost:{port}/owner/name");
