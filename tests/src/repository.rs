@@ -13,16 +13,19 @@ pub fn read(place: &str) -> String {
     let (path, anchor) = place.split_once('#').unwrap_or((place, ""));
     let text = fs::read_to_string(repository().join(path));
     let text = text.unwrap_or_else(|error| panic!("{path}: {error}"));
-    if anchor.is_empty() {
-        return text;
+    match anchor {
+        "" => text,
+        _ => section(&text, anchor).unwrap_or_else(|| panic!("there is no {place}")),
     }
+}
+
+/// What stands under a heading, with its subsections.
+fn section(markdown: &str, anchor: &str) -> Option<String> {
     let level = |line: &str| line.find(' ').filter(|_| line.starts_with("##"));
-    let mut lines = text.split_inclusive('\n');
-    let heading = lines.find(|line| level(line).is_some() && anchor_of(line) == anchor);
-    let own = level(heading.unwrap_or_else(|| panic!("there is no {place}")));
-    lines
-        .take_while(|line| level(line).is_none() || level(line) > own)
-        .collect()
+    let mut lines = markdown.split_inclusive('\n');
+    let own = level(lines.find(|line| level(line).is_some() && anchor_of(line) == anchor)?);
+    let inside = lines.take_while(|line| level(line).is_none() || level(line) > own);
+    Some(inside.collect())
 }
 
 /// What GitHub calls a heading in a link.
@@ -56,6 +59,5 @@ pub fn examples(page: &str, language: &str) -> Vec<String> {
 pub fn task_example(heading: &str, language: &str) -> String {
     let pages = ["installing", "runbook"];
     let text = pages.map(|page| read(&format!("docs/{page}.md"))).concat();
-    let (_, section) = text.split_once(&format!("# {heading}\n")).unwrap();
-    code_blocks(section.split("\n##").next().unwrap(), language).remove(0)
+    code_blocks(&section(&text, &anchor_of(heading)).unwrap(), language).remove(0)
 }

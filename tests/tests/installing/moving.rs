@@ -3,6 +3,7 @@
 use admission_gateway_tests::{Backend, Ca, Gateway, Reply, Scrape, cli, eventually, merged};
 use serde_json::{Value, json};
 
+use super::registering::not_current;
 use super::release::*;
 
 const OLD: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/old";
@@ -15,14 +16,7 @@ async fn is_asleep(release: &Release, webhook: &Backend) -> bool {
 }
 
 async fn reports(pod: &Gateway, words: &str) {
-    eventually(words, async || {
-        pod.admin("/status/activity.json")
-            .await
-            .body
-            .contains(words)
-            && Scrape::of(pod).await.get("moved_webhooks_current") == Some(0.0)
-    })
-    .await;
+    not_current(pod, "moved_webhooks_current", words).await;
 }
 
 /// Registers and parks two webhooks with one server. Returns that, and the values that enforce them.

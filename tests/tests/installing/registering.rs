@@ -11,12 +11,17 @@ pub async fn verify(pod: &Gateway, timeout: &str) -> Output {
 
 /// Waits until the metric and the page agree that the registration is stale for this cause.
 pub async fn stale(pod: &Gateway, cause: &str) {
+    not_current(pod, "registration_current", cause).await;
+}
+
+/// Waits until the metric is 0 and the page gives this cause.
+pub async fn not_current(pod: &Gateway, metric: &str, cause: &str) {
     eventually(cause, async || {
         pod.admin("/status/activity.json")
             .await
             .body
             .contains(cause)
-            && Scrape::of(pod).await.get("registration_current") == Some(0.0)
+            && Scrape::of(pod).await.get(metric) == Some(0.0)
     })
     .await;
 }
